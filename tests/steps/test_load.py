@@ -170,6 +170,16 @@ def test_parquet_and_json_lines(site):
 
 
 @on_one_engine
+@pytest.mark.parametrize("sample_above", [0, loading.SAMPLE_ABOVE_BYTES])
+@pytest.mark.parametrize("line", ["null", "7"])
+def test_a_line_that_is_no_object_is_refused(site, monkeypatch, sample_above, line):
+    monkeypatch.setattr(loading, "SAMPLE_ABOVE_BYTES", sample_above)
+    site.write("a.jsonl", '{"id": 1}\n' * 20_000 + line + '\n{"id": 2}\n')
+    assert "a.jsonl, line 20001: not a JSON object" in site.refused({"load": "a.jsonl", "into": "t"})
+    assert site.tables() == []
+
+
+@on_one_engine
 def test_a_glob_with_the_date_in_its_folder(site):
     site.write(f"lake/ds={DAY}/a.csv", "id,name\n1,a\n")
     site.write(f"lake/ds={DAY}/b.csv", "NAME;ID\nb;2\n")

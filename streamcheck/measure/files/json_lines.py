@@ -33,7 +33,8 @@ class JsonLines(Format):
         paths = path_list(self._tidied.get(file, file.path) for file in files)
         described = duckdb.execute(f"SELECT * FROM read_json({paths}, {_LINES}, {_DETECT}) LIMIT 0").description
         columns = tuple(_column(column[0], str(column[1])) for column in described)
-        if not self._tidied and _has_renamed_twin([column.name for column in columns]):
+        names = [column.name for column in columns]
+        if not self._tidied and (_has_renamed_twin(names) or _has_other_than_objects(duckdb, paths)):
             self._tidy()
             return self.table(duckdb, files)
         types = column_types({column.name: column.type for column in columns})
@@ -53,15 +54,16 @@ class JsonLines(Format):
     def _tidy(self) -> None:
         """Copy the files as plain UTF-8, with each key in the letter case that it first had."""
         spellings: dict[str, str] = {}
-        for file in self.files:
-            self._tidied[file] = self.scratch.new_path()
-            with self._tidied[file].open("w", encoding="utf-8") as copy:
+        copies = {file: self.scratch.new_path() for file in self.files}
+        for file, path in copies.items():
+            with path.open("w", encoding="utf-8") as copy:
                 for number, line, record in self._records(file):
                     keys = [spellings.setdefault(key.casefold(), key) for key in record]
                     if len(set(keys)) < len(keys):
                         raise BadFile(f"{file.label}, line {number}: two keys differ only in letter case")
                     same = keys == list(record)
                     copy.write((line if same else json.dumps(dict(zip(keys, record.values(), strict=True)))) + "\n")
+        self._tidied = copies  # only now, or a second reading would take a copy that stops at a bad line for the file
 
     def _records(self, file: LocalFile) -> Iterator[tuple[int, str, dict[str, Any]]]:
         for number, text in enumerate(file.lines(self.options.encoding), start=1):
@@ -86,6 +88,12 @@ def _column(name: str, detected: str) -> RawColumn:
     if detected in ("VARCHAR", "UUID", "TIME", "DATE") or detected.startswith("TIMESTAMP"):
         return RawColumn(name, may_spell="dates")
     return RawColumn(name, detected, "nothing")
+
+
+def _has_other_than_objects(duckdb: DuckDBPyConnection, paths: str) -> bool:
+    """`read_json` takes a line that is only `null` for a row of NULLs, which then cannot be told from `{}`."""
+    lines = f"read_ndjson_objects({paths}, hive_partitioning = false)"
+    return bool(duckdb.execute(f"SELECT 1 FROM {lines} WHERE NOT starts_with(json, '{{') LIMIT 1").fetchall())
 
 
 def _has_renamed_twin(names: list[str]) -> bool:

@@ -31,6 +31,8 @@ def test_json_keeps_late_keys_time_zones_and_nesting(read):
     [
         ('{"a": 1}\n\n{"a": \n', "line 3: not a whole JSON object"),
         ('{"a": 1}\n7\n', "line 2: not a JSON object"),
+        ('{"a": 1}\n\n null \r\n{"a": 2}', r"a\.jsonl, line 3: not a JSON object"),
+        ("null\n", "line 1: not a JSON object"),
         ('[{"a": 1}]', "JSON array"),
         ('{"a": 1}\n{"a": 2, "day": "01-02-2026"}', "line 2: '01-02-2026' in the column 'day' may have the day first"),
     ],
@@ -38,6 +40,10 @@ def test_json_keeps_late_keys_time_zones_and_nesting(read):
 def test_malformed_json(read, content, cause):
     with pytest.raises(BadFile, match=cause):
         read(content, "a.jsonl")
+
+
+def test_an_object_without_values_is_a_row(read):
+    assert read('{"a": 1}\n{}\n\t{"a": null}\n', "a.jsonl") == [{"a": 1}, {"a": None}, {"a": None}]
 
 
 def test_parquet_parts_and_their_folders(embedded, read_pattern, tmp_path):
