@@ -51,6 +51,7 @@ def _item(spec: ColumnCheck, context: CheckContext, column: str, statistic: Stat
     metric, read, offending = _statistic(statistic, source, column, where)
     bounds = {name: context.template(bound) for name, bound in rule.bounds.items() if is_template(str(bound))}
     meaning = _MEANING[statistic].format(unquoted(column))
+    lacking = f"there are no {'rows' if statistic == 'null_check' else 'values'}, so {meaning}"
 
     def judge(evidence: Evidence) -> Verdict:
         value = read(evidence.value(metric))
@@ -58,9 +59,9 @@ def _item(spec: ColumnCheck, context: CheckContext, column: str, statistic: Stat
         limits = _with_tolerance(rule.bounds | rendered, rule.tolerance)
         expected = " and ".join(f"{_BOUNDS[name][0]} {show(limit)}" for name, limit in limits.items())
         if value is None and not spec.accept_none:
-            return Verdict("fail", f"{meaning} is NULL", expected=expected)
+            return Verdict("fail", f"{lacking} cannot be worked out", expected=expected)
         met = all(_meets(0 if value is None else value, name, limit) for name, limit in limits.items())
-        message = f"{meaning} is {show(value)}{', taken as 0' if value is None else ''}"
+        message = f"{lacking} counts as 0" if value is None else f"{meaning} is {show(value)}"
         shows_rows = offending is not None and bool(value)
         return Verdict(
             passes_if(met),

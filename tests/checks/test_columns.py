@@ -1,0 +1,29 @@
+import pytest
+
+from tests.warehouses import DAY, own_items
+
+
+@pytest.mark.parametrize(
+    ("accept_none", "verdicts"),
+    [
+        (
+            True,
+            [
+                ("pass", "there are no rows, so the number of NULLs in n counts as 0"),
+                ("fail", "there are no values, so the minimum of n counts as 0, expected > 0"),
+            ],
+        ),
+        (
+            False,
+            [
+                ("fail", "there are no rows, so the number of NULLs in n cannot be worked out"),
+                ("fail", "there are no values, so the minimum of n cannot be worked out"),
+            ],
+        ),
+    ],
+)
+def test_a_statistic_of_nothing_says_what_is_missing(sqlite, accept_none, verdicts):
+    sqlite.create("t", {"ds": "date", "n": "integer"}, [[DAY, None]])
+    rules = {"null_check": {"equal_to": 0, "partition_clause": "n = 1"}, "min": {"greater_than": 0}}
+    run = sqlite.check({"type": "column", "column_mapping": {"n": rules}, "accept_none": accept_none})
+    assert [(item.status, item.message) for item in own_items(run)] == verdicts
