@@ -8,6 +8,7 @@ import click
 import streamcheck
 from streamcheck.cli.common import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
+from streamcheck.cli.ruleset import _config as config_for_rulesets
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
@@ -43,12 +44,15 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure and judge one date of DATASET. Nothing is stored, published or changed."""
+    if data and rulesets and dataset:  # in `--file F --ruleset a b`, click takes b for the dataset
+        more_rulesets = (dataset, *more_rulesets)
+        dataset = None
     if bool(dataset) == bool(data):
         raise click.UsageError("name a DATASET, or a file with --file")
     if more_rulesets and not rulesets:
         raise click.UsageError(f"unexpected argument '{more_rulesets[0]}'; a date goes after --date")
     if data and not (rules or rulesets):
-        raise click.UsageError("--file needs --rules")
+        raise click.UsageError("--file needs --rules or --ruleset")
     aliases = dict(_alias(text) for text in references)
     if dataset:
         with streamcheck.load(config_path) as project:
@@ -57,7 +61,8 @@ def command(
         # The files that aliases name become datasets too.
         paths = {Path(str(data)).name: str(data)} | {path: path for path in aliases.values()}
         datasets = {name: _file_dataset(name, path) for name, path in paths.items()}
-        with Project(Config().model_copy(update={"datasets": datasets})) as project:
+        folder = (config_for_rulesets(config_path) if rulesets else Config()).rulesets
+        with Project(Config().model_copy(update={"datasets": datasets, "rulesets": folder})) as project:
             run = _check(project, next(iter(datasets.values())), date, rules, rulesets + more_rulesets, aliases)
     print_run(run, as_json)
     raise SystemExit(0 if no_fail and run.status == "fail" else EXIT_STATUS[run.status])

@@ -102,3 +102,28 @@ def test_checking_a_file_needs_no_config(invoke, new_warehouse, tmp_path, rules,
     result = invoke("check", "--file", data.name, "--rules", rules, "--json")
     assert result.exit_code == 1
     assert [item["status"] for item in json.loads(result.output)["checks"]] == ["pass", "pass", "fail"]
+
+
+@pytest.mark.parametrize("config", [None, "streamcheck.yaml", "team/checks.yaml"])
+def test_checking_a_file_finds_the_rulesets_that_were_saved(invoke, tmp_path, rules, config):
+    (tmp_path / "data.csv").write_text("id,amount\n1,5\n")
+    if config:
+        (tmp_path / config).parent.mkdir(exist_ok=True)
+        (tmp_path / config).write_text(
+            "rulesets: shared/rules\ndatasets: {t: {checks: [{type: dqdl, ruleset: later}]}}"
+        )
+    option = ("--config", config) if config == "team/checks.yaml" else ()
+    for name in ("money", "more"):
+        invoke("ruleset", "save", name, "--from", rules, *option)
+    result = invoke("check", "--file", "data.csv", "--ruleset", "money", "more", "--json", *option)
+    assert result.exit_code == 0, result.output
+    assert {item["name"] for item in json.loads(result.stdout)["checks"]} == {"not_empty", "money", "more"}
+
+
+def test_checking_a_file_reads_the_config_only_for_a_ruleset(invoke, tmp_path, rules):
+    (tmp_path / "data.csv").write_text("id,amount\n1,5\n")
+    invoke("ruleset", "save", "money", "--from", rules)
+    check = ("check", "--file", "data.csv", "--config", "absent.yaml")
+    assert invoke(*check, "--rules", rules).exit_code == 0
+    refused = invoke(*check, "--ruleset", "money")
+    assert (refused.exit_code, "absent.yaml" in refused.stderr) == (2, True)
