@@ -1,8 +1,8 @@
 """Looking up tables and their columns, so that names resolve whatever their case or quoting."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal
 
@@ -50,6 +50,14 @@ class Relation:
     label: str
     dialect: Dialect
     columns: tuple[Column, ...] | None
+    written: Mapping[str, str] = field(default_factory=dict)
+    """In files: for each column whose text was given a type, a further column of `sql` that keeps the text."""
+    sql_without_written: str | None = None
+
+    @property
+    def sql_for_users(self) -> str:
+        """For SQL that may select `*`, which must find only `columns`."""
+        return self.sql_without_written or self.sql
 
     def find(self, written: str) -> Column | None:
         """The column that a user means by `written`."""

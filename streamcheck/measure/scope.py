@@ -51,6 +51,12 @@ class Scope:
             raise NoColumn(f"the column '{column.name}' is {column.type}, not {' or '.join(kinds)}")
         return column
 
+    def as_written(self, name: str) -> Column:
+        """The column's text as its file has it, before it was given a type. Any other column is itself."""
+        column = self.column(name)
+        copy = self.relation.written.get(column.name)
+        return Column(column.name, "varchar", "text", copy) if copy else column
+
     def comparable(self, name: str) -> str:
         """A column's SQL for comparing and grouping, so that 'a' and 'A' differ on every engine."""
         column = self.column(name)
@@ -74,7 +80,7 @@ class Scope:
     @property
     def rows(self) -> str:
         """Those rows as a query, to bracket as a subquery."""
-        return f"SELECT * FROM {self.relation.sql} WHERE {self.filter}"
+        return f"SELECT * FROM {self.relation.sql_for_users} WHERE {self.filter}"
 
     def of(self, source: Source) -> "Scope":
         """Another source on the same date, for a statement that reads both."""
@@ -97,7 +103,7 @@ class Scope:
         # The source's own name and filters cannot be made from themselves.
         if template not in (self.source.table, self.source.files, *self.source.where):
             makers: dict[str, Callable[[], str]] = {
-                "table": lambda: self.relation.sql,
+                "table": lambda: self.relation.sql_for_users,
                 "partition_filter": self._filter,
             }
             variables |= {name: make() for name, make in makers.items() if name in names_in(template.text)}

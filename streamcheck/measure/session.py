@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -19,6 +20,7 @@ from streamcheck.values.partitions import Partition
 from streamcheck.values.secrets import redact
 
 if TYPE_CHECKING:
+    from streamcheck.measure.files.for_people import NamedFiles
     from streamcheck.measure.files.locate import FileInfo
 
 T = TypeVar("T")
@@ -44,7 +46,7 @@ class Session:
         self.budgets = (budget, Budget())
         self._databases = databases
         self._cleanup = ExitStack()
-        self._locations: dict[str, str] = {}
+        self._named_files: list[NamedFiles] = []
         self._known: dict[tuple[object, ...], Any] = {}
 
     def __enter__(self) -> Self:
@@ -97,12 +99,13 @@ class Session:
 
     def for_people(self, sql: str) -> str:
         """`sql` as it can be run afterwards: it names the files themselves, not this run's way of reading them."""
-        for reader, location in self._locations.items():
-            sql = sql.replace(reader, location)
+        for files in self._named_files:
+            sql = files.in_place_of_reader(sql)
         return redact(sql)
 
     def _read_files(self, source: Source, pattern: str) -> Relation:
-        from streamcheck.measure.files.reading import reader_sql
+        from streamcheck.measure.files.for_people import NamedFiles
+        from streamcheck.measure.files.reading import open_files, read
 
         files = self.files(pattern)
         if not files:
@@ -110,11 +113,15 @@ class Session:
         database, options = self.database(source), FileOptions.model_validate_json(source.file_options)
         with closing(database.connect(database.engine, *self.budgets)) as pooled:
             connection: Any = pooled.dbapi_connection
-            reader = reader_sql(connection, files, options, self.config.storage, self.budgets[0])
-            sql = self._cleanup.enter_context(reader)
+            opened = self._cleanup.enter_context(open_files(files, options, self.config.storage, self.budgets[0]))
+            reading = read(connection, opened)
         location = files[0].label if len(files) == 1 else pattern if "://" in pattern else self.config.folder / pattern
-        self._locations[sql] = database.dialect.literal(str(location))
-        return look_up_query(database, sql, files[0].label if len(files) == 1 else "the files", *self.budgets)
+        self._named_files.append(NamedFiles(str(location), opened.files[0].format, reading))
+        label = files[0].label if len(files) == 1 else "the files"
+        plain = look_up_query(database, reading.sql, label, *self.budgets)
+        if not reading.written:
+            return plain
+        return replace(plain, sql=reading.sql_with_written, written=reading.written, sql_without_written=reading.sql)
 
     def _in_turn(self, database: Database, work: Callable[[], T]) -> T:
         try:

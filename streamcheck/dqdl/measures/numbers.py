@@ -55,10 +55,11 @@ class IsZero(OnColumn):
         return f"{scope.column(self.column, *NUMERIC).sql} = 0"
 
 
-def length_of(name: str, scope: Scope, *, digits: bool) -> str:
-    """NULL has length 0. With `digits`, an integer has one too."""
-    column = scope.column(name)
-    if column.kind not in ("text", "unknown") and column.type != "uuid" and not (digits and column.kind == "integer"):
+def length_of(name: str, scope: Scope, *, as_written: bool) -> str:
+    """NULL has length 0. With `as_written`, whatever a file holds as text has a length, and so has an integer."""
+    column = scope.as_written(name) if as_written else scope.column(name)
+    has_digits = as_written and column.kind == "integer"
+    if column.kind not in ("text", "unknown") and column.type != "uuid" and not has_digits:
         raise wrong_type(column, "text")
     return f"COALESCE({scope.dialect.length.format(as_text(column, scope.dialect))}, 0)"
 
@@ -67,10 +68,10 @@ def length_of(name: str, scope: Scope, *, digits: bool) -> str:
 class LengthIs(OnColumn):
     operator: str
     numbers: tuple[Exact, ...]
-    digits: bool = False
+    as_written: bool = False
 
     def sql(self, scope: Scope) -> str:
-        length = length_of(self.column, scope, digits=self.digits)
+        length = length_of(self.column, scope, as_written=self.as_written)
         return comparison(length, self.operator, list(map(scope.dialect.literal, self.numbers)))
 
 
@@ -101,7 +102,7 @@ class LeastAndGreatest(OfColumn):
 
 @definition
 class ShortestAndLongest(LeastAndGreatest):
-    digits: bool = False
+    as_written: bool = False
 
     def _values(self, scope: Scope) -> str:
-        return length_of(self.column, scope, digits=self.digits)
+        return length_of(self.column, scope, as_written=self.as_written)

@@ -58,7 +58,7 @@ class MatchesRegex(OnColumn):
     negated: bool = False
 
     def sql(self, scope: Scope) -> str:
-        test = regex_test(as_text(scope.column(self.column), scope.dialect), self.pattern, scope.dialect)
+        test = regex_test(as_text(scope.as_written(self.column), scope.dialect), self.pattern, scope.dialect)
         return f"(NOT {test})" if self.negated else test
 
     @property
@@ -68,10 +68,10 @@ class MatchesRegex(OnColumn):
 
 @definition
 class CastsToDate(MatchesRegex):
-    """A column that has a date type already needs no spelling."""
+    """A column that is stored as dates needs no spelling."""
 
     def sql(self, scope: Scope) -> str:
-        column = scope.column(self.column)
+        column = scope.as_written(self.column)
         if column.kind in ("date", "timestamp", "timestamptz") and not scope.dialect.dates_are_text:
             return f"{column.sql} IS NOT NULL"
         return super().sql(scope)
@@ -98,8 +98,10 @@ class TextIn(OnColumn):
     ignore_case: bool = False
 
     def sql(self, scope: Scope) -> str:
-        column = scope.column(self.column)
+        column, written = scope.column(self.column), scope.as_written(self.column)
         test = self._test(column, scope.dialect)
+        if written != column:
+            test = any_of([test, self._test(written, scope.dialect)])
         # An empty field of a CSV file is read as NULL, which would pass `!= EMPTY`.
         if (Keyword.EMPTY in self.values or "" in self.values) and _reads_csv(scope):
             return any_of([test, f"{column.sql} IS NULL"])

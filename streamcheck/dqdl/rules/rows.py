@@ -61,9 +61,9 @@ def extremes(context: RuleContext) -> list[Statistic]:
 
 
 def lengths(context: RuleContext) -> list[Statistic]:
-    # A file's types are guessed from its values, so a column of postcodes may have been read as integers.
-    digits = context.rule.type == "ColumnLength" and bool(context.source.files)
-    metric = ShortestAndLongest(context.source, context.column, context.where, optional=True, digits=digits)
+    # The ColumnValues analyzer goes by the column's type: it has lengths for text alone.
+    as_written = context.rule.type == "ColumnLength" and bool(context.source.files)
+    metric = ShortestAndLongest(context.source, context.column, context.where, optional=True, as_written=as_written)
     return _ends(context, metric, "Length")
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection
 
@@ -44,6 +44,10 @@ class Reading:
     """Each column's DuckDB type."""
     empty: frozenset[str]
     """The columns that have no values to take a type from."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """For each column whose text was given a type, the SQL name of a copy that keeps the text."""
+    sql_with_written: str = ""
+    """`sql` with those copies as further columns. DuckDB computes only the ones that a statement names."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +94,15 @@ class Typing:
                 conversions[name] = _Conversion(texts[name], "VARCHAR")
             else:
                 conversions[name] = _Conversion(quoted(name), column.type)
+        converted = [each.name for each in raw.columns if each.type == "VARCHAR" != conversions[each.name].type]
+        written = {name: quoted(f"{name} as written") for name in converted}
         return Reading(
             self._select(conversions, source),
             self._select({name: each.as_text or each for name, each in conversions.items()}, source),
             {name: each.type for name, each in conversions.items()},
             frozenset(name for name, each in profiles.items() if each.example is None and not each.wanted),
+            written,
+            self._select(conversions, source, *(f"{texts[name]} AS {copy}" for name, copy in written.items())),
         )
 
     def _spellings(self, column: RawColumn, wanted: ColumnKind | None) -> list[Spelling]:
@@ -103,9 +111,9 @@ class Typing:
         spellings = spellings_for(wanted, self._options)
         return [each for each in spellings if wanted or column.may_spell == "anything" or each.kind in MOMENTS]
 
-    def _select(self, conversions: Mapping[str, _Conversion], source: str) -> str:
+    def _select(self, conversions: Mapping[str, _Conversion], source: str, *more: str) -> str:
         columns = (f"{self._guarded(name, each)} AS {quoted(name)}" for name, each in conversions.items())
-        return f"(SELECT {', '.join(columns)} FROM {source})"
+        return f"(SELECT {', '.join([*columns, *more])} FROM {source})"
 
     def _guarded(self, name: str, conversion: _Conversion) -> str:
         if not self._from_sample or conversion.holds is None:

@@ -25,19 +25,6 @@ _FORMATS: dict[FileFormat, type[Format]] = {"csv": Csv, "jsonl": JsonLines, "par
 
 
 @contextmanager
-def reader_sql(
-    duckdb: DuckDBPyConnection,
-    files: Sequence[FileInfo],
-    options: FileOptions,
-    storage: StorageSettings,
-    budget: Budget | None = None,
-) -> Iterator[str]:
-    """The files' rows as a SELECT in brackets, which any DuckDB connection can run until the block ends."""
-    with open_files(files, options, storage, budget or Budget()) as opened:
-        yield read(duckdb, opened).sql
-
-
-@contextmanager
 def open_files(
     files: Sequence[FileInfo], options: FileOptions, storage: StorageSettings, *budgets: Budget
 ) -> Iterator[Format]:

@@ -3,8 +3,8 @@ import pytest
 
 from streamcheck.config.files import FileOptions, StorageSettings
 from streamcheck.measure.drivers import DUCKDB_SETTINGS
+from streamcheck.measure.files import reading
 from streamcheck.measure.files.locate import find_files
-from streamcheck.measure.files.reading import reader_sql
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +19,8 @@ def read_pattern(embedded, tmp_path):
 
     def read(pattern, storage=None, **options):
         storage = storage or StorageSettings()
-        with reader_sql(embedded, find_files(pattern, tmp_path, storage), FileOptions(**options), storage) as sql:
-            result = embedded.execute(f"SELECT * FROM {sql}")
+        with reading.open_files(find_files(pattern, tmp_path, storage), FileOptions(**options), storage) as files:
+            result = embedded.execute(f"SELECT * FROM {reading.read(embedded, files).sql}")
             names = [column[0].lower() for column in result.description]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
