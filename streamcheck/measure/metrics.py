@@ -5,10 +5,12 @@ A value is None, a bool, a number, text, a date or datetime, or a tuple of those
 
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar, Literal
+from zlib import crc32
 
 from streamcheck.measure.catalogue import NUMERIC, Column
 from streamcheck.measure.database import Answer, Statement
@@ -17,7 +19,7 @@ from streamcheck.measure.errors import MeasureError, NoFiles
 from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.user_sql import level_of, one_query
-from streamcheck.values.numbers import exact
+from streamcheck.values.numbers import exact, show
 
 MAX_SEGMENTS = 200
 _USUAL_AGGREGATE = re.compile(r"\b(count|sum|avg|min|max|list)\s*\(", re.IGNORECASE)
@@ -247,6 +249,34 @@ class PerSegment(Metric):
 
     def without_files(self, error: NoFiles) -> Any:
         return ()
+
+
+@definition
+class Commonest(Metric):
+    """A column's commonest values, NULL aside: (rows with a value, the most rows of an unlisted one, values, counts).
+
+    A few values are all listed. Of many, only those that have a hundredth of the rows, and three of them, can be.
+    """
+
+    MOST_VALUES: ClassVar[int] = 20
+
+    column: str
+    hides_values: bool = False
+    """Whether each value gives way to a checksum, which is too short to tell whose it is."""
+
+    def without_files(self, error: NoFiles) -> Any:
+        return (0, 0, (), ())
+
+    def read(self, counts: Iterable[tuple[Any, int]], unlisted: int, most_unlisted: int) -> Any:
+        """From the common values' rows, and those of the others: in all, and of the largest."""
+        named: Counter[str] = Counter()
+        for value, rows in counts:
+            name = show(value.decode(errors="replace") if isinstance(value, bytes) else value)
+            named[f"{crc32(name.encode(errors='replace')) % 4096:03x}" if self.hides_values else name] += rows
+        ranked = sorted(named.items(), key=lambda item: (-item[1], item[0]))
+        listed, rest = dict(ranked[: self.MOST_VALUES]), ranked[self.MOST_VALUES :]
+        most_unlisted = max(most_unlisted, rest[0][1] if rest else 0)
+        return named.total() + unlisted, most_unlisted, tuple(listed), tuple(listed.values())
 
 
 @definition

@@ -8,8 +8,8 @@ from typing import Any
 
 from streamcheck.measure.definitions import Source
 from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import Aggregate, Computed, Metric, OverGroups, PerSegment
-from streamcheck.measure.scans import GroupScan, LoneScan, Scan, SegmentScan
+from streamcheck.measure.metrics import Aggregate, Commonest, Computed, Metric, OverGroups, PerSegment
+from streamcheck.measure.scans import CommonestScan, GroupScan, LoneScan, Scan, SegmentScan
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.session import Session
 from streamcheck.measure.shortcuts import SHORTCUTS
@@ -73,7 +73,7 @@ def _batches(wanted: Wanted) -> Iterator[tuple[Source, tuple[Partition, ...], Se
 
 
 def _spans_dates(metric: Metric) -> bool:
-    shareable = isinstance(metric, Aggregate | OverGroups | PerSegment)
+    shareable = isinstance(metric, Aggregate | OverGroups | PerSegment | Commonest)
     return shareable and metric.source.column is not None and not metric.dated
 
 
@@ -96,7 +96,7 @@ def _shape_of(metric: Metric, splits_distinct: bool) -> tuple[type[Scan], Hashab
         return GroupScan, (metric.columns, metric.where)
     if isinstance(metric, PerSegment):
         return SegmentScan, metric.by
-    return LoneScan, metric
+    return CommonestScan if isinstance(metric, Commonest) else LoneScan, metric
 
 
 def _chunks(

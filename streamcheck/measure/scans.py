@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from streamcheck.measure.database import Answer, Row, Statement
 from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import MAX_SEGMENTS, Aggregate, Metric, OverGroups, OwnStatement, PerSegment
+from streamcheck.measure.metrics import MAX_SEGMENTS, Aggregate, Commonest, Metric, OverGroups, OwnStatement, PerSegment
 from streamcheck.measure.scope import Scope
 from streamcheck.values.lazy import lazy
 from streamcheck.values.partitions import Partition
@@ -94,6 +94,12 @@ class Scan:
         sql += f" AND {where}" if where else ""
         return f"{sql}\nGROUP BY {', '.join(dict.fromkeys(group_by))}" if group_by else sql
 
+    def _by_date(self, answer: Answer) -> dict[Partition, list[Row]]:
+        rows_of: dict[Partition, list[Row]] = {partition: [] for partition in self.partitions}
+        for row in answer.rows:
+            rows_of[self.partitions[int(row[-1]) if len(self.partitions) > 1 else 0]].append(row)
+        return rows_of
+
     def _over(self, selected: Sequence[str], groups: str) -> str:
         """A query on the rows of another."""
         if len(self.partitions) == 1:
@@ -129,9 +135,7 @@ class SegmentScan(Scan):
 
     def read(self, answer: Answer) -> Iterator[Reading]:
         by: tuple[str, ...] = self.metrics[0].by
-        rows_of: dict[Partition, list[Row]] = {partition: [] for partition in self.partitions}
-        for row in answer.rows:
-            rows_of[self.partitions[int(row[-1]) if len(self.partitions) > 1 else 0]].append(row)
+        rows_of = self._by_date(answer)
         if any(len(rows) > MAX_SEGMENTS for rows in rows_of.values()):
             raise MeasureError(f"{', '.join(by)} has more than {MAX_SEGMENTS} values, the limit for `by`")
         segment, places = slice(len(self._selected), len(self._selected) + len(by)), self._places
@@ -144,6 +148,34 @@ class SegmentScan(Scan):
     @classmethod
     def _compile(cls, metric: PerSegment, scope: Scope) -> Sequence[str]:
         return metric.metric.expressions(scope)
+
+
+@dataclass(frozen=True, eq=False)
+class CommonestScan(Scan):
+    """For one Commonest metric. Rare values come back as one row with no value, so nothing has to be sorted."""
+
+    def statement(self) -> Statement:
+        [value], count = self._selected, self.scope.dialect.count
+        groups = self._select([f"{value} AS sc_0", f"{count}(*) AS sc_rows"], [value], f"{value} IS NOT NULL")
+        date, over = (", sc_date", "OVER (PARTITION BY sc_date)") if len(self.partitions) > 1 else ("", "OVER ()")
+        is_common = (
+            f"COUNT(*) {over} <= {Commonest.MOST_VALUES} OR (sc_rows >= 3 AND sc_rows * 100 >= SUM(sc_rows) {over})"
+        )
+        named = f"SELECT CASE WHEN {is_common} THEN sc_0 END AS sc_value, sc_rows{date}\nFROM ({groups}) AS sc_groups"
+        query = (
+            f"SELECT sc_value, SUM(sc_rows), MAX(sc_rows){date}\nFROM ({named}) AS sc_named\nGROUP BY sc_value{date}"
+        )
+        return Statement(query, 101 * len(self.partitions), timeout=self.timeout)
+
+    def read(self, answer: Answer) -> Iterator[Reading]:
+        metric: Commonest = self.metrics[0]
+        for partition, rows in self._by_date(answer).items():
+            rare = next(((int(row[1]), int(row[2])) for row in rows if row[0] is None), (0, 0))
+            yield partition, metric, metric.read(((row[0], int(row[1])) for row in rows if row[0] is not None), *rare)
+
+    @classmethod
+    def _compile(cls, metric: Commonest, scope: Scope) -> Sequence[str]:
+        return [scope.comparable(metric.column)]
 
 
 @dataclass(frozen=True, eq=False)

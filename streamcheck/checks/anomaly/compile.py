@@ -22,7 +22,7 @@ def compile_anomaly(spec: AnomalyCheck, context: CheckContext) -> list[Item]:
     items = []
     for text in spec.metrics:
         metric = expression_metric(source, context.template(text))
-        watch = Watch.of(text, context, is_row_count=metric == Count(source))
+        watch = Watch.of(text, context, is_row_count=metric == Count(source) and not spec.by)
         judge: _Whole | _Segmented = _Whole(watch, metric, Count(source))
         if spec.by:
             watch = replace(watch, counts_a_segment=metric == Count(source))

@@ -1,5 +1,6 @@
 """Medians over arrays with gaps (NaN). numpy's own `nanmedian` would take most of the time a forecast may have."""
 
+import math
 from typing import TypeAlias
 
 import numpy as np
@@ -7,6 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+
+# An error counts for no more than this many times the third quartile of them all: 2.5 deviations of normal noise.
+_LARGEST_ERROR = 2.17
+_LOST_BY_THAT = 1.02
 
 
 def quantile(values: Floats, share: float) -> float:
@@ -25,6 +30,15 @@ def row_medians(table: Floats) -> Floats:
 
 def median(values: Floats) -> float:
     return float(row_medians(values[np.newaxis])[0])
+
+
+def deviation(errors: Floats) -> float:
+    """The standard deviation of errors around 0, which a few incidents among them hardly raise. 0 if there are none."""
+    sizes = np.abs(errors[np.isfinite(errors)])
+    if not len(sizes):
+        return 0
+    sizes = np.minimum(sizes, _LARGEST_ERROR * quantile(sizes, 0.75))
+    return _LOST_BY_THAT * math.sqrt(float(sizes @ sizes) / len(sizes))
 
 
 def medians_of_the_others(table: Floats) -> Floats:

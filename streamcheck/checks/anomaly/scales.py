@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -37,26 +38,33 @@ class Counts(Amounts):
 
 
 @dataclass(frozen=True)
-class Shares(Amounts):
-    """For shares near 1, such as completeness, where what varies is the part that is missing."""
+class Shares:
+    """Anscombe's angle, on which a share of n rows has a standard error of 1 / (2 sqrt n) wherever it lies."""
 
-    unit: float = 0.02
+    rows: float = 10_000
     lowest: float = 0
     highest: float = 1
 
     def forward(self, values: Floats) -> Floats:
-        return super().forward(values - 1)
+        angles: Floats = np.arcsin(np.sqrt((values * self.rows + 3 / 8) / (self.rows + 3 / 4)))
+        return angles
 
     def back(self, values: Floats) -> Floats:
-        return super().back(values) + 1
+        shares: Floats = (np.sin(np.clip(values, 0, math.pi / 2)) ** 2 * (self.rows + 3 / 4) - 3 / 8) / self.rows
+        return shares
 
 
-def scale_for(values: Floats) -> Amounts:
+Scale: TypeAlias = Amounts | Shares
+
+
+def scale_for(values: Floats) -> Scale:
     """Tell the kind of a metric from its history, since any SQL expression may stand behind it."""
     middle = quantile(values, 0.5)
     is_whole = bool((values == np.round(values)).all())
     comes_and_goes = is_whole and (values == 0).sum() > 1
-    if values.min() >= 0 and values.max() <= 1 and middle > 0.5 and not comes_and_goes:
+    # An amount such as 0.8 is no share just because it has stayed under 1. A share presses against it.
+    is_capped = middle > 0.98 or (middle > 0.5 and values.max() == 1)
+    if values.min() >= 0 and values.max() <= 1 and is_capped and not comes_and_goes:
         return Shares()
     if values.min() >= 0 and is_whole:
         return Counts()

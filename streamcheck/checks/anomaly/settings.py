@@ -32,14 +32,34 @@ RHYTHMS: dict[Grain, Rhythm] = {"day": Rhythm(1, weeks=8, level_points=9), "hour
 
 @dataclass(frozen=True)
 class Tolerance:
-    false_alarms: float
-    """The chance that noise alone leaves the range."""
+    below: float
+    above: float
+    """The chances that noise alone leaves the range on either side."""
     slack: float
     """Scales the changes that count as too slight to report."""
 
     def shared_by(self, metrics: float) -> "Tolerance":
         """Each metric's part, such that the chance of any false alarm does not grow with their number."""
-        return Tolerance(self.false_alarms / max(metrics, 1), self.slack)
+        return Tolerance(self.below / max(metrics, 1), self.above / max(metrics, 1), self.slack)
+
+    @property
+    def for_row_count(self) -> "Tolerance":
+        """Lost rows show in nothing but their count, whereas repeated ones break a key, and busy days are common."""
+        both = self.below + self.above
+        return Tolerance(0.95 * both, 0.05 * both, self.slack)
 
 
-TOLERANCES = {"low": Tolerance(0.001, 1.6), "medium": Tolerance(0.01, 1), "high": Tolerance(0.05, 0.3)}
+TOLERANCES = {
+    "low": Tolerance(0.0005, 0.0005, 1.6),
+    "medium": Tolerance(0.005, 0.005, 1),
+    "high": Tolerance(0.025, 0.025, 0.3),
+}
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The rows behind a mean or a share, which is the noisier the fewer they are."""
+
+    rows: float
+    usual_rows: float
+    is_share: bool = False

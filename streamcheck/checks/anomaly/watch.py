@@ -1,13 +1,14 @@
 """Holding one number to its forecast. The `anomaly` check and DQDL's DetectAnomalies both do it here."""
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, RHYTHMS, TOLERANCES, Rhythm, Tolerance
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, RHYTHMS, TOLERANCES, Basis, Rhythm, Tolerance
 from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Point, Recent, Verdict
 from streamcheck.measure.errors import MeasureError
@@ -15,11 +16,12 @@ from streamcheck.measure.metrics import Count, Metric
 from streamcheck.values.numbers import is_number, show
 from streamcheck.values.partitions import Partition
 
+if TYPE_CHECKING:
+    from streamcheck.checks.anomaly.forecast import Forecast
+
 EXPECTED = "within the forecast range"
 # A metric that has had no value this often is not missed when it has none again.
 _OFTEN_NULL = 0.2
-# Lost rows show in nothing but their count, so watching many other metrics should not blunt it.
-_WEIGHT_OF_ROW_COUNT = 10
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,14 @@ class Watch:
     tolerance: Tolerance
     """The whole dataset's."""
     weight: int = 1
-    """How many forecasts it counts as, when the dataset's false alarms are shared out."""
+    """How many forecasts it counts as, when the dataset's false alarms are shared out. With 0 it has its own."""
     counts_a_segment: bool = False
 
     @classmethod
     def of(cls, name: str, context: CheckContext, *, is_row_count: bool) -> Self:
-        dataset = context.dataset
-        weight = _WEIGHT_OF_ROW_COUNT if is_row_count else 1
-        return cls(name, RHYTHMS[dataset.calendar.grain], TOLERANCES[dataset.sensitivity], weight)
+        rhythm, tolerance = RHYTHMS[context.dataset.calendar.grain], TOLERANCES[context.dataset.sensitivity]
+        # Watching many other metrics should not blunt the one that sees lost rows.
+        return cls(name, rhythm, tolerance.for_row_count, weight=0) if is_row_count else cls(name, rhythm, tolerance)
 
     def lookback(self, metric: Metric) -> Recent:
         return Recent(metric, self.rhythm.points)
@@ -45,7 +47,17 @@ class Watch:
     def shared_by(self, forecasts: int) -> Self:
         return replace(self, tolerance=self.tolerance.shared_by(forecasts))
 
-    def verdict(self, evidence: Evidence, value: Any, history: Sequence[Point]) -> Verdict:
+    def basis(self, rows: int, earlier_rows: Sequence[int], *, is_share: bool = False) -> Basis | None:
+        """`earlier_rows` is newest first."""
+        recent = earlier_rows[: 3 * self.rhythm.level_points]
+        return Basis(rows, statistics.median(recent), is_share) if recent else None
+
+    def forecast(self, evidence: Evidence, series: Sequence[float], basis: Basis | None = None) -> "Forecast | None":
+        from streamcheck.checks.anomaly.forecast import forecast  # numpy is slow to import
+
+        return forecast(series, self.rhythm, self.tolerance.shared_by(evidence.forecasts * self.weight), basis)
+
+    def verdict(self, evidence: Evidence, value: Any, history: Sequence[Point], basis: Basis | None = None) -> Verdict:
         """`history` is newest first."""
         if value is None:
             nulls = sum(point.value is None for point in history)
@@ -55,11 +67,11 @@ class Watch:
             raise MeasureError(f"{self.name} is {show(value)}, not a number")
         if not math.isfinite(value):
             return Verdict("fail", f"{self.name} is {show(value)}", value)
-        return self._compare(evidence, value, self._series(evidence.partition, history, math.nan))
+        return self._compare(evidence, value, self.series(evidence.partition, history), basis)
 
     def verdict_on_no_rows(self, evidence: Evidence, row_counts: Sequence[Point]) -> Verdict:
         """It is an anomaly only where rows were due: not on a Sunday, nor for a segment that comes and goes."""
-        verdict = self._compare(evidence, 0, self._series(evidence.partition, row_counts, 0))
+        verdict = self._compare(evidence, 0, self.series(evidence.partition, row_counts, gap=0))
         if verdict.status == "fail":
             return replace(verdict, message=f"there are no rows, where about {verdict.reference:.0f} were expected")
         return Verdict("skip", "there are no rows, which is nothing unusual" if verdict.status == "pass" else "no rows")
@@ -69,10 +81,8 @@ class Watch:
             return None
         return self.verdict_on_no_rows(evidence, evidence.history(self.lookback(rows)))
 
-    def _compare(self, evidence: Evidence, value: Any, series: Sequence[float]) -> Verdict:
-        from streamcheck.checks.anomaly.forecast import forecast  # numpy is slow to import
-
-        found = forecast(series, self.rhythm, self.tolerance.shared_by(evidence.forecasts / self.weight))
+    def _compare(self, evidence: Evidence, value: Any, series: Sequence[float], basis: Basis | None = None) -> Verdict:
+        found = self.forecast(evidence, series, basis)
         if found is None:
             return Verdict(
                 "skip", f"{self.name} is {show(value)}; a forecast needs {FEWEST_POINTS} earlier days", value
@@ -93,7 +103,7 @@ class Watch:
             expected_range=(low, high),
         )
 
-    def _series(self, partition: Partition, history: Iterable[Point], gap: float) -> list[float]:
+    def series(self, partition: Partition, history: Iterable[Point], gap: float = math.nan) -> list[float]:
         """One value a partition, oldest first, from the oldest that is known."""
         series: list[float] = []
         later = _position(partition.name)

@@ -1,0 +1,117 @@
+"""A series as trend + season + level + noise.
+
+Each part is a median, so an incident in the history moves none of them, and nothing has to be remembered between
+runs. Each is also believed only as far as it stands out from the noise: a part that is not there would, once fitted,
+only add noise of its own.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcheck.checks.anomaly.medians import (
+    Floats,
+    deviation,
+    median,
+    medians_of_the_others,
+    row_medians,
+    trailing_medians,
+)
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Rhythm
+
+# The variance of a median of a few values, as a multiple of that of their mean.
+_COST_OF_A_MEDIAN = 1.3
+_CLEAR_TREND = 2.5  # standard errors
+_CLEAR_CHANGE = 1.5  # deviations of the noise
+
+
+@dataclass(frozen=True)
+class Model:
+    centres: list[float]
+    """The next value, and after it any others that would be no surprise."""
+    errors: Floats
+    """How far each value was from what the others foretold. NaN where that cannot be said."""
+    noise: float
+    swing: float
+    """From the season's low to its high."""
+    weeks_seen: int
+
+
+@dataclass(frozen=True)
+class _Season:
+    past: Floats
+    """The season's part in each value of the history, as told by the other values."""
+    unconfirmed: NDArray[np.bool_]
+    """Where there are no other values, so that a value explains itself and its error means nothing."""
+    next: float = 0
+    swing: float = 0
+
+
+def fit(series: Floats, rhythm: Rhythm) -> Model:
+    """`series` covers whole weeks, ends just before the value to come, and has NaN for gaps."""
+    known = np.isfinite(series)
+    series = series - _slope(series, rhythm) * np.arange(-len(series), 0)
+    same_weekday = series[:: rhythm.week][known[:: rhythm.week]]
+    season = _season(series, rhythm.week if len(same_weekday) > 1 else rhythm.day)
+
+    adjusted = (series - season.past)[known]
+    levels = _levels(adjusted, rhythm.level_points)
+    errors = np.full(len(series), np.nan)
+    errors[known] = np.abs(adjusted - levels[:-1])
+    errors[season.unconfirmed] = np.nan
+    noise = deviation(errors)
+
+    centres = [levels[-1] + season.next]
+    # The level of the last weeks stays acceptable for a while, or the end of a long incident would be another one.
+    earlier = median(adjusted[-3 * rhythm.level_points :])
+    if abs(earlier - levels[-1]) > _CLEAR_CHANGE * noise:
+        centres.append(earlier + season.next)
+    if len(same_weekday) < FEWEST_POINTS:
+        centres.extend(same_weekday)  # either of two might have been the incident
+    return Model(centres, errors, noise, season.swing, len(same_weekday))
+
+
+def _slope(series: Floats, rhythm: Rhythm) -> float:
+    """The usual change from one week to the next, which neither the season nor one step in level can bend."""
+    changes = series[rhythm.week :] - series[: -rhythm.week]
+    changes = changes[np.isfinite(changes)]
+    if len(changes) < rhythm.week:
+        return 0
+    usual = median(changes)
+    is_clear = abs(usual) >= _CLEAR_TREND * deviation(changes - usual) / math.sqrt(len(changes))
+    return usual / rhythm.week if is_clear else 0
+
+
+def _season(series: Floats, period: int) -> _Season:
+    """Tukey's median polish, on a table with a row for each place in the period and a column for each period."""
+    if period == 1:
+        return _Season(np.zeros(len(series)), np.zeros(len(series), dtype=bool))
+    table = series.reshape(-1, period).T
+    table = table - row_medians((table - row_medians(table)[:, np.newaxis]).T)
+    effects, others = row_medians(table), medians_of_the_others(table)
+    seen = effects[np.isfinite(effects)]
+    periods = np.isfinite(table).sum() / len(seen)
+    middle = float(seen.mean())
+    belief = _belief(seen - middle, deviation(table - others), periods)
+    unconfirmed = np.isnan(others)
+    past = np.where(unconfirmed, table, others) - middle
+    swing = belief * float(seen.max() - seen.min())
+    return _Season(belief * past.T.ravel(), unconfirmed.T.ravel(), belief * (float(effects[0]) - middle), swing)
+
+
+def _levels(values: Floats, window: int) -> Floats:
+    """The level before each value, and before the one to come."""
+    recent = trailing_medians(values, window)
+    if len(values) < 2 * window:
+        return recent
+    overall = median(values)
+    drift = recent - overall
+    return overall + _belief(drift[window:], deviation(values - recent[:-1]), window) * drift
+
+
+def _belief(effects: Floats, noise: float, points: float) -> float:
+    """How much of the effects' variance is more than medians of so many points would show by chance."""
+    by_chance, found = _COST_OF_A_MEDIAN * noise**2 / points, float(effects @ effects) / len(effects)
+    return 1 - by_chance / found if found > by_chance else 0
