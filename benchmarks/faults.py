@@ -1,5 +1,6 @@
 """Faults to put into one day of any table. Columns, segments and strengths are drawn at random, never picked."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.random import Generator
 # A fault takes a day's rows and the whole clean table. It returns the spoilt rows, and what it did.
 Fault = Callable[[pd.DataFrame, pd.DataFrame, Generator], tuple[pd.DataFrame, str]]
 FAULTS: dict[str, Fault] = {}
+"""Those that the target is set for."""
+FURTHER_FAULTS: dict[str, Fault] = {}
+"""Subtler ones. On many tables some of these change no statistic at all."""
 
 
 class DoesNotApply(Exception):
@@ -17,6 +21,11 @@ class DoesNotApply(Exception):
 
 def fault(function: Fault) -> Fault:
     FAULTS[function.__name__.replace("_", " ")] = function
+    return function
+
+
+def further_fault(function: Fault) -> Fault:
+    FURTHER_FAULTS[function.__name__.replace("_", " ")] = function
     return function
 
 
@@ -32,6 +41,10 @@ def _numbers(table):
 
 def _texts(table):
     return list(table.select_dtypes("string"))
+
+
+def _moments(table):
+    return list(table.select_dtypes(["datetime", "datetimetz"]))
 
 
 def _overwrite(day, rng, column, share, change):
@@ -125,10 +138,79 @@ def swapped_columns(day, table, rng):
     return day.assign(**{first: day[second], second: day[first]}), f"{first} and {second}"
 
 
-def spoil(day: pd.DataFrame, table: pd.DataFrame, kind: str, rng: Generator) -> tuple[pd.DataFrame, str]:
+@further_fault
+def load_cut_short(day, table, rng):
+    share = _pick(rng, (0.2, 0.4, 0.6))
+    return day.sort_values(_moments(table)[:1]).iloc[: round(len(day) * (1 - share))], f"the last {share:.0%}"
+
+
+@further_fault
+def stale_copy(day, table, rng):
+    """The rows of the day before, under this day's date."""
+    date = day["ds"].iloc[0]
+    return table[table["ds"] == table["ds"][table["ds"] < date].max()].assign(ds=date), "the day before"
+
+
+@further_fault
+def few_nulls(day, table, rng):
+    return _overwrite(day, rng, _pick(rng, table.columns.drop("ds")), _pick(rng, (0.02, 0.05)), pd.NA)
+
+
+@further_fault
+def outliers(day, table, rng):
+    return _overwrite(day, rng, _pick(rng, _numbers(table)), _pick(rng, (0.02, 0.05)), lambda values: values * 1000)
+
+
+@further_fault
+def added_offset(day, table, rng):
+    column = _pick(rng, _numbers(table))
+    return _overwrite(day, rng, column, 1, lambda values: values + math.ceil(table[column].std()))
+
+
+@further_fault
+def lost_precision(day, table, rng):
+    column = _pick(rng, _numbers(table))
+    return _overwrite(day, rng, column, 1, lambda values: values.round(-1 if values.dtype == "Int64" else 0))
+
+
+@further_fault
+def shuffled_column(day, table, rng):
+    column = _pick(rng, _numbers(table) + _texts(table))
+    return _overwrite(day, rng, column, 1, lambda values: values.sample(frac=1, random_state=rng).array)
+
+
+@further_fault
+def merged_categories(day, table, rng):
+    column = _pick(rng, [name for name in _texts(table) if 1 < table[name].nunique() <= 30])
+    shares = table[column].value_counts(normalize=True)
+    old, new = _pick(rng, shares.index[shares >= 0.05]), _pick(rng, shares.index)
+    return day.assign(**{column: day[column].replace(old, new)}), f"{column}: {old} as {new}"
+
+
+@further_fault
+def inverted_flag(day, table, rng):
+    flags = [name for name in table.select_dtypes(["number", "boolean"]) if set(table[name].dropna()) == {0, 1}]
+    column = _pick(rng, flags)
+    return day.assign(**{column: day[column] == 0}), column
+
+
+@further_fault
+def default_date(day, table, rng):
+    column = _pick(rng, _moments(table))
+    return _overwrite(day, rng, column, _pick(rng, (0.1, 0.5)), pd.Timestamp(0, tz=table[column].dt.tz))
+
+
+@further_fault
+def shifted_times(day, table, rng):
+    hours = _pick(rng, (-8, 5, 24))
+    spoilt, what = _overwrite(day, rng, _pick(rng, _moments(table)), 1, lambda at: at + pd.Timedelta(hours=hours))
+    return spoilt, f"{hours} hours in {what}"
+
+
+def spoil(day: pd.DataFrame, table: pd.DataFrame, fault: Fault, rng: Generator) -> tuple[pd.DataFrame, str]:
     """The fault, drawn again for as long as it changes nothing, as lower-casing lower-case text does not."""
     for _ in range(50):
-        spoilt, what = FAULTS[kind](day, table, rng)
+        spoilt, what = fault(day, table, rng)
         spoilt = spoilt.astype(day.dtypes)
         if len(spoilt) and not spoilt.equals(day):
             return spoilt, what

@@ -31,7 +31,7 @@ import numpy as np
 import pandas as pd
 
 import streamcheck
-from benchmarks.faults import FAULTS, DoesNotApply, spoil
+from benchmarks.faults import FAULTS, DoesNotApply, Fault, spoil
 from streamcheck.measure.drivers import DUCKDB_SETTINGS
 from streamcheck.runs.recommend.recommender import recommend
 from streamcheck.values.results import FAILING
@@ -53,15 +53,17 @@ def read_table(name: str) -> pd.DataFrame:
     return table.convert_dtypes().reset_index(drop=True)
 
 
-def with_faults(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, dict[str, tuple[str, str]]]:
+def with_faults(
+    table: pd.DataFrame, seed: int, known: dict[str, Fault] = FAULTS
+) -> tuple[pd.DataFrame, dict[str, tuple[str, str]]]:
     rng = np.random.default_rng(seed)
     days = {str(date): rows for date, rows in table.groupby("ds")}
     later = list(days)[TRAINING_DAYS:]
-    kinds, faults = cycle(rng.permutation(list(FAULTS)).tolist()), {}
+    kinds, faults = cycle(rng.permutation(list(known)).tolist()), {}
     for date in rng.choice(later, round(len(later) * FAULTY_SHARE), replace=False).tolist():
         while date not in faults:
             try:
-                days[date], what = spoil(days[date], table, kind := next(kinds), rng)
+                days[date], what = spoil(days[date], table, known[kind := next(kinds)], rng)
             except DoesNotApply:
                 continue
             faults[date] = kind, what

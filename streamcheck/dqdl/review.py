@@ -16,7 +16,7 @@ from streamcheck.dqdl.syntax import Rule, Ruleset
 from streamcheck.values.errors import did_you_mean
 
 _FILE_TAGS = ("recentFiles", "uriRegex", "filterOrder", "failFast", "matchFileName", "hashAlgorithm", "dataFrame")
-_TAGS = ("ignoreCase", "format", "timeZone", "bins", "rebin", "hideValues", *_FILE_TAGS)
+_TAGS = ("ignoreCase", "format", "timeZone", "bins", "rebin", "edges", "hideValues", *_FILE_TAGS)
 
 
 def doubts_about(rule: Rule) -> Iterator[str]:

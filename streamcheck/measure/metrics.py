@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 from zlib import crc32
 
 from streamcheck.measure.catalogue import NUMERIC, Column
@@ -251,9 +251,23 @@ class PerSegment(Metric):
         return ()
 
 
+class Mix(NamedTuple):
+    rows: int
+    """Those that have a value."""
+    most_unlisted: int
+    """How many of them the commonest value that is not listed has."""
+    values: tuple[str, ...]
+    """As messages show them, the commonest first."""
+    counts: tuple[int, ...]
+
+    @property
+    def listed(self) -> dict[str, int]:
+        return dict(zip(self.values, self.counts, strict=True))
+
+
 @definition
 class Commonest(Metric):
-    """A column's commonest values, NULL aside: (rows with a value, the most rows of an unlisted one, values, counts).
+    """The fields of a Mix, for one column.
 
     A few values are all listed. Of many, only those that have a hundredth of the rows, and three of them, can be.
     """

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamcheck.checks.anomaly.medians import Floats, median, quantile
+from streamcheck.checks.anomaly.medians import Floats, deviation, median, quantile
 from streamcheck.checks.anomaly.model import Model, fit
 from streamcheck.checks.anomaly.scales import LARGEST, Counts, Scale, Shares, scale_for
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Rhythm, Tolerance
@@ -18,7 +18,8 @@ _TAIL_DEGREES = 12
 # Changes that are too small to page anyone, however steady the metric has been.
 _SLIGHT = 0.05
 _SLIGHT_FOR_SHARES = 0.01
-_SLIGHT_ANGLE = 0.03  # 3 points of a share near a half
+SLIGHT_ANGLE = 0.03  # 3 points of a share near a half
+_BURST = 0.4  # times the square root of a partition's rows
 # What follows the week also follows holidays, which no history of weeks can foresee. A holiday is a strong weekend: it
 # may stray twice as far as the metric does within a week, up to this much.
 _HOLIDAY = 0.3
@@ -40,9 +41,7 @@ def forecast(
 
     None means that there is too little of it.
     """
-    raw = np.full(rhythm.points, np.nan)
-    recent = history[-rhythm.points :]
-    raw[len(raw) - len(recent) :] = recent
+    raw = _laid_out(history, rhythm)
     known = np.abs(raw) < LARGEST
     raw[~known] = np.nan
     if known[:: rhythm.day].sum() < FEWEST_POINTS:
@@ -50,15 +49,17 @@ def forecast(
 
     scale = Shares(basis.usual_rows) if basis and basis.is_share else scale_for(raw[known])
     model = fit(scale.forward(raw), rhythm)
-    noise, points = _noise(model, rhythm, basis), int(np.isfinite(model.errors).sum())
+    noise, points = _noise(model, rhythm, tolerance, basis), int(np.isfinite(model.errors).sum())
     if isinstance(scale, Counts):
         # Things that come one by one are noisier where they are few, unless the history shows that they are planned.
         randomness = min(1, 1.5 * median(model.errors / scale.chance_error(raw)))
         noise = max(noise, randomness * float(scale.chance_error(scale.back(np.array(model.centres)))[0]))
-    below, above = (noise * _multiple(chance, points) for chance in (tolerance.below, tolerance.above))
+    degrees = min(_degrees(noise, basis), points + 2)
+    below, above = (noise * _multiple(chance, degrees) for chance in (tolerance.below, tolerance.above))
     if isinstance(scale, Shares):
-        slight = max(_SLIGHT_ANGLE, min(2 * model.swing, _HOLIDAY / 2)) * tolerance.slack
-        below, above = max(below, slight), max(above, slight)
+        slight = max(SLIGHT_ANGLE, min(2 * model.swing, _HOLIDAY / 2)) * tolerance.slack
+        # For a small share, that could be all of it.
+        below, above = max(below, min(slight, model.centres[0] / 2)), max(above, slight)
     lowest, highest = min(model.centres), max(model.centres)
     expected, least, most, low, high = scale.back(
         np.array([model.centres[0], lowest, highest, lowest - below, highest + above])
@@ -66,28 +67,50 @@ def forecast(
 
     ratio = 1 + _slight(scale, model) * tolerance.slack
     low, high = min(low, least / ratio, least * ratio), max(high, most / ratio, most * ratio)
+    if basis and basis.is_share:
+        # Near 0 and 1 the scale is so fine that one small burst of rows would leave the range.
+        burst = _BURST / math.sqrt(basis.rows)
+        low, high = min(low, least - burst), max(high, most + burst)
     if isinstance(scale, Counts):
         low, high = _whole_range(raw[known], expected, low, high)
     return Forecast(*(min(max(value, scale.lowest), scale.highest) for value in (expected, low, high)))
 
 
-def _noise(model: Model, rhythm: Rhythm, basis: Basis | None) -> float:
+def _laid_out(history: Sequence[float], rhythm: Rhythm) -> Floats:
+    whole_weeks = np.full(rhythm.points, np.nan)
+    recent = history[-rhythm.points :]
+    whole_weeks[len(whole_weeks) - len(recent) :] = recent
+    return whole_weeks
+
+
+def _noise(model: Model, rhythm: Rhythm, tolerance: Tolerance, basis: Basis | None) -> float:
     """The standard deviation to expect of this forecast's error."""
-    noise = model.noise
+    # Errors that stayed within the range count in full, so that a metric with long tails gets a wider one.
+    farthest = _multiple(tolerance.below, _TAIL_DEGREES) * model.noise
+    errors = model.errors
     if basis:
-        noise *= math.sqrt(max(basis.usual_rows / basis.rows, 1))
+        # As if each had been made on as few rows as this partition has.
+        errors = errors * basis.noisier * np.sqrt(np.fmin(_laid_out(basis.earlier_rows, rhythm) / basis.usual_rows, 1))
+    noise = deviation(errors, farthest)
     if basis and basis.is_share:
-        # However steady a share has been, a few rows may fall the other way. This is half of what chance would do.
-        noise = max(noise, 0.25 / math.sqrt(basis.rows))
+        # However steady a share has been, a few rows may fall the other way. This is most of what chance would do.
+        noise = max(noise, 0.35 / math.sqrt(basis.rows))
     # Nights and weekends have fewer rows, and so more noise.
     alike = model.errors[:: rhythm.day if rhythm.day > 1 else rhythm.week]
     alike = alike[np.isfinite(alike)]
     return max(noise, quantile(alike, 0.5)) if len(alike) > 2 * FEWEST_POINTS else noise
 
 
-def _multiple(chance: float, points: int) -> float:
+def _degrees(noise: float, basis: Basis | None) -> float:
+    """The part of a share's noise that comes from the luck of the draw has no long tails."""
+    if not (basis and basis.is_share):
+        return _TAIL_DEGREES
+    beyond_chance = 1 - 0.25 / basis.rows / noise**2
+    return _TAIL_DEGREES / max(beyond_chance, 0.5) ** 2
+
+
+def _multiple(chance: float, degrees: float) -> float:
     """How many standard deviations noise exceeds that seldom on one side, by Wallace's approximation to Student's t."""
-    degrees = min(_TAIL_DEGREES, points + 2)
     normal = NormalDist().inv_cdf(chance)
     return math.sqrt(degrees * math.expm1(normal**2 * (degrees - 1.5) / (degrees - 1) ** 2))
 

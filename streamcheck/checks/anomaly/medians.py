@@ -32,12 +32,15 @@ def median(values: Floats) -> float:
     return float(row_medians(values[np.newaxis])[0])
 
 
-def deviation(errors: Floats) -> float:
-    """The standard deviation of errors around 0, which a few incidents among them hardly raise. 0 if there are none."""
+def deviation(errors: Floats, farthest: float = 0) -> float:
+    """The standard deviation of errors around 0, which a few incidents among them hardly raise. 0 if there are none.
+
+    An error that is under `farthest` is not taken for an incident.
+    """
     sizes = np.abs(errors[np.isfinite(errors)])
     if not len(sizes):
         return 0
-    sizes = np.minimum(sizes, _LARGEST_ERROR * quantile(sizes, 0.75))
+    sizes = np.where(sizes < farthest, sizes, np.minimum(sizes, _LARGEST_ERROR * quantile(sizes, 0.75)))
     return _LOST_BY_THAT * math.sqrt(float(sizes @ sizes) / len(sizes))
 
 

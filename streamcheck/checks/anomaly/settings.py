@@ -1,6 +1,10 @@
 """What a forecast is given besides the history. This needs no numpy, so compiling a check stays quick."""
 
+import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from streamcheck.values.partitions import Grain
 
@@ -61,5 +65,15 @@ class Basis:
     """The rows behind a mean or a share, which is the noisier the fewer they are."""
 
     rows: float
-    usual_rows: float
+    earlier_rows: Sequence[float]
+    """Laid out as the metric's history is."""
     is_share: bool = False
+
+    @cached_property
+    def usual_rows(self) -> float:
+        return statistics.median([rows for rows in self.earlier_rows if rows > 0] or [self.rows])
+
+    @property
+    def noisier(self) -> float:
+        """How many times the usual noise to expect."""
+        return math.sqrt(max(self.usual_rows / self.rows, 1))

@@ -1,7 +1,6 @@
 """Holding one number to its forecast. The `anomaly` check and DQDL's DetectAnomalies both do it here."""
 
 import math
-import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -46,11 +45,6 @@ class Watch:
 
     def shared_by(self, forecasts: int) -> Self:
         return replace(self, tolerance=self.tolerance.shared_by(forecasts))
-
-    def basis(self, rows: int, earlier_rows: Sequence[int], *, is_share: bool = False) -> Basis | None:
-        """`earlier_rows` is newest first."""
-        recent = earlier_rows[: 3 * self.rhythm.level_points]
-        return Basis(rows, statistics.median(recent), is_share) if recent else None
 
     def forecast(self, evidence: Evidence, series: Sequence[float], basis: Basis | None = None) -> "Forecast | None":
         from streamcheck.checks.anomaly.forecast import forecast  # numpy is slow to import

@@ -1,7 +1,8 @@
 """Metrics and predicates made from the SQL that a rule holds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
@@ -14,7 +15,7 @@ from streamcheck.measure.catalogue import Column, Relation
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import Definition, Source, Template, definition
 from streamcheck.measure.errors import MeasureError, NoColumn
-from streamcheck.measure.metrics import OwnStatement
+from streamcheck.measure.metrics import Aggregate, Metric, OwnStatement
 from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.user_sql import bracketed, one_query, with_names_quoted
@@ -23,6 +24,12 @@ from streamcheck.values.numbers import count_of, is_number
 References: TypeAlias = tuple[tuple[str, Source], ...]
 
 _READS_CLOCK = re.compile(r"current_(date|timestamp)|\b(now|curdate|unix_timestamp)\s*\(\s*\)", re.IGNORECASE)
+_AGGREGATE = r"(?:count|sum|avg|min|max)\((?:\*|\w+|`[^`{]+`)\)"
+_ARITHMETIC = r"(?:[ ()+*/.\d]|-(?!-))*"
+_PLAIN_AGGREGATE = re.compile(
+    rf"\s*select ({_ARITHMETIC}(?:{_AGGREGATE}{_ARITHMETIC})+) from primary\s*", re.IGNORECASE
+)
+_NOT_ONE_NUMBER = "with a condition, the query must return one number, but it returned {}"
 _OPENING_WITH = re.compile(r"with\s+(recursive\s+)?", re.IGNORECASE)
 
 
@@ -113,11 +120,33 @@ class OneNumber(OwnStatement):
             found = count_of(len(answer.columns), "column")
         elif len(answer.rows) != 1:
             found = "several rows" if answer.rows else "no row"
-        elif answer.rows[0][0] is None or is_number(answer.rows[0][0]):
-            return answer.rows[0][0]
         else:
-            found = f"a {type(answer.rows[0][0]).__name__}"
-        raise MeasureError(f"with a condition, the query must return one number, but it returned {found}")
+            return _number(answer.rows[0][0])
+        raise MeasureError(_NOT_ONE_NUMBER.format(found))
+
+
+@definition
+class PlainAggregate(Aggregate):
+    """The same for a query so simple that it can share a scan, with other metrics and with other dates."""
+
+    sql: Template
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        return [bracketed(_translated(self.sql, scope, {}))]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        return _number(cells[0])
+
+
+def one_number(source: Source, query: CustomQuery) -> Metric:
+    plain = _PLAIN_AGGREGATE.fullmatch(query.text.text)
+    return PlainAggregate(source, replace(query.text, text=plain[1])) if plain else OneNumber(source, query)
+
+
+def _number(cell: Any) -> Any:
+    if cell is not None and not is_number(cell):
+        raise MeasureError(_NOT_ONE_NUMBER.format(f"a {type(cell).__name__}"))
+    return cell
 
 
 @definition

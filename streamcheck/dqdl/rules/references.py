@@ -9,7 +9,7 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.judging import ALL, held_to, some_of
-from streamcheck.dqdl.measures.custom_sql import CustomQuery, NotReturned, OneNumber, RowsReturned
+from streamcheck.dqdl.measures.custom_sql import CustomQuery, NotReturned, RowsReturned, one_number
 from streamcheck.dqdl.measures.joins import KeysFound, Pairs, RowsMatched, Unmatched
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.statistic import Statistic
@@ -122,7 +122,7 @@ def _query(context: RuleContext) -> CustomQuery:
 def custom_number(context: RuleContext) -> Statistic:
     return Statistic(
         "Dataset.*.CustomSQL",
-        (OneNumber(context.source, _query(context)),),
+        (one_number(context.source, _query(context)),),
         lambda value: value or 0,
         detail=lambda value: "the query gave NULL, which counts as 0" if value is None else "",
     )

@@ -1,73 +1,67 @@
-"""DetectAnomalies for a column's statistic, where it is steady enough for a forecast to catch anything."""
+"""Rules that hold a column's statistic to its own past: a forecast, or a plain ratio where that would be noisy."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from streamcheck.checks.anomaly.medians import Floats
+from streamcheck.checks.anomaly.medians import Floats, quantile, trailing_medians
 from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile
-from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, quoted, round_down, round_up, span
+from streamcheck.runs.recommend.proposal import Proposal, quoted, round_up
 
-# The largest usual step from one partition to the next, as a share of the statistic's size.
-_LARGEST_STEP = {"Mean": 0.25, "StandardDeviation": 1, "Entropy": 0.25}
-# Bounds that stand in for a forecast leave room for the seasons, unless that makes them too wide to catch anything.
-_LEAST_RATIO = 1.4
-_WIDEST_RATIO = 5
-
-
-def mean_proposal(column: ColumnProfile, means: Floats, personal: bool) -> Proposal | None:
-    # With no history to look at, only the mean of a plain amount can be trusted to be steady.
-    presumed = min(column.counts) > 0 and not column.named_like_identifier
-    is_steady = _is_steady("Mean", means) if len(means) >= ENOUGH_PARTITIONS else presumed
-    return _statistic("Mean", column, means, personal) if is_steady else None
+_RECENT = 7
+_DEVIATIONS = 5.5
+# A ratio leaves room for the seasons, unless that makes it too wide to catch even a slip of units.
+_LEAST_RATIO = {"Mean": 1.4, "StandardDeviation": 1.4, "Entropy": 1.2}
+_WIDEST_RATIO = 25
 
 
-def spread_proposal(column: ColumnProfile, personal: bool) -> Proposal | None:
-    spreads = np.array([np.std(list(counts.elements())) for counts in column.counts_by_partition.values()])
-    is_steady = len(spreads) >= ENOUGH_PARTITIONS and _is_steady("StandardDeviation", spreads)
-    return _statistic("StandardDeviation", column, spreads, personal) if is_steady else None
-
-
-def _statistic(statistic: str, column: ColumnProfile, values: Floats, personal: bool) -> Proposal:
-    fallback = None if personal or column.moves else _fixed_bounds(statistic, column, values)
-    return _proposal(statistic, column, "it is steady" if personal else span(values), fallback)
-
-
-def mix_candidates(column: ColumnProfile) -> Iterator[Candidate]:
-    """Entropy falls when one value takes over, even a valid one. The sample spares a statement for each column."""
-    entropies = np.array([_entropy(counts) for counts in column.counts_by_partition.values()])
-    if len(entropies) >= ENOUGH_PARTITIONS and _is_steady("Entropy", entropies):
-        yield certain(_proposal("Entropy", column, "the mix of values is steady", _least_entropy(column, entropies)))
-
-
-def _proposal(statistic: str, column: ColumnProfile, evidence: str, fallback: Proposal | None) -> Proposal:
+def forecast_of(statistic: str, column: ColumnProfile, evidence: str, fallback: Proposal | None = None) -> Proposal:
     return Proposal(f'DetectAnomalies "{statistic}" {quoted(column.name)}', evidence, fallback=fallback)
 
 
-def _fixed_bounds(statistic: str, column: ColumnProfile, values: Floats) -> Proposal | None:
-    usual = float(np.median(values))
-    low, high = _reach(values, values.min()), _reach(values, values.max())
-    low, high = min(low, usual / _LEAST_RATIO), max(high, usual * _LEAST_RATIO)
-    if not 0 < high < _WIDEST_RATIO * low:
+def mix_proposal(column: ColumnProfile, personal: bool, edges: Sequence[str] = ()) -> Proposal:
+    """It sees one value take over, even a valid one, and a common value go."""
+    rule = f'DetectAnomalies "Distribution" {quoted(column.name)}' + ' with hideValues = "true"' * personal
+    if not column.values:
+        return Proposal(rule, "once it is filled, its mix of values is learnt")
+    entropies = np.array([_entropy(counts) for counts in column.counts_by_partition.values()])
+    evidence = f"the commonest value has {column.counts.most_common(1)[0][1] / len(column.values):.1%} of the rows"
+    floor = floor_under("Entropy", column, entropies, "no one value takes over")
+    plain = Proposal(rule, evidence, fallback=floor, is_broad=True)
+    return Proposal(f'{rule} with edges = "{", ".join(edges)}"', evidence, fallback=plain) if edges else plain
+
+
+def usual_step(values: Floats) -> float:
+    """How much a statistic usually changes from one partition to the next, as a share of its size."""
+    size = abs(float(np.median(values)))
+    return quantile(np.abs(np.diff(values)), 0.75) / size if size and len(values) > 1 else math.inf
+
+
+def bounds_around(statistic: str, column: ColumnProfile, values: Floats, evidence: str) -> Proposal | None:
+    fall, rise = _ratio(statistic, values, -1), _ratio(statistic, values, 1)
+    if not (fall and rise):
+        return floor_under(statistic, column, values, evidence)
+    recent = f"median(last({_RECENT}))"
+    return Proposal(f"{statistic} {quoted(column.name)} between ({recent} / {fall}) and ({recent} * {rise})", evidence)
+
+
+def floor_under(statistic: str, column: ColumnProfile, values: Floats, evidence: str) -> Proposal | None:
+    fall = _ratio(statistic, values, -1)
+    rule = f"{statistic} {quoted(column.name)} >= median(last({_RECENT})) / {fall}"
+    return Proposal(rule, evidence) if fall else None
+
+
+def _ratio(statistic: str, values: Floats, side: int) -> str | None:
+    """How many times a positive statistic may lie below (-1) or above (1) its recent median."""
+    if len(values) < ENOUGH_PARTITIONS or values.min() <= 0:
         return None
-    return Proposal(f"{statistic} {quoted(column.name)} between {round_down(low)} and {round_up(high)}", span(values))
-
-
-def _least_entropy(column: ColumnProfile, entropies: Floats) -> Proposal | None:
-    part = min(_reach(entropies, entropies.min()) / float(np.median(entropies)), 0.8)
-    rule = f"Entropy {quoted(column.name)} >= median(last(14)) * {round_down(part)}"
-    return Proposal(rule, "no one value takes over") if part > 1 / _WIDEST_RATIO else None
-
-
-def _reach(values: Floats, extreme: float) -> float:
-    """Half as far again from the usual as the extreme is."""
-    return float(extreme + (extreme - np.median(values)) / 2)
-
-
-def _is_steady(statistic: str, values: Floats) -> bool:
-    return bool(np.quantile(np.abs(np.diff(values)), 0.75) < _LARGEST_STEP[statistic] * abs(np.median(values)))
+    logs = np.log(values)
+    strays = np.maximum(side * (logs - trailing_medians(logs, _RECENT)[:-1])[_RECENT:], 0)
+    reach = max(_DEVIATIONS * math.sqrt(2 * float(np.mean(strays**2))), math.log(_LEAST_RATIO[statistic]))
+    return round_up(math.exp(reach)) if reach < math.log(_WIDEST_RATIO) else None
 
 
 def _entropy(counts: Counter[Any]) -> float:

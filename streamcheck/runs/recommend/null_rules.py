@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from streamcheck.runs.recommend.forecast_rules import forecast_of, mix_proposal
 from streamcheck.runs.recommend.profile import ColumnProfile, Profile
-from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, quoted
+from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted
 from streamcheck.runs.recommend.shares import bound_for
 
 _MOSTLY_FILLED = 0.95
@@ -26,11 +27,13 @@ def null_candidate(column: ColumnProfile, profile: Profile) -> Candidate:
         anything = Proposal(f"Completeness {name} > 0" if bound.lowest_seen else f"ColumnExists {name}", filled)
         if bound.lowest_seen == 1:
             yield Proposal(f"IsComplete {name}", "never NULL")
-        elif bound.is_useful:
-            threshold = bound.fixed if bound.usual >= _MOSTLY_FILLED else bound.following
-            yield Proposal(f"Completeness {name} {threshold}", filled, fallback=anything)
         else:
-            yield anything
+            threshold = bound.fixed if bound.usual >= _MOSTLY_FILLED else bound.following
+            floor = Proposal(f"Completeness {name} {threshold}", filled, fallback=anything)
+            floor = floor if bound.is_useful else anything
+            # A forecast follows the weekday, and also sees NULLs being filled in with something.
+            is_fixed = bound.usual >= _MOSTLY_FILLED or profile.is_short
+            yield floor if is_fixed else forecast_of("Completeness", column, filled, floor)
         # On a day of cancellations many columns are NULL together. A fault empties one and leaves the others.
         if partner and beside_partner and bound.margin > _TIGHT_MARGIN:
             joint = bound_for(beside_partner.of_rows(partner.filled))
@@ -40,6 +43,20 @@ def null_candidate(column: ColumnProfile, profile: Profile) -> Candidate:
 
     wheres = ["", partner.where_filled] if partner else [""]
     return Candidate(tuple(f"Completeness {name} >= 0{where}" for where in wheres), fit)
+
+
+def empty_column_candidates(column: ColumnProfile) -> Iterator[Candidate]:
+    """Nothing is known of its values, so they are left to rules that learn, and none is shown."""
+    name = quoted(column.name)
+    yield certain(
+        Proposal(f"ColumnExists {name}", "always NULL so far"),
+        Proposal(
+            f"Completeness {name} between (median(last(14)) - 0.3) and (max(last(14)) * 100 + 0.05)",
+            "fails once when it starts to be filled, and then if it loses much",
+        ),
+    )
+    if column.kind != "other":
+        yield certain(mix_proposal(column, personal=True))
 
 
 def _null_partner(column: ColumnProfile, profile: Profile) -> ColumnProfile | None:

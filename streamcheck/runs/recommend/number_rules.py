@@ -1,92 +1,131 @@
 """Rules about a column of numbers."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from dataclasses import replace
 
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile
-from streamcheck.runs.recommend.forecast_rules import mean_proposal, spread_proposal
-from streamcheck.runs.recommend.profile import ColumnProfile, Profile
+from streamcheck.runs.recommend.forecast_rules import bounds_around, floor_under, forecast_of, usual_step
+from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted, round_down, round_up, span
 from streamcheck.runs.recommend.shares import values_rule
 
 _TAIL = 0.002
-# How many times as far again a range reaches if the profile cannot have shown all that the column does.
+# How many times as far again a range reaches. Some weeks do not show what growth and the seasons will bring.
 _FAR = 3
-_DATE_PARTS: dict[str, tuple[Callable[[datetime], int], str]] = {
-    "year": (lambda start: start.year, "between 1899 and 3000"),
-    "month": (lambda start: start.month, "between 0 and 13"),
-    "day": (lambda start: start.day, "between 0 and 32"),
-}
+_FEW_NUMBERS = 5
+_MOSTLY_ZERO = 0.85
+_SURE_ROWS = 5
+# A count that is seldom 1 may yet be 2.
+_SURE_FLAG = 30
+_THIN_SIDE = 0.03
+# The usual step of a mean that is still worth a forecast, as a share of its size.
+_STEADY_MEAN = 0.3
 
 
 def number_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
     values = np.array(column.values, dtype=float)
-    positive = quantile(values, _TAIL) > 0
-    if column.describes_partition:
-        yield from _date_part(column)
+    if column.counts.keys() == {0, 1} and not profile.is_short:
+        yield values_rule(column, "in [0, 1]", "a flag", strict=min(column.counts.values()) > _SURE_FLAG)
         return
+    if column.counts[0] > _MOSTLY_ZERO * len(values) and len(column.counts) > _FEW_NUMBERS and not profile.is_short:
+        yield from _sparse(column, profile, personal)
+        return
+    positive = quantile(values, _TAIL) > 0
     unsettled = column.moves or column.is_identifier
-    if personal or column.runs_one_way or (profile.is_short and unsettled):
+    if column.runs_one_way or (profile.is_short and unsettled):
         yield from [values_rule(column, "> 0", "positive")] if positive else []
     else:
-        yield from _range(column, values, _FAR if unsettled or profile.is_short else 1, may_drift=unsettled)
-    if not positive:
+        yield from _range(column, values, unsettled, personal)
+    if not positive and (profile.is_short or column.counts[0] + column.counts[-1] < _THIN_SIDE * len(values)):
         # Where a range has to admit 0 and -1, it cannot see that they were filled in for something missing.
-        fillers = "not in [0, -1]" if values.min() < 0 or personal else "!= 0"
+        fillers = "not in [0, -1]" if values.min() < 0 else "!= 0"
         yield values_rule(column, fillers, "a default would show here", may_drift=True)
+    if column.kind == "number":
+        fraction = f"<> floor({column.sql})"
+        yield from _always_some(column, profile, lambda value: value % 1 > 0, fraction, "its fractions are not cut off")
     if len(column.counts) > 1:
-        yield _level(column, profile, values, personal)
+        yield _level(column, values, personal)
 
 
-def _date_part(column: ColumnProfile) -> Iterator[Candidate]:
-    groups = column.counts_by_partition
-    for name, (part, condition) in _DATE_PARTS.items():
-        # On 1 January alone, only the name can tell the day from the month.
-        is_told = len(column.counts) > 1 or name in column.name.lower() or name == "year"
-        if is_told and all(part(partition.wall_start) in counts for partition, counts in groups.items()):
-            yield values_rule(column, condition, f"the partition's {name}", strict=True)
-            return
+def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
+    """For an amount such as a refund. Among all rows, its few values would pass for strays whatever they were."""
+    filled = column.without_zeros
+    yield from _range(filled, np.array(filled.values, dtype=float), column.moves, personal)
+    yield from _always_some(column, profile, bool, "<> 0", "mostly 0, but never in all rows")
+
+    def fit(means: Series) -> Iterator[Proposal | None]:
+        bounds = bounds_around("Mean", column, means.values, "the values keep their size")
+        yield bounds and replace(bounds, rule=bounds.rule + filled.where_filled)
+
+    yield Candidate((f"Mean {quoted(column.name)} >= 0{filled.where_filled}",), fit)
 
 
-def _range(column: ColumnProfile, values: Floats, reach: float, may_drift: bool) -> Iterator[Candidate]:
+def _always_some(
+    column: ColumnProfile, profile: Profile, counts_in: Callable[[float], bool], condition: str, evidence: str
+) -> Iterator[Candidate]:
+    groups = column.counts_by_partition.values()
+    fewest = min(sum(count for value, count in counts.items() if counts_in(value)) for counts in groups)
+    if len(groups) == len(profile.rows) and fewest >= _SURE_ROWS and not profile.is_short:
+        yield certain(Proposal(f'RowCount > 0 where "{column.sql} {condition}"', evidence))
+
+
+def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: bool) -> Iterator[Candidate]:
     """Each tail reaches further from the middle than it was seen to, but not across zero."""
     low, middle, high = (quantile(values, share) for share in (_TAIL, 0.5, 1 - _TAIL))
     least_room = (high - low) / 10 or abs(middle) / 2 or 1
-    lower = low - reach * max(middle - low, least_room)
-    upper = high + reach * max(high - middle, least_room)
+    lower = low - (least_room / 2 if _is_limit(column, low) else _FAR * max(middle - low, least_room))
+    upper = high + (least_room / 2 if _is_limit(column, high) else _FAR * max(high - middle, least_room))
+    lower, upper = max(lower, 0) if low >= 0 else lower, min(upper, 0) if high < 0 else upper
+    # As many digits as it takes to keep the range near its width. One digit is nobody's own value.
+    digits = 1 if personal else 2 + max(0, int(np.log10(max(abs(lower), abs(upper)) / (upper - lower))))
     if low == 0:
         yield values_rule(column, ">= 0", "not negative", strict=not may_drift, may_drift=may_drift)
-        condition = f"< {round_up(upper)}"
+        condition = f"< {round_up(upper, digits)}"
     else:
-        condition = _between(max(lower, 0) if low > 0 else lower, min(upper, 0) if high < 0 else upper)
-    yield values_rule(column, condition, span(values), may_drift=may_drift)
+        condition = f"between {round_down(lower, digits)} and {round_up(upper, digits)}"  # it leaves out both ends
+    yield values_rule(column, condition, "round bounds" if personal else span(values), may_drift=may_drift)
 
 
-def _typical(values: Floats) -> str:
-    low, high = quantile(values, 0.1), quantile(values, 0.9)
-    room = (high - low) / 10 or abs(high) / 10 or float(values.std()) / 10
-    return _between(low - room, high + room)
+def _is_limit(column: ColumnProfile, extreme: float) -> bool:
+    """Nearly every partition reaches it, as with 5 stars or hour 23. The newest shop's number is no such limit."""
+    groups = column.counts_by_partition.values()
+    is_usual = len(groups) >= ENOUGH_PARTITIONS and sum(extreme in counts for counts in groups) > 0.9 * len(groups)
+    is_end = extreme in (min(column.counts), max(column.counts))
+    return is_usual and is_end and len(column.counts) > 2 and not column.named_like_identifier
 
 
-def _between(lower: float, upper: float) -> str:
-    """With as many digits as it takes to keep the range near its width. DQDL's `between` leaves out both ends."""
-    digits = 2 + max(0, int(np.log10(max(abs(lower), abs(upper)) / (upper - lower)))) if upper > lower else 2
-    return f"between {round_down(lower, digits)} and {round_up(upper, digits)}"
+def _level(column: ColumnProfile, values: Floats, personal: bool) -> Candidate:
+    """A steady mean shows changed units. For a wild or near-zero one, the spread stands in."""
+    is_amount = not (column.is_identifier or column.is_counter)
+
+    def fit(measured: Series) -> Iterator[Proposal | None]:
+        means = measured.values
+        evidence = "it is steady" if personal else span(means)
+        if len(means) < ENOUGH_PARTITIONS:
+            # With no history to look at, only the mean of a plain amount can be trusted to be steady.
+            if values.min() > 0 and is_amount and not column.named_like_identifier:
+                yield forecast_of("Mean", column, evidence)
+        elif not is_amount:
+            # Identifiers jump when a new block of them is handed out, which a forecast would page for.
+            yield bounds_around("Mean", column, means, "the numbers keep their size")
+        elif usual_step(means) < _STEADY_MEAN:
+            yield forecast_of("Mean", column, evidence, bounds_around("Mean", column, means, evidence))
+        else:
+            spreads = np.array([np.std(list(counts.elements())) for counts in column.counts_by_partition.values()])
+            yield floor_under("StandardDeviation", column, spreads, "the values keep their spread")
+
+    return Candidate((f"Mean {quoted(column.name)} >= 0",), fit)
 
 
-def _level(column: ColumnProfile, profile: Profile, values: Floats, personal: bool) -> Candidate:
-    """A steady mean shows changed units best. For a wild or near-zero one, the spread and the bulk stand in."""
-    has_bulk = not (column.moves or column.is_identifier or personal or profile.is_short)
-    bulk = values_rule(column, _typical(values), "where most values lie", may_drift=True) if has_bulk else certain()
-
-    def fit(means: Series, *shares: Series) -> Iterator[Proposal]:
-        if mean := mean_proposal(column, means.values, personal):
-            yield mean
-            return
-        if not column.is_identifier and (spread := spread_proposal(column, personal)):
-            yield spread
-        yield from bulk.fit(*shares)
-
-    return Candidate((f"Mean {quoted(column.name)} >= 0", *bulk.probes), fit)
+def edges_for(column: ColumnProfile, personal: bool) -> list[str]:
+    """Round numbers that split the values. Changed units or signs move many across, and no outlier can."""
+    if column.kind not in ("integer", "number") or len(column.counts) <= _FEW_NUMBERS or column.moves:
+        return []
+    values = np.array(column.values, dtype=float)
+    # The zeros of a discount say nothing of its size.
+    sizes = values[values != 0]
+    edges = {float(round_up(quantile(sizes, share), 1 if personal else 2)) for share in (0.2, 0.5, 0.8)}
+    below = {float((values < edge).mean()): edge for edge in sorted(edges | {0.0}, key=abs, reverse=True)}
+    return [round_up(edge) for share, edge in sorted(below.items()) if _THIN_SIDE < share < 1 - _THIN_SIDE]

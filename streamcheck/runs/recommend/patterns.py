@@ -2,34 +2,49 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
-_COVERAGE = 0.98
-_MOST_LAYOUTS = 3
+_COVERAGE = 0.96
+# Each trait of a pattern may leave out this share of the values, or one odd value would loosen it for all.
+_ODD = 0.015
+_MOST_SHAPES = 3
 _MOST_WORDS = 8
+_MANY_VALUES = 30
 _SLOT = "w"  # stands for a word in a layout, such as w-w
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _RUN = re.compile(r"[A-Z]+|[a-z]+|[0-9]+")
 _CLASSES = {"A-Z": re.compile("[A-Z]"), "a-z": re.compile("[a-z]"), "0-9": re.compile("[0-9]")}
 # Quotes and backslashes are left out, as each engine would want them escaped in its own way.
-_PLAIN_PUNCTUATION = re.compile(r"[w !#$%&()*+,./:;<=>?@_{|}~-]*")
+_PUNCTUATION = " !#$%&()*+,./:;<=>?@_{|}~-"
 _SPECIAL = "$()*+.?{|}"
-# For text with no common layout, what can still be said of its case and padding; the strictest comes first.
-_LOOSE = ("[^a-z ]+", "[^A-Z ]+", "[A-Z].*[a-z].*", "[^a-z]+", "[^A-Z]+", ".*[a-z].*")
+# For text of which little else can be said, its case and padding; the strictest comes first.
+_LOOSE = ("[^a-z ]+", "[^A-Z ]+", "[^a-z]*[^a-z ]", "[^A-Z]*[^A-Z ]", ".*[a-z](.*[^ ])?", ".*[^ ]")
+
+Trait = TypeVar("Trait", bound=Hashable)
 
 
 def pattern_for(counts: Counter[str], may_grow: bool) -> str | None:
     """A pattern that nearly all values match. With `may_grow`, numbers may get longer, as a counter does."""
-    layouts: dict[str, list[str]] = defaultdict(list)
-    for value in counts:
-        layouts[_WORD.sub(_SLOT, value)].append(value)
-    usable = [
-        layout for layout in layouts if _PLAIN_PUNCTUATION.fullmatch(layout) and 0 < layout.count(_SLOT) <= _MOST_WORDS
-    ]
-    usable.sort(key=lambda layout: -sum(counts[value] for value in layouts[layout]))
-    spelt = [_spell(layout, layouts[layout], may_grow) for layout in usable[:_MOST_LAYOUTS]]
-    exact = ["|".join(spelt[:many]) for many in range(1, len(spelt) + 1)]
-    return next((pattern for pattern in (*exact, *_LOOSE) if _covers(pattern, counts)), None)
+    return next((pattern for pattern in _patterns(counts, may_grow) if _covers(pattern, counts)), None)
+
+
+def loose_pattern_for(counts: Counter[str]) -> str | None:
+    """One that says nothing of lengths or of the number of words."""
+    return next((pattern for pattern in (*_by_its_ends(counts), *_LOOSE) if _covers(pattern, counts)), None)
+
+
+def _patterns(counts: Counter[str], may_grow: bool) -> Iterator[str]:
+    """The strictest first."""
+    shapes: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for value, count in counts.items():
+        shapes[_WORD.sub(_SLOT, value), *map(_case_of, _WORD.findall(value))][value] = count
+    usable = [shape for shape in shapes if set(shape[0]) <= {_SLOT, *_PUNCTUATION} and 1 < len(shape) <= _MOST_WORDS]
+    usable.sort(key=lambda shape: -shapes[shape].total())
+    spelt = [_spell(shape[0], shapes[shape], may_grow) for shape in usable[:_MOST_SHAPES]]
+    yield from ("|".join(spelt[:many]) for many in range(1, len(spelt) + 1))
+    yield from _by_its_ends(counts)
+    yield from _LOOSE
 
 
 def _covers(pattern: str, counts: Counter[str]) -> bool:
@@ -37,30 +52,75 @@ def _covers(pattern: str, counts: Counter[str]) -> bool:
     return sum(count for value, count in counts.items() if matches(value)) >= _COVERAGE * counts.total()
 
 
-def _spell(layout: str, values: Sequence[str], may_grow: bool) -> str:
-    words = (_word(same_place, may_grow) for same_place in zip(*map(_WORD.findall, values), strict=True))
+def _usual(weighted: Iterable[tuple[Trait, int]]) -> list[Trait]:
+    """The traits that are left without the rarest."""
+    counts: Counter[Trait] = Counter()
+    for trait, count in weighted:
+        counts[trait] += count
+    usual, left = [], counts.total()
+    for trait, count in counts.most_common():
+        if left > _ODD * counts.total():
+            usual.append(trait)
+        left -= count
+    return usual
+
+
+def _case_of(word: str) -> str:
+    return "upper" if word == word.upper() else "lower" if word.islower() else "title" if word[0].isupper() else "mixed"
+
+
+def _spell(layout: str, values: Counter[str], may_grow: bool) -> str:
+    places = zip(*map(_WORD.findall, values), strict=True)
+    words = (_word(_tally(same_place, values.values()), may_grow) for same_place in places)
     return "".join(next(words) if mark == _SLOT else f"[{mark}]" if mark in _SPECIAL else mark for mark in layout)
 
 
-def _word(words: Sequence[str], may_grow: bool) -> str:
+def _tally(texts: Sequence[str], counts: Iterable[int]) -> Counter[str]:
+    tally: Counter[str] = Counter()
+    for text, count in zip(texts, counts, strict=True):
+        tally[text] += count
+    return tally
+
+
+def _word(words: Mapping[str, int], may_grow: bool) -> str:
     """Run by run, as in [A-Z]{2}[0-9]+, if all the words are built alike; otherwise as one class."""
     runs = [_RUN.findall(word) for word in words]
     if len({tuple(_classes_in(run[0]) for run in word) for word in runs}) == 1:
-        return "".join(_repeated(same_place, may_grow) for same_place in zip(*runs, strict=True))
-    if all(word[0].isupper() and not word.isupper() for word in words):
+        places = zip(*runs, strict=True)
+        return "".join(_repeated(_tally(same_place, words.values()), may_grow) for same_place in places)
+    if all(_case_of(word) == "title" for word in words):
         return "[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*"
     return _repeated(words, may_grow)
 
 
-def _repeated(texts: Sequence[str], may_grow: bool) -> str:
+def _repeated(texts: Mapping[str, int], may_grow: bool) -> str:
     classes = _classes_in("".join(texts))
-    lengths = set(map(len, texts))
-    if len(lengths) > 1:
+    lengths = _usual((len(text), count) for text, count in texts.items())
+    shortest, longest = min(lengths), max(lengths)
+    if shortest < longest and (len(texts) < _MANY_VALUES or longest - shortest > 1):
         return f"[{classes}]+"
-    length = lengths.pop()
     if may_grow and classes == "0-9" and not any(text.startswith("0") for text in texts):
-        return f"[0-9]{{{length},}}"
-    return f"[{classes}]" if length == 1 else f"[{classes}]{{{length}}}"
+        return f"[0-9]{{{shortest},}}"
+    if shortest < longest:
+        return f"[{classes}]{{{shortest},{longest}}}"
+    return f"[{classes}]" if longest == 1 else f"[{classes}]{{{longest}}}"
+
+
+def _by_its_ends(counts: Counter[str]) -> Iterator[str]:
+    """Names and titles have no one layout, but do begin and end alike."""
+    first, second, last = (_class_at(place, counts) for place in (0, 1, -1))
+    if first and last:
+        absent = [name for name in ("a-z", "A-Z") if _covers(f"[^{name}]*", counts)]
+        middle = f"[^{absent[0]}]*" if absent else ".*"
+        yield from [f"{first}{second}({middle}{last})?"] if second else []
+        yield f"{first}({middle}{last})?"
+
+
+def _class_at(place: int, counts: Counter[str]) -> str | None:
+    marks = ((value[place], count) for value, count in counts.items() if len(value) > max(place, 0))
+    usual = _usual((_classes_in(mark) or mark, count) for mark, count in marks)
+    members = [member for member in (*_CLASSES, *_PUNCTUATION) if member in usual]
+    return f"[{''.join(members)}]" if usual and len(members) == len(usual) else None
 
 
 def _classes_in(text: str) -> str:

@@ -3,8 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from statistics import median
 from typing import Any, Literal
 
 import numpy as np
@@ -22,12 +24,13 @@ FEW_VALUES = 12
 ENOUGH_PARTITIONS = 14
 """With fewer, a quiet spell cannot be told from a steady column, and rules get wider margins."""
 
-_CALENDAR_WORDS = {"year", "yr", "quarter", "month", "week", "day", "weekday", "dow", "date", "dt", "ds"}
+_CALENDAR_WORDS = {"year", "yr", "season", "quarter", "month", "week", "day", "weekday", "dow", "date", "dt", "ds"}
 _IDENTIFIER_WORDS = {"id", "key", "uuid", "guid", "pk", "no", "num", "number", "code"}
 # A column moves if its partition explains this much of its values' ranks, or if they shift this far over the window.
 _EXPLAINED_BY_PARTITION = 0.25
 _SHIFT_IN_RANK = 0.1
 _ONE_WAY = 0.7
+_RECURRING = 0.98
 
 
 def words_of(name: str) -> list[str]:
@@ -42,6 +45,8 @@ class ColumnProfile:
     """One for each sampled row. Numbers are ints or finite floats."""
     partitions: Sequence[Partition]
     """The partition of each sampled row."""
+    kept: str = "is not null"
+    """What a row's value must be for its cell not to be None."""
 
     @cached_property
     def values(self) -> list[Any]:
@@ -69,9 +74,18 @@ class ColumnProfile:
         return len(self.values) / len(self.cells)
 
     @property
+    def sql(self) -> str:
+        """Its name inside a `where`."""
+        return f"`{self.name}`"
+
+    @property
     def where_filled(self) -> str:
         """The clause that keeps a rule on values from failing on NULLs, if there are any."""
-        return f' where "`{self.name}` is not null"' if self.filled < 1 else ""
+        return f' where "{self.sql} {self.kept}"' if self.filled < 1 else ""
+
+    @property
+    def without_zeros(self) -> "ColumnProfile":
+        return replace(self, cells=[cell or None for cell in self.cells], kept="<> 0")
 
     @property
     def named_like_identifier(self) -> bool:
@@ -81,6 +95,11 @@ class ColumnProfile:
     def is_identifier(self) -> bool:
         """Of an open set of things, unlike a status code."""
         return self.named_like_identifier and len(self.counts) > FEW_VALUES
+
+    @cached_property
+    def uniqueness(self) -> float:
+        """The share of its values that no other row of their partition has."""
+        return sum(list(counts.values()).count(1) for counts in self.counts_by_partition.values()) / len(self.values)
 
     @property
     def nearly_unique(self) -> bool:
@@ -120,6 +139,24 @@ class ColumnProfile:
         return bool(means.std() and abs(np.corrcoef(means, np.arange(len(means)))[0, 1]) > _ONE_WAY)
 
     @cached_property
+    def recurs(self) -> bool:
+        """The last partitions hold the values of the first, as with weekdays and unlike months."""
+        groups = list(self.counts_by_partition.values())
+        third = len(groups) // 3
+        if third < 2 or len(self.counts) < 2:
+            return False
+        early, late = set().union(*groups[:third]), sum(groups[-third:], Counter[Any]())
+        return sum(late[value] for value in early) >= _RECURRING * late.total()
+
+    @cached_property
+    def is_counter(self) -> bool:
+        """Each partition's integers take up where those of the one before ended."""
+        if self.kind != "integer" or len(self.counts_by_partition) < 3 or self.describes_partition:
+            return False
+        follows = [max(earlier) < min(later) for earlier, later in pairwise(self.counts_by_partition.values())]
+        return sum(follows) > _ONE_WAY * len(follows)
+
+    @cached_property
     def _ranks(self) -> tuple[Floats, Floats, float]:
         """Each partition's number of values and their mean rank, from -0.5 to 0.5; and the variance of all ranks."""
         ranks, below = {}, 0
@@ -146,3 +183,17 @@ class Profile:
     def is_short(self) -> bool:
         """Counted in days, since many hours may still hold no weekend."""
         return len({partition.wall_start.date() for partition in self.rows}) < ENOUGH_PARTITIONS
+
+    @property
+    def usual_rows(self) -> float:
+        return median(self.rows.values())
+
+    @cached_property
+    def date_column(self) -> ColumnProfile | None:
+        """The partition column, if a rule can read each row's date from it."""
+        for column in self.columns:
+            if column.name in self.partition_columns and column.kind in ("moment", "text"):
+                pairs = zip(column.cells, column.partitions, strict=True)
+                if all(str(cell)[:10] == partition.name[:10] for cell, partition in pairs):
+                    return column
+        return None

@@ -18,6 +18,12 @@ class Proposal:
     """Kept even if it alarms now and then, as long as it is not plainly noisy."""
     fallback: "Proposal | None" = None
     """A blunter rule, to use if this one turns out to be noisy."""
+    is_broad: bool = False
+    """It sees many faults that its fallback does not, so it is forgiven one alarm."""
+
+    @property
+    def with_fallbacks(self) -> list["Proposal"]:
+        return [self, *(self.fallback.with_fallbacks if self.fallback else ())]
 
     @property
     def reads_history(self) -> bool:
@@ -44,8 +50,8 @@ class Series:
 class Candidate:
     probes: tuple[str, ...]
     """DQDL rules that are run only for the values they measure."""
-    fit: Callable[..., Iterable[Proposal]]
-    """Takes a Series for each probe."""
+    fit: Callable[..., Iterable[Proposal | None]]
+    """Takes a Series for each probe. None stands for a rule that turned out not to fit."""
 
 
 def certain(*proposals: Proposal) -> Candidate:

@@ -86,7 +86,7 @@ def _fitted(candidates: Iterable[Candidate], measured: Mapping[str, Series]) -> 
     for candidate in candidates:
         series = [measured[probe] for probe in candidate.probes]
         if all(len(each.values) for each in series):
-            yield from candidate.fit(*series)
+            yield from filter(None, candidate.fit(*series))
 
 
 def _header(dataset: Dataset, profile: Profile, empty: int) -> Iterator[str]:
@@ -114,8 +114,9 @@ def _body(
     kept = [proposal for proposal, outcome in outcomes.items() if outcome.kept]
     yield "Rules = ["
     for number, (heading, proposals) in enumerate(sections.items()):
-        yield from [""] * bool(number) + [f"    # {heading}"]
-        for proposal in (each for first in proposals for each in (first, first.fallback) if each and each in kept):
+        shown = [each for first in proposals for each in first.with_fallbacks if each in kept]
+        yield from [""] * bool(number) + [f"    # {heading}"] if shown else []
+        for proposal in shown:
             alarms = ", ".join(map(str, outcomes[proposal].alarms))
             evidence = f"{proposal.evidence}; it would have failed on {alarms}" if alarms else proposal.evidence
             # DQDL fails most rules on no rows. A forecast knows by itself whether rows were due.
@@ -132,5 +133,9 @@ def _footer(outcomes: Mapping[Proposal, Outcome]) -> Iterator[str]:
         yield from ["", "# Tried and dropped:"]
     for proposal, outcome in dropped.items():
         # An engine's error can quote a value, so it is not repeated here.
-        reason = "could not be run" if outcome.error else f"failed on {count_of(len(outcome.alarms), 'partition')}"
+        reason = "could not be run" if outcome.error else f"failed on {_dates(outcome.alarms)}"
         yield f"#   {proposal.rule}: {reason}"
+
+
+def _dates(partitions: Sequence[Partition]) -> str:
+    return str(partitions[0]) if len(partitions) == 1 else count_of(len(partitions), "partition")

@@ -1,4 +1,4 @@
-"""How low a share of good rows may fall before it means something."""
+"""How far a share of rows may move before it means something."""
 
 import math
 from collections.abc import Iterator
@@ -6,18 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamcheck.checks.anomaly.medians import Floats
+from streamcheck.checks.anomaly.medians import Floats, quantile
 from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, percent, quoted
 
 # A ruleset has dozens of these bounds, and should be quiet on 99 days of 100.
-_DEVIATIONS = 4.5
-# What moves a share beyond chance, such as weather or a sale, has longer tails than chance has.
-_LONG_TAILS = 1.4
+_FALSE_ALARMS = 0.0005
+_SIMULATED_PARTITIONS = 20_000
+# What moves a share beyond chance, such as weather or a sale, has longer tails than chance has: those of Student's t.
+_TAIL_DEGREES = 5
+_UNSEEN_VARIATION = 0.1  # as a share of the most that there could be
+_QUIET_SEASON = 0.4  # of the rows that were seen
 _LEAST_MARGIN = 0.01
 _LEAST_DRIFT = 0.04
-_STRAY_ROWS = 2
-_UNSEEN_VARIATION = 0.05
+# Room for stray rows, in units of 1 / sqrt(rows): 2 rows of 30, 4 of 100, 14 of 1,000.
+_STRAYS = 0.45
+_WIDEST_FOR_STRAYS = 0.08
 _STEADY_MARGIN = 0.05
 # A rule that lets most rows be wrong is not worth reading.
 _WIDEST_MARGIN = 0.6
@@ -45,7 +49,7 @@ class ShareBound:
 
     @property
     def following(self) -> str:
-        """A bound that keeps its distance from the recent past. With no past, `last` is 0 and it passes."""
+        """A bound that keeps its distance from the recent past."""
         if self.partitions == 1:
             return self.fixed  # there may never be a past, as for a table that is only ever looked at
         return f">= median(last(14)) - {math.ceil(max(self.margin, _LEAST_DRIFT) * 100 - 1e-9) / 100:g}"
@@ -58,26 +62,37 @@ class ShareBound:
 
 
 def bound_for(series: Series) -> ShareBound:
-    shares = np.sort(series.values)
-    few_rows = float(np.quantile(series.rows, 0.05))
-    # One or two bad partitions of an otherwise steady share were incidents. Among many, they are its nature.
-    calm = shares[int(len(shares) * _INCIDENTS_PER_PARTITION) :]
+    order = np.argsort(series.values)
+    shares, rows = np.clip(series.values[order], 0, 1), series.rows[order]
     usual = float(np.median(shares))
-    least = _least(calm, few_rows)
-    if usual - least > _STEADY_MARGIN and shares[0] < calm[0] < 1:
-        least = _least(shares, few_rows)
-    return ShareBound(usual, float(shares[0]), min(least, usual - _LEAST_MARGIN), len(shares))
+    # One or two bad partitions of an otherwise steady share were incidents. Among many, they are its nature.
+    calm = int(len(shares) * _INCIDENTS_PER_PARTITION)
+    least = _least(shares[calm:], rows[calm:])
+    if usual - least > _STEADY_MARGIN and shares[0] < shares[calm] < 1:
+        least = _least(shares, rows)
+    for_strays = min(_STRAYS / math.sqrt(np.median(rows)), _WIDEST_FOR_STRAYS)
+    margin = max(for_strays, _STEADY_MARGIN if len(shares) < ENOUGH_PARTITIONS else _LEAST_MARGIN)
+    return ShareBound(usual, float(shares[0]), min(least, usual - margin), len(shares))
 
 
-def _least(shares: Floats, few_rows: float) -> float:
-    short = len(shares) < ENOUGH_PARTITIONS
+def _least(shares: Floats, rows: Floats) -> float:
+    """Simulates partitions like these: each draws its own true share, and then its rows."""
     if shares[0] == 1:
-        return 1 - min(max(_STRAY_ROWS / few_rows, _STEADY_MARGIN * short), 2 * _STEADY_MARGIN)
-    # As an angle, a share of n rows has a standard error of 1 / (2 sqrt n) wherever it lies.
-    angles = np.arccos(np.sqrt(np.clip(shares, 0, 1)))
-    usual, worst = float(np.median(angles)), float(angles.max())
-    spread = max(_LONG_TAILS * float(angles.std()), 0.5 / math.sqrt(few_rows), _UNSEEN_VARIATION * short)
-    return math.cos(min(max(usual + _DEVIATIONS * spread, worst + (worst - usual) / 2), math.pi / 2)) ** 2
+        return 1
+    mean = (shares @ rows + 0.5) / (rows.sum() + 1)
+    most = mean * (1 - mean)
+    # The variance between partitions, beyond what their sizes explain.
+    spare_rows = rows.sum() - rows @ rows / rows.sum()
+    between = (rows @ (shares - mean) ** 2 - (len(rows) - 1) * most) / spare_rows if len(rows) > 1 else 0
+    unseen = _UNSEEN_VARIATION**2 if len(rows) < ENOUGH_PARTITIONS else 0.1 / rows.mean()
+    chance = np.random.default_rng(0)
+    variances = max(between, unseen * most) * _TAIL_DEGREES / chance.chisquare(_TAIL_DEGREES, _SIMULATED_PARTITIONS)
+    weights = np.maximum(most / variances - 1, 1)
+    # Small partitions are left to the replay, or a table's first thin days would blunt its rules for good.
+    sizes = chance.choice(rows[rows >= np.median(rows) / 4], _SIMULATED_PARTITIONS)
+    sizes = np.ceil(sizes * chance.uniform(_QUIET_SEASON, 1, _SIMULATED_PARTITIONS)).astype(int)
+    simulated = chance.binomial(sizes, chance.beta(mean * weights, (1 - mean) * weights)) / sizes
+    return quantile(simulated, _FALSE_ALARMS)
 
 
 def values_rule(

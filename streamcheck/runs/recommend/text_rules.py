@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcheck.runs.recommend.patterns import pattern_for
+from streamcheck.runs.recommend.patterns import loose_pattern_for, pattern_for
 from streamcheck.runs.recommend.profile import FEW_VALUES, LONGEST_TEXT, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, quoted
 from streamcheck.runs.recommend.shares import values_rule
@@ -20,10 +20,15 @@ _LISTABLE = re.compile(r"(?!\d{1,2}:\d\d|\d{4}-\d\d-\d\d)[^\"\\{\x00-\x1f]{0,60}
 
 
 def text_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
-    if categories := [] if personal or column.describes_partition else _categories(column):
+    if categories := [] if personal else _categories(column):
         yield _category_candidate(column, categories)
         return
     longest = max(map(len, column.counts))
+    if column.describes_partition and len(column.counts) < FEW_VALUES and not any(map(str.isdigit, column.values[0])):
+        # "Jan" and "Feb" do not say how long the next month's name is.
+        if pattern := loose_pattern_for(column.counts):
+            yield values_rule(column, f"matches {quoted(pattern)}", "the usual case", may_drift=True)
+        return
     may_grow = column.nearly_unique or column.describes_partition or column.moves
     if longest < LONGEST_TEXT:
         pattern = pattern_for(column.counts, may_grow)
@@ -38,7 +43,8 @@ def _categories(column: ColumnProfile) -> list[str]:
     fewest = 2 if len(column.values) < 100 else 3
     listed = [value for value, count in column.counts.items() if count >= fewest and _LISTABLE.fullmatch(value)]
     covered = sum(column.counts[value] for value in listed) / len(column.values)
-    return sorted(listed) if len(listed) <= _MOST_CATEGORIES and covered >= 0.95 and not column.moves else []
+    will_last = column.recurs or not (column.describes_partition or column.moves)
+    return sorted(listed) if len(listed) <= _MOST_CATEGORIES and covered >= 0.95 and will_last else []
 
 
 def _category_candidate(column: ColumnProfile, categories: list[str]) -> Candidate:
@@ -80,13 +86,13 @@ def segment_candidates(column: ColumnProfile, profile: Profile) -> Iterator[Cand
         return bool(steady) and counts[len(counts) // 25] >= smallest
 
     regular = sorted(value for value, _ in column.counts.most_common(_MOST_SEGMENTS) if is_regular(value))
-    if len(column.counts) < 2 or not regular:
+    if len(regular) < 2:
         return
     rule, count = f"DistinctValuesCount {quoted(column.name)}", len(regular)
     if count == len(column.counts) <= FEW_VALUES:
         yield certain(
             Proposal(f"{rule} >= {count}{column.where_filled}", f"each of the {count} values is in every partition")
         )
-    else:
-        where = f'where "`{column.name}` in ({", ".join(map(repr, regular))})"'
+    elif count > FEW_VALUES or profile.is_short:  # the forecast of its distribution watches only the commonest
+        where = f'where "{column.sql} in ({", ".join(map(repr, regular))})"'
         yield certain(Proposal(f"{rule} >= median(last(7)) {where}", "these are in every partition"))

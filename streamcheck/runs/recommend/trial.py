@@ -1,5 +1,6 @@
 """Running rules over the profiled partitions, by the same path as any check."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -47,23 +48,23 @@ class Trial:
         return measured
 
     def replay(self, proposals: Sequence[Proposal]) -> dict[Proposal, Outcome]:
-        """The outcome of each, followed by that of its fallback if it was dropped."""
-        tried = [each for proposal in proposals for each in (proposal, proposal.fallback) if each]
-        results = self._run([proposal.rule for proposal in tried])
-        alarms = {proposal: self._alarms(proposal, results[proposal.rule]) for proposal in tried}
+        """The outcome of each, followed by those of its fallbacks until one is kept."""
+        results = self._run([each.rule for proposal in proposals for each in proposal.with_fallbacks])
+        alarms = {each: self._alarms(each, results[each.rule]) for first in proposals for each in first.with_fallbacks}
+        objections = Counter(date for proposal in proposals for date in alarms[proposal])
         outcomes: dict[Proposal, Outcome] = {}
-        for proposal, dates in alarms.items():
-            if any(earlier.fallback == proposal and outcome.kept for earlier, outcome in outcomes.items()):
-                continue
-            error = next((result.message for result in results[proposal.rule] if result.status == "error"), None)
-            allowed = int(len(self.rows) * (_INCIDENTS_FOR_ESSENTIALS if proposal.essential else _INCIDENTS))
-            if proposal.is_forecast and not proposal.essential:
-                # Every column has several of these, so one can be spared. It stays only if another rule agreed with it.
-                confirmed = (
-                    any(dates[0] in theirs for other, theirs in alarms.items() if other != proposal) if dates else True
-                )
-                allowed = min(allowed, 1) if confirmed else 0
-            outcomes[proposal] = Outcome(dates, error, kept=error is None and len(dates) <= allowed)
+        for first in proposals:
+            for proposal in first.with_fallbacks:
+                dates = alarms[proposal]
+                error = next((result.message for result in results[proposal.rule] if result.status == "error"), None)
+                allowed = int(len(self.rows) * (_INCIDENTS_FOR_ESSENTIALS if proposal.essential else _INCIDENTS))
+                if proposal.is_forecast and not proposal.essential:
+                    # A ruleset has many of these, so one alarm is enough to drop it, unless another rule agreed.
+                    agreed = all(objections[date] > (date in alarms[first]) for date in dates)
+                    allowed = min(allowed, 1) if agreed or proposal.is_broad else 0
+                outcomes[proposal] = Outcome(dates, error, kept=error is None and len(dates) <= allowed)
+                if outcomes[proposal].kept:
+                    break
         return outcomes
 
     def _alarms(self, proposal: Proposal, results: Sequence[ItemResult]) -> tuple[Partition, ...]:

@@ -1,0 +1,36 @@
+"""Rules about a column that holds one value a partition, such as its month or a batch's number."""
+
+from collections.abc import Iterator
+
+from streamcheck.runs.recommend.profile import FEW_VALUES, ColumnProfile, Profile
+from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, quoted
+from streamcheck.runs.recommend.shares import values_rule
+
+_DATE_PARTS = {"year": "between 1899 and 3000", "month": "between 0 and 13", "day": "between 0 and 32"}
+
+
+def label_candidates(column: ColumnProfile, profile: Profile) -> Iterator[Candidate]:
+    part = _date_part(column) if column.kind == "integer" else None
+    if part and profile.date_column:
+        condition = f"{column.sql} <> {part}({profile.date_column.sql})"
+        yield certain(Proposal(f'RowCount = 0 where "{condition}"', f"it is the partition's {part}"))
+        return
+    if part:
+        yield values_rule(column, _DATE_PARTS[part], f"the partition's {part}", strict=True)
+    elif column.kind == "integer" and column.recurs and len(column.counts) <= FEW_VALUES:
+        yield values_rule(column, f"in {sorted(column.counts)}", "its known values", may_drift=True)
+    elif column.kind == "integer" and min(column.counts) > 0:
+        yield values_rule(column, "> 0", "positive", strict=True)
+    if not profile.is_short:
+        rule = f"DistinctValuesCount {quoted(column.name)} <= 1{column.where_filled}"
+        yield certain(Proposal(rule, "one value in each partition"))
+
+
+def _date_part(column: ColumnProfile) -> str | None:
+    groups = column.counts_by_partition
+    for part in _DATE_PARTS:
+        # On 1 January alone, only the name can tell the day from the month.
+        is_told = len(column.counts) > 1 or part in column.name.lower() or part == "year"
+        if is_told and all(getattr(partition.wall_start, part) in counts for partition, counts in groups.items()):
+            return part
+    return None
