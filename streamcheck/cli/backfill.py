@@ -23,7 +23,9 @@ from streamcheck.runs.errors import NoVerdict
 
 if TYPE_CHECKING:
     from streamcheck.runs.backfilling import BackfillPlan
-    from streamcheck.values.results import Run
+    from streamcheck.values.results import Run, RunStatus
+
+_WORST_FIRST: "tuple[RunStatus, ...]" = ("fail", "missing", "error", "warn", "pass")
 
 
 @click.command()
@@ -49,7 +51,7 @@ if TYPE_CHECKING:
 def command(dataset: str, start: str, end: str, dry_run: bool, config_path: str, as_json: bool, **options: Any) -> None:
     """Run a range of dates, both ends included. If it is interrupted, the same command resumes it.
 
-    The exit status is that of the worst date that it ran.
+    The exit status is that of the worst date in the range, also if an earlier run judged it.
     """
     from streamcheck.runs.backfilling import BackfillOptions
 
@@ -64,11 +66,11 @@ def command(dataset: str, start: str, end: str, dry_run: bool, config_path: str,
             with _progress(plan, as_json) as show:
                 runs = project.runner.carry_out(plan, show)
         except NoVerdict as waiting:
-            if status := _sum_up(waiting.runs):  # a failure, and what now waits for it
+            if status := _sum_up(plan, waiting.runs):  # a failure, and what now waits for it
                 click.echo(f"stopped: {waiting}", err=True)
                 sys.exit(status)
             raise
-    sys.exit(_sum_up(runs))
+    sys.exit(_sum_up(plan, runs))
 
 
 def _explain(plan: "BackfillPlan") -> None:
@@ -108,12 +110,15 @@ def _progress(plan: "BackfillPlan", as_json: bool) -> Iterator[Callable[["Run"],
         yield show_and_advance
 
 
-def _sum_up(runs: "list[Run]") -> int:
+def _sum_up(plan: "BackfillPlan", runs: "list[Run]") -> int:
     """Print the totals, and return the exit status."""
     from streamcheck.values.results import EXIT_STATUS
 
     counts = Counter(run.status for run in runs)
-    worst_first = sorted(counts, key=("fail", "error", "warn", "pass").index)
     if runs:
-        click.echo(", ".join(f"{counts[status]:,} {status}" for status in worst_first), err=True)
-    return EXIT_STATUS[worst_first[0]] if worst_first else 0
+        click.echo(", ".join(f"{counts[status]:,} {status}" for status in _WORST_FIRST if status in counts), err=True)
+    if failing := plan.left_failing:
+        date = min(failing, key=lambda date: (_WORST_FIRST.index(failing[date]), date))
+        others = f", and {len(failing) - 1:,} more did not pass" if len(failing) > 1 else ""
+        click.echo(f"{date} stands as {failing[date]} from an earlier run{others}", err=True)
+    return EXIT_STATUS[min([*counts, *failing.values()], key=_WORST_FIRST.index, default="pass")]

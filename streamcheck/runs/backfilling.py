@@ -14,6 +14,7 @@ from streamcheck.store.partitions import Standing
 from streamcheck.store.requests import Request, new_id
 from streamcheck.store.store import Store
 from streamcheck.values.errors import UsageError
+from streamcheck.values.results import RunStatus
 
 Reprocess = Literal["none", "failed", "all"]
 
@@ -47,6 +48,8 @@ class BackfillPlan:
     """The dates to run, in the order in which they will."""
     left_out: dict[str, int]
     """How many of the range's other dates there are, by the reason why they are not run."""
+    left_failing: dict[str, RunStatus]
+    """Those of them that an earlier run did not pass, and that nobody has accepted."""
     resumes: Backfill | None
 
 
@@ -72,18 +75,22 @@ def plan_backfill(
         )
     dates: list[str] = []
     left_out: dict[str, int] = {}
+    left_failing: dict[str, RunStatus] = {}
     for partition in reversed(in_range) if options.reverse else in_range:
         if partition.start > now:
             reason: str | None = "not begun yet"
         elif dataset.first_partition and partition < dataset.first_partition:
             reason = "before start_date"
         else:
-            reason = _why_left_alone(dataset, standings.get(partition.name), options, resumes)
+            standing = standings.get(partition.name)
+            reason = _why_left_alone(dataset, standing, options, resumes)
+            if reason and standing and not standing.passed:
+                left_failing[partition.name] = standing.status
         if reason:
             left_out[reason] = left_out.get(reason, 0) + 1
         else:
             dates.append(partition.name)
-    return BackfillPlan(dataset, options, first, last, dates, left_out, resumes)
+    return BackfillPlan(dataset, options, first, last, dates, left_out, left_failing, resumes)
 
 
 def begin_backfill(store: Store, plan: BackfillPlan, holder: str, now: datetime) -> list[Request]:

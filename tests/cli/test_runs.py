@@ -47,6 +47,25 @@ def test_backfill_prints_a_run_a_line_and_exits_with_the_worst(streamcheck):
     assert [(run["partition"], run["sequence"]) for run in history] == [(day(3), 3), (day(2), 4), (day(2), 2)]
 
 
+def test_a_backfill_that_is_retried_fails_for_as_long_as_a_date_of_its_range_does(streamcheck):
+    line = f"backfill orders --from {day(1)} --to {day(3)}"
+    assert streamcheck(line).exit_code == 1
+    again = streamcheck(line)
+    assert (again.exit_code, again.stdout) == (1, "")
+    assert f"{day(2)} stands as fail from an earlier run" in again.stderr
+    assert streamcheck(f"backfill orders --from {day(1)} --to {day(4)}").exit_code == 1  # the one new date passes
+    assert streamcheck(f"backfill orders --from {day(3)} --to {day(4)}").exit_code == 0
+    assert streamcheck(line, "--dry-run").exit_code == 0
+    streamcheck(f"accept orders --date {day(2)} --reason refund")
+    assert streamcheck(line).exit_code == 0
+
+
+@pytest.mark.parametrize(("dataset", "status"), [("gone", 3), ("ordered", 1)])
+def test_a_retried_backfill_exits_as_the_first_did(streamcheck, dataset, status):
+    line = f"backfill {dataset} --from {day(1)} --to {day(3)}"
+    assert [streamcheck(line).exit_code for _ in range(2)] == [status, status]
+
+
 def test_waiting_shows_in_history_and_accept_ends_it(streamcheck):
     assert streamcheck(f"backfill ordered --from {day(1)} --to {day(3)}").exit_code == 1
     assert streamcheck(f"run ordered --date {day(4)}").exit_code == 4

@@ -74,6 +74,8 @@ def test_an_interrupted_backfill_resumes_where_it_stopped(rig):
         runner.carry_out(runner.plan_backfill("orders", day(1), day(14), BackfillOptions("all")), interrupt)
     history = runner.history("orders")
     assert ([(each.done, each.total) for each in history.backfills], history.requests) == ([(8, 14)], [])
+    resumed = runner.plan_backfill("orders", day(1), day(14), BackfillOptions("all"))
+    assert resumed.left_failing == dict.fromkeys(map(day, range(1, 9)), "fail")
     assert dates_of(runner.backfill("orders", day(1), day(14), reprocess="all")) == list(range(9, 15))
     assert runner.history("orders").backfills == []
     assert len(runner.backfill("orders", day(1), day(14), reprocess="all")) == 14
