@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from streamcheck.checks.context import CheckContext
-from streamcheck.checks.item import DaysBack, Evidence, Item, Verdict, passes_if
+from streamcheck.checks.item import DaysBack, Evidence, Item, Reference, Verdict, passes_if
 from streamcheck.checks.segments import by_segment, of_all_segments
 from streamcheck.config.checks import IntervalCheck
 from streamcheck.measure.definitions import Source, Template
@@ -53,23 +53,44 @@ class _Judge:
         if self.own_rows and not evidence.value(self.own_rows):
             return Verdict("fail", f"{self.spec.table} has no rows for {evidence.partition}")
         reference = evidence.reference(self.lookback)
-        if not reference.found:
-            verdict = self._without_reference(current, reference.partition)
-        elif self.spec.by:
-            now, before = by_segment(self.spec.by, current), by_segment(self.spec.by, reference.value)
-            verdicts = {
-                name: self._compare(now.get(name, _NOTHING), before.get(name, _NOTHING)) for name in before | now
-            }
-            verdict = of_all_segments(verdicts)
+        if reference.found:
+            verdict = self._against(current, reference.value)
         else:
-            verdict = replace(self._compare(current, reference.value), value=current, reference=reference.value)
+            verdict = self._without_reference(current, reference.partition)
         notes = [
             verdict.message,
             *([f"{reference.partition} is gone, so its stored value is used"] if reference.gone else []),
         ]
-        if verdict.status == "fail" and reference.found and evidence.status_of(reference.partition) == "fail":
-            notes.append(f"{reference.partition} itself failed, which `reference: last_good` would step past")
+        if verdict.status == "fail" and (good := self._date_that_clears(current, reference, evidence)):
+            notes.append(
+                f"{reference.partition} itself failed, and this passes against {good}, "
+                "which `reference: last_good` would use"
+            )
         return replace(verdict, message="; ".join(notes), reference_partition=reference.partition)
+
+    def _date_that_clears(self, current: Any, reference: Reference, evidence: Evidence) -> Partition | None:
+        """The last good date, if it shows that the odd value is the failed reference's and not the current one."""
+        if not reference.found or evidence.status_of(reference.partition) != "fail":
+            return None
+        try:
+            # Nothing is measured for a note: the failed date's own run has stored what it was compared with.
+            good = evidence.reference(replace(self.lookback, reference="last_good"))
+            is_echo = (
+                good.found
+                and self._against(reference.value, good.value).status == "fail"
+                and self._against(current, good.value).status == "pass"
+            )
+        except MeasureError:
+            return None
+        return good.partition if is_echo else None
+
+    def _against(self, current: Any, reference: Any) -> Verdict:
+        if not self.spec.by:
+            return replace(self._compare(current, reference), value=current, reference=reference)
+        now, before = by_segment(self.spec.by, current), by_segment(self.spec.by, reference)
+        return of_all_segments(
+            {name: self._compare(now.get(name, _NOTHING), before.get(name, _NOTHING)) for name in before | now}
+        )
 
     @property
     def _when_incomparable(self) -> ItemStatus:

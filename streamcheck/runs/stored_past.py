@@ -51,8 +51,9 @@ class PastInProgress:
     def values(self, first: str, last: str) -> Mapping[str, Values]:
         values = dict(self._stored.values(first, last))
         for each in self._evaluations(first, last):
-            if each.values:
-                values[each.partition.name] = {**values.get(each.partition.name, {}), **each.values}
+            for date, measured in {**each.past_values, each.partition.name: each.values}.items():
+                if measured and first <= date <= last:
+                    values[date] = {**values.get(date, {}), **measured}
         return values
 
     def statuses(self, first: str, last: str) -> Mapping[str, RunStatus]:

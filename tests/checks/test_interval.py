@@ -99,6 +99,46 @@ def test_last_good_steps_past_a_date_that_failed(sqlite):
     assert (verdict(stepped), own_items(stepped)[0].reference_partition) == (("pass", 10), TWO_WEEKS_BEFORE)
 
 
+NOT_ON_THE_7TH = {"name": "other", "type": "sql", "sql": f"SELECT '{{{{ ds }}}}' <> '{WEEK_BEFORE}'"}
+
+
+@pytest.mark.parametrize(
+    ("counts", "blames_the_reference"),
+    [
+        pytest.param((10, 3, 11), True, id="an echo"),
+        pytest.param((10, 10, 3), False, id="the reference failed only another check"),
+        pytest.param((10, 14, 8), False, id="the same, though the date before it would let this pass"),
+        pytest.param((10, 5, 1), False, id="it is bad against any date"),
+        pytest.param((0, 10, 3), False, id="there is no good date to tell by"),
+    ],
+)
+@pytest.mark.parametrize("more", [{}, {"reference": "stored"}, {"by": "x"}], ids=["fresh", "stored", "by"])
+def test_a_failure_is_put_down_to_the_reference_only_if_that_is_its_cause(sqlite, counts, blames_the_reference, more):
+    fill(sqlite, dict(zip((TWO_WEEKS_BEFORE, WEEK_BEFORE, DAY), counts, strict=True)))
+    with sqlite.load({"t": {"table": "t", "checks": [volume(**more), NOT_ON_THE_7TH]}}) as project:
+        assert project.run("t", WEEK_BEFORE).status == "fail"
+        item = own_items(project.run("t", DAY))[0]
+    note = f"{WEEK_BEFORE} itself failed, and this passes against {TWO_WEEKS_BEFORE}"
+    assert item.status == "fail"
+    assert ("itself failed" in item.message, note in item.message) == (blames_the_reference, blames_the_reference)
+
+
+def test_a_parallel_backfill_knows_a_good_date_from_before_its_range(sqlite):
+    fill(sqlite, {"2026-03-12": 10, "2026-03-13": 3, DAY: 10})
+    with sqlite.load({"t": {"table": "t", "checks": [volume(days_back=-1)]}}) as project:
+        echo = project.backfill("t", "2026-03-13", DAY, parallel=2)[-1]
+    assert "passes against 2026-03-12" in own_items(echo)[0].message
+
+
+def test_a_good_date_that_cannot_be_read_leaves_a_failure_a_failure(sqlite):
+    for date, text in {"2026-03-12": "id\n1\n2,3\n", "2026-03-13": "id\n1\n", DAY: "id\n1\n2\n"}.items():
+        (sqlite.folder / f"{date}.csv").write_text(text)
+    checks = [volume(days_back=-1), {"type": "dqdl", "rules": "Rules = [RowCount > 1]"}]
+    with sqlite.load({"t": {"files": "{{ ds }}.csv", "checks": checks}}) as project:
+        runs = project.backfill("t", "2026-03-13", DAY)
+    assert [(run.status, own_items(run)[0].status) for run in runs] == [("fail", "error"), ("fail", "fail")]
+
+
 def test_a_vanished_segment_is_seen_and_named(every_warehouse):
     regions = {WEEK_BEFORE: ["eu"] * 20 + ["jp", None], DAY: ["eu"] * 21 + ["br", None]}
     every_warehouse.create("t", {"ds": "text", "region": "text"}, [(day, r) for day in regions for r in regions[day]])

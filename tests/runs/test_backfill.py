@@ -41,6 +41,14 @@ def test_a_year_of_flights_gets_the_verdicts_of_single_runs(new_warehouse, share
     assert len(together) == 365
     assert {"2013-02-08", "2013-02-09"} < {run.partition for run in together if run.status == "fail"}
     assert stored[0] == stored[1]
+    volumes = {
+        run.partition: item
+        for run in together
+        for item in run.checks
+        if item.item == "COUNT(dep_time)" and item.name == "volume"
+    }
+    echoes = [date for date, item in volumes.items() if "itself failed" in item.message and date.startswith("2013-02")]
+    assert echoes == ["2013-02-15", "2013-02-16"]
 
 
 def test_it_measures_many_dates_at_once_and_publishes_only_if_asked(rig):
