@@ -30,7 +30,7 @@ from streamcheck.runs.sender import Sender
 from streamcheck.runs.setting import Setting
 from streamcheck.runs.turns import Ending, Turn
 from streamcheck.store import datasets, requests
-from streamcheck.store.errors import StoreUnavailable
+from streamcheck.store.errors import NewerStore, StoreUnavailable
 from streamcheck.store.store import Store
 from streamcheck.values.landings import Landing
 from streamcheck.values.results import Run
@@ -211,7 +211,7 @@ class Dispatcher:
     def _record(self, setting: Setting, endings: list[Ending]) -> None:
         try:
             recorded = record(setting, endings)
-        except StoreUnavailable:
+        except (StoreUnavailable, NewerStore):
             raise
         except Exception:
             # One run that cannot be stored must not hold up the rest. It counts as a crash, and so ends as `error`.

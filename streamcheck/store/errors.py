@@ -9,3 +9,7 @@ class StoreError(StreamcheckError):
 
 class StoreUnavailable(StoreError):
     """The store could not be reached, or was busy. Trying again may help."""
+
+
+class NewerStore(StoreError):
+    """A later version has migrated the store, so this one must leave it alone."""

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, exc, inspect, make_url, select
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from streamcheck.store.engines import BUSY_SECONDS, store_engine
-from streamcheck.store.errors import StoreError, StoreUnavailable
+from streamcheck.store.errors import NewerStore, StoreError, StoreUnavailable
 from streamcheck.store.schema import REVISION, VERSION_TABLE, facts
 from streamcheck.store.statements import Upsert
 from streamcheck.values.secrets import redact
@@ -39,6 +39,7 @@ class Store:
         self.name = str(self._file or parsed.set(query={}))
         self._create = create
         self._opened = False
+        self._newer_revision: str | None = None
         # SQLite makes a second writer sleep and poll. Threads of one process can queue without that delay.
         self._one_writer = threading.Lock() if self._file else nullcontext()
 
@@ -47,21 +48,25 @@ class Store:
 
     def open(self) -> None:
         """Create the store, or bring it up to date. Any number of processes may do so at once."""
+        self.raise_if_outdated()
         if self._opened:
             return
         revision = self._revision()
-        # Revisions are numbered, so an unknown one needs no Alembic to be recognised.
-        if revision is not None and revision > REVISION:
-            raise StoreError(
-                f"the store {self.name} was written by a newer streamcheck (its schema is {revision}, "
-                f"and this version knows up to {REVISION}). It was left untouched; upgrade streamcheck"
-            )
+        self._refuse_newer(revision)
         if revision != REVISION:
             if not self._create:
                 state = "is from an older streamcheck" if revision else "does not exist yet"
                 raise StoreError(f"the store {self.name} {state}; `streamcheck run` or a worker sets it up")
             self._migrate()
         self._opened = True
+
+    def raise_if_outdated(self) -> None:
+        """Raises NewerStore if opening or a write has ever found a newer schema. It asks the database nothing."""
+        if self._newer_revision:
+            raise NewerStore(
+                f"the store {self.name} was written by a newer streamcheck (its schema is {self._newer_revision}, "
+                f"and this version knows up to {REVISION}). It was left untouched; upgrade streamcheck"
+            )
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -75,6 +80,7 @@ class Store:
         """One transaction. To write anything of a dataset, begin with `datasets.lock`."""
         self.open()
         with self._transaction() as connection:
+            self._refuse_newer(_revision_in(connection))
             yield connection
 
     def remember(self, key: str, value: str) -> str:
@@ -90,10 +96,13 @@ class Store:
         if self._file and not self._file.exists():
             return None
         with self._connection() as connection:
-            if not inspect(connection).has_table(VERSION_TABLE):
-                return None
-            revision: str | None = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
-            return revision
+            return _revision_in(connection) if inspect(connection).has_table(VERSION_TABLE) else None
+
+    def _refuse_newer(self, revision: str | None) -> None:
+        # Revisions are numbered, so an unknown one needs no Alembic to be recognised.
+        if revision is not None and revision > REVISION:
+            self._newer_revision = revision
+            self.raise_if_outdated()
 
     def _migrate(self) -> None:
         from streamcheck.store.upgrade import upgrade  # Alembic is slow to import, and seldom needed
@@ -109,6 +118,9 @@ class Store:
             if not self._file:
                 connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+                if inspect(connection).has_table(VERSION_TABLE):
+                    # Every write reads this table first, so each is over before the migration, or sees its revision.
+                    connection.exec_driver_sql(f"LOCK TABLE {VERSION_TABLE}")
             upgrade(connection)
 
     @patiently  # SQLite does not wait its turn for this statement
@@ -135,3 +147,8 @@ class Store:
             passing = error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError)
             kind = StoreUnavailable if passing else StoreError
             raise kind(redact(f"cannot use the store {self.name}: {cause}")) from error
+
+
+def _revision_in(connection: Connection) -> str | None:
+    revision: str | None = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    return revision

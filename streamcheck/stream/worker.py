@@ -10,6 +10,7 @@ from functools import partial
 from streamcheck.config.model import Config
 from streamcheck.runs.dispatcher import Dispatcher
 from streamcheck.runs.evaluate import Evaluator
+from streamcheck.store.errors import NewerStore
 from streamcheck.store.store import Store
 from streamcheck.stream.agents import Agents
 from streamcheck.stream.assignment import Assignment
@@ -28,7 +29,7 @@ from streamcheck.web.server import serve
 
 log = logging.getLogger(__name__)
 
-RELOAD_SECONDS = 1
+WATCH_SECONDS = 1
 
 
 class Worker:
@@ -87,7 +88,7 @@ class Worker:
                 log.info("the embedded broker is at %s; it forgets everything when this worker stops", address)
             self._dispatcher.start()
             stack.push_async_callback(self._drain)
-            await first_of(self._consuming.run(), self._watch_config(), self._until_stopped())
+            await first_of(self._consuming.run(), self._watch_config(), self._watch_store(), self._until_stopped())
         log.info("stopped")
 
     async def _until_stopped(self) -> None:
@@ -125,8 +126,18 @@ class Worker:
 
     async def _watch_config(self) -> None:
         while True:
-            await asyncio.sleep(RELOAD_SECONDS)
+            await asyncio.sleep(WATCH_SECONDS)
             await asyncio.to_thread(self._refresh)
+
+    async def _watch_store(self) -> None:
+        """The heartbeat is a write, so even an idle worker soon finds out that a newer version has the store."""
+        try:
+            while True:
+                await asyncio.sleep(WATCH_SECONDS)
+                self._store.raise_if_outdated()
+        except NewerStore:
+            self._grace = 0  # no run could be stored
+            raise
 
     def _refresh(self) -> Config:
         with self._reloading:

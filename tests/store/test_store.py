@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from streamcheck.store.recommendations import list_recommendations, save_recomme
 from streamcheck.store.store import Store
 from streamcheck.values.errors import UsageError
 from streamcheck.values.landings import Landing
+from tests.runs.rig import eventually
 from tests.services.server import free_port
 
 NOW = datetime(2026, 3, 15, tzinfo=UTC)
@@ -58,13 +61,50 @@ def test_several_processes_may_create_it_at_once_and_later_ones_need_no_alembic(
 
 def test_a_newer_store_is_refused_untouched(store, store_url):
     with store.writing() as connection:
-        connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '0999'")
+        migrate_further(connection)
     with pytest.raises(StoreError, match="newer streamcheck") as refusal:
         Store(store_url).remember("key", "value")
     assert not isinstance(refusal.value, StoreUnavailable)
     with store.reading() as connection:
         assert connection.exec_driver_sql(f"SELECT * FROM {schema.VERSION_TABLE}").all() == [("0999",)]
         assert connection.scalar(select(func.count()).select_from(schema.facts)) == 0
+
+
+def migrate_further(connection):
+    connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '0999'")
+
+
+def test_a_store_that_is_migrated_while_it_is_open_is_written_no_more(store, store_url):
+    store.open()
+    with closing(Store(store_url)) as newer:
+        with newer.writing() as connection:
+            migrate_further(connection)
+        with pytest.raises(StoreError, match="newer streamcheck"):
+            store.remember("key", "value")
+        with pytest.raises(StoreError, match="newer streamcheck"), store.reading():
+            pass
+        with newer.reading() as connection:
+            assert connection.scalar(select(func.count()).select_from(schema.facts)) == 0
+
+
+def test_a_write_that_begins_during_a_migration_waits_for_it_and_is_refused(postgres, monkeypatch):
+    url, writes = postgres.new_database(), []
+
+    def someone_waits():
+        with old.reading() as connection:
+            return connection.exec_driver_sql("SELECT count(*) FROM pg_locks WHERE NOT granted").scalar()
+
+    def migration(connection):
+        migrate_further(connection)
+        writes.append(pool.submit(old.remember, "key", "value"))
+        eventually(lambda: writes[0].done() or someone_waits())
+
+    with closing(Store(url)) as old, closing(Store(url)) as newer, ThreadPoolExecutor() as pool:
+        old.open()
+        monkeypatch.setattr("streamcheck.store.upgrade.upgrade", migration)
+        newer._migrate()
+        with pytest.raises(StoreError, match="newer streamcheck"):
+            writes[0].result()
 
 
 def test_looking_creates_nothing(store_url, tmp_path):

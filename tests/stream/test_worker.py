@@ -174,3 +174,13 @@ def test_topics_are_not_created_when_the_config_forbids_it(shop, topics):
         refused = project.cli("worker")
     assert refused.returncode == 3
     assert f"{topics['prefix']}.dead-letters" in refused.stderr
+
+
+def test_an_idle_worker_exits_once_a_newer_version_has_migrated_its_store(shop, topics, postgres):
+    url = postgres.new_database()
+    with WorkerProcess(shop | {"kafka": topics, "store": url}) as worker:
+        with psycopg.connect(url) as connection:
+            connection.execute("UPDATE streamcheck_version SET version_num = '0999'")
+        assert worker.wait() == 3
+        [error] = (line for line in worker.logged() if line["level"] == "error")
+        assert "newer streamcheck" in error["message"]
