@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.runs.claiming import Appetite, claim
-from streamcheck.runs.errors import NotSent
+from streamcheck.runs.errors import NobodyListening, NotSent
 from streamcheck.runs.pacing import Pace
 from streamcheck.runs.publishing import Publisher, send_outbox
 from streamcheck.runs.recording import record
@@ -59,10 +59,9 @@ class Errand:
                     self._withdraw()
         if self._unsent:
             message = f"the result is stored but not published; a worker or the next run sends it: {self._unsent}"
-            kafka = self.setting.config.kafka
-            if not (kafka and kafka.embedded):
+            if not isinstance(self._unsent, NobodyListening):
                 raise NotSent(message)
-            log.warning("%s", message)  # the embedded broker lives in a worker, so without one nobody is listening
+            log.warning("%s", message)
 
     def _ask(self, own: Sequence[Request]) -> list[Request]:
         """Make the requests, in place of like ones that a command left behind. Returns those to see through."""

@@ -20,3 +20,7 @@ class NoVerdict(StreamcheckError):
 
 class NotSent(StreamcheckError):
     """The runs are stored, but their messages are still in the outbox."""
+
+
+class NobodyListening(StreamcheckError):
+    """A publisher could not send, but its broker is one that is expected to be away. A command only warns."""

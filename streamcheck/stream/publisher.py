@@ -9,6 +9,7 @@ from typing import Any
 
 from streamcheck.config.kafka import KafkaSettings
 from streamcheck.config.model import Config
+from streamcheck.runs.errors import NobodyListening
 from streamcheck.runs.messages import fitted
 from streamcheck.values.outgoing import Outgoing
 from streamcheck.values.results import Run
@@ -26,7 +27,7 @@ class KafkaPublisher:
         self._producer: Any = None
 
     def publish(self, messages: Sequence[Outgoing]) -> None:
-        """Returns once the broker has accepted them all, or raises KafkaProblem."""
+        """Returns once the broker has accepted them all, or raises KafkaProblem or NobodyListening."""
         from streamcheck.stream.clients import Cluster, deliver
         from streamcheck.stream.errors import KafkaProblem
         from streamcheck.stream.topics import ensure_topics
@@ -39,8 +40,10 @@ class KafkaPublisher:
                         ensure_topics(admin, cluster.settings, cluster.settings.verdict_topics)
                     self._producer = self._connection.enter_context(cluster.producer())
                 deliver(self._producer, self._records(messages, cluster.settings))
-            except KafkaProblem:
+            except KafkaProblem as problem:
                 self.close()  # drops what is still queued, as it will be offered again
+                if cluster.settings.embedded:  # it lives in a worker, and comes and goes with it
+                    raise NobodyListening(str(problem)) from problem
                 raise
 
     def close(self) -> None:

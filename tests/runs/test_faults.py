@@ -253,8 +253,7 @@ def test_a_run_that_cannot_be_stored_ends_as_an_error_and_holds_up_no_other(sqli
 
 def test_a_command_says_when_its_result_is_not_published_and_the_next_sends_it(sqlite_rig):
     rig = sqlite_rig
-    # A real cluster, as an absent embedded broker is only a warning. The rig's publisher connects to nothing.
-    rig.configure({"kafka": {"brokers": "127.0.0.1:9092"}}, orders={})
+    rig.configure(orders={})
     rig.broker.up = False
     with pytest.raises(NotSent, match="the broker is away"):
         rig.runner().run("orders", day(13))
