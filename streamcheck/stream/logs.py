@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 import threading
 import time
@@ -14,6 +15,12 @@ CONTEXT = ("dataset", "partition", "run_id", "status", "topic")
 
 _LIBRARIES = ("faust", "mode", "aiokafka", "aiohttp", "alembic")
 _REPEAT_SECONDS = 30
+# What aiokafka says when a worker joins or leaves. One that was thrown out of its group gets UnknownMemberIdError.
+_REBALANCING = re.compile(
+    r"Heartbeat failed for group \S+ because it is rebalancing"
+    r"|Heartbeat failed for group \S+ generation id is not +current"
+    r"|OffsetCommit failed for group \S+ due to group error .*(RebalanceInProgress|IllegalGeneration)Error"
+)
 
 
 class JsonFormatter(logging.Formatter):
@@ -39,6 +46,14 @@ class TextFormatter(logging.Formatter):
         return redact(super().format(record))
 
 
+def _rebalances_are_routine(record: logging.LogRecord) -> bool:
+    """A commit that a rebalance overtakes loses nothing: its records are read again, and recognised."""
+    if not (record.name.startswith("aiokafka") and _REBALANCING.match(record.getMessage())):
+        return True
+    record.levelno, record.levelname = logging.INFO, "INFO"
+    return logging.getLogger(record.name).isEnabledFor(logging.INFO)
+
+
 class _OncePerWhile(logging.Filter):
     """While a broker is away, the Kafka libraries say so many times a second."""
 
@@ -60,6 +75,7 @@ def configure_logging(*, as_json: bool, level: str = "info") -> None:
     """Log to standard error. Libraries are heard below a warning only at `debug`."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonFormatter() if as_json else TextFormatter())
+    handler.addFilter(_rebalances_are_routine)  # first, or one could hide a real error from the same line
     handler.addFilter(_OncePerWhile())
     own = logging.getLevelNamesMapping()[level.upper()]
     logging.basicConfig(

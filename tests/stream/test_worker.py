@@ -1,6 +1,10 @@
 """What can happen around a worker, on Apache Kafka."""
 
 import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 from kafka import TopicPartition
@@ -184,3 +188,60 @@ def test_an_idle_worker_exits_once_a_newer_version_has_migrated_its_store(shop, 
         assert worker.wait() == 3
         [error] = (line for line in worker.logged() if line["level"] == "error")
         assert "newer streamcheck" in error["message"]
+
+
+def test_workers_that_come_and_go_alarm_nobody(shop, topics, postgres):
+    config = shop | {"kafka": topics, "store": postgres.new_database()}
+    done = threading.Event()
+
+    def keep_landing():
+        """So that there are always offsets to commit."""
+        with first.cluster.producer() as producer:
+            while not done.wait(0.05):
+                producer.send(first.cluster.settings.landed_topic, b'{"dataset": "orders", "partition": "2026-03-01"}')
+
+    with WorkerProcess(config) as first, ThreadPoolExecutor() as pool:
+        landing = pool.submit(keep_landing)
+        try:
+            with WorkerProcess(config) as second:
+                assert second.terminate() == 0
+                lines = second.logged()
+            until(lambda: first.metric("owned_datasets") == 1 and first.get("/readyz")[0] == 200)
+        finally:
+            done.set()
+        landing.result()
+        assert first.terminate() == 0
+        lines += first.logged()
+    assert [line for line in lines if line["level"] == "error" or "rebalancing" in line["message"]] == []
+
+
+LATE_COMMIT = """
+import asyncio, sys
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import CommitFailedError
+from streamcheck.stream.logs import configure_logging
+
+async def commit_as(brokers, topic, **stale):
+    async with AIOKafkaConsumer(topic, bootstrap_servers=brokers, group_id=topic, enable_auto_commit=False) as consumer:
+        member = {name: getattr(consumer._coordinator, name) for name in stale}
+        vars(consumer._coordinator).update(stale)
+        try:
+            await consumer.commit(dict.fromkeys(consumer.assignment(), 0))
+        except CommitFailedError:
+            print("refused")
+        vars(consumer._coordinator).update(member)
+
+configure_logging(as_json=True, level="debug")
+asyncio.run(commit_as(*sys.argv[1:], generation=99))
+asyncio.run(commit_as(*sys.argv[1:], member_id="thrown-out"))
+"""
+
+
+def test_a_commit_that_a_rebalance_overtook_is_no_error_but_that_of_a_worker_thrown_out_is(shop, topics):
+    with WorkerProcess(shop | {"kafka": topics}).unstarted() as project:
+        create_topic(project.cluster, topics["prefix"])
+        command = [sys.executable, "-c", LATE_COMMIT, project.cluster.brokers[0], topics["prefix"]]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert ran.stdout.split() == ["refused", "refused"], ran.stderr
+    lines = map(json.loads, ran.stderr.splitlines())
+    assert [line["level"] for line in lines if "due to group error" in line["message"]] == ["info", "error"]
