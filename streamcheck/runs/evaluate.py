@@ -8,6 +8,7 @@ from typing import Any
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.measure.databases import Databases
+from streamcheck.measure.definitions import Source
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.measuring import measure
 from streamcheck.measure.metrics import Count, Metric
@@ -35,6 +36,8 @@ class Evaluation:
     empty: bool = False
     unavailable: str | None = None
     """Why a database could not be reached, which makes the date worth trying again."""
+    timed_out: set[Source] = field(default_factory=set)
+    """What the items that ran out of time were reading."""
 
 
 class Evaluator:
@@ -147,4 +150,12 @@ class _Measuring:
         values = self.history.worth_storing(date, storable)
         self.history.note(date, status_of(items), values)
         empty = self.history.is_empty(date, self.suite.source)
-        return Evaluation(date, items, hearing.analyzed, values, empty=empty, unavailable=hearing.unavailable)
+        return Evaluation(
+            date,
+            items,
+            hearing.analyzed,
+            values,
+            empty=empty,
+            unavailable=hearing.unavailable,
+            timed_out=hearing.timed_out,
+        )

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from streamcheck.measure.errors import MeasureError
-from streamcheck.runs import deadlines, retries
+from streamcheck.runs import deadlines, hangs, retries
 from streamcheck.runs.evaluate import Evaluation
 from streamcheck.runs.setting import Setting
 from streamcheck.runs.stored_past import PastInProgress, StoredPast
@@ -47,6 +48,7 @@ class _Execution:
         self._dataset, self._first = turn.dataset, turn.requests[0]
         self._started_at = setting.clock()
         self._ending = Ending(turn)
+        self._is_hung = cache(hangs.is_hung)  # once for all the turn's dates
 
     def run(self) -> Ending:
         if self._first.crashes >= GIVE_UP_AFTER_CRASHES:
@@ -176,7 +178,7 @@ class _Execution:
             again = retries.after_fault(self._dataset, request, now)
             if again is None:
                 self._ending.outage = unavailable
-                if request.publish and self._setting.config.kafka:  # without Kafka there is no worker to do it
+                if self._can_recheck(request):
                     self._ending.follow_ups.append(retries.recheck(self._dataset, request, now))
         else:
             again = retries.second_look(request, now) if empty else None
@@ -187,10 +189,22 @@ class _Execution:
             self._ending.follow_ups.append(replace(again, crashes=0))
         return again is not None
 
+    def _can_recheck(self, request: Request) -> bool:
+        return request.publish and self._setting.config.kafka is not None  # without Kafka there is no worker to do it
+
+    def _met_a_hang(self, request: Request, evaluation: Evaluation) -> bool:
+        """Whether a timeout calls for a recheck. That of a recheck never does: its own query may stall the server."""
+        if request.trigger == "recheck" or evaluation.unavailable or not self._can_recheck(request):
+            return False
+        databases = self._setting.evaluator.databases
+        return any(self._is_hung(databases.get(each.connection, each.database)) for each in evaluation.timed_out)
+
     def _conclude(
         self, request: Request, partition: Partition, run: Run, evaluation: Evaluation | None, *, wrote: bool = False
     ) -> None:
         self._ending.outcomes.append(Outcome(request, partition, run, evaluation.values if evaluation else {}, wrote))
+        if evaluation and self._met_a_hang(request, evaluation):
+            self._ending.follow_ups.append(retries.recheck(self._dataset, request, self._setting.clock()))
         past = self._ending.past_values
         for name, values in evaluation.past_values.items() if evaluation else ():
             past[name] = {**past.get(name, {}), **values}

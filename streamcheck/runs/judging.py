@@ -7,8 +7,8 @@ from typing import Any
 
 from streamcheck.checks.item import DaysBack, Item, Point, Recent, Reference, Verdict
 from streamcheck.measure.database import Statement
-from streamcheck.measure.definitions import Template
-from streamcheck.measure.errors import MeasureError, NoFiles, Unavailable
+from streamcheck.measure.definitions import Source, Template
+from streamcheck.measure.errors import MeasureError, NoFiles, TimedOut, Unavailable
 from streamcheck.measure.metrics import Count, Metric
 from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite
@@ -31,6 +31,7 @@ class Hearing:
     past: History
     partition: Partition
     unavailable: str | None = None
+    timed_out: set[Source] = field(default_factory=set)
     analyzed: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -79,6 +80,8 @@ class Hearing:
         except MeasureError as error:
             if isinstance(error, Unavailable):
                 self.unavailable = str(error)
+            elif isinstance(error, TimedOut):
+                self.timed_out.update(metric.source for metric in item.metrics)
             return Verdict("error", str(error))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # A value of a type that no judge foresaw must not cost the other items their verdicts.

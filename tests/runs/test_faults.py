@@ -2,12 +2,15 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager
+from datetime import timedelta
 
 import psycopg
 import pytest
 from sqlalchemy import make_url
 
-from streamcheck.runs import dispatcher, holder, loops, recording, retries
+from streamcheck.measure import drivers
+from streamcheck.measure.database import Statement
+from streamcheck.runs import dispatcher, hangs, holder, loops, recording, retries
 from streamcheck.runs.claiming import Appetite, claim
 from streamcheck.runs.clock import system_clock
 from streamcheck.runs.errors import NotSent
@@ -20,7 +23,11 @@ from streamcheck.store import holders
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.values.budget import Cancelled
 from streamcheck.values.errors import StreamcheckError
+from tests.measure.test_drivers import frozen
 from tests.runs.rig import Rig, day, eventually
+from tests.services.fixtures import started
+from tests.services.postgres import Postgres
+from tests.warehouses import Warehouse
 
 
 @contextmanager
@@ -87,6 +94,40 @@ def test_a_lasting_fault_is_one_error_and_is_checked_again_when_it_ends(remote):
     remote.advance(seconds=30)
     assert remote.settle() == [("orders", day(14), "pass")]
     assert [remote.last[0][key] for key in ("trigger", "change", "id")] == ["recheck", "recovered", "load-1"]
+    assert remote.open_requests("orders") == []
+
+
+def test_a_date_that_timed_out_on_a_hung_database_is_checked_again_when_it_answers(tmp_path, quick_polls, monkeypatch):
+    monkeypatch.setattr(drivers, "CONNECT_SECONDS", 2)
+    with started(Postgres) as server, Rig(Warehouse(server.new_database(), tmp_path), f"sqlite:///{tmp_path}/s") as rig:
+        rig.configure(orders={"timeout": "3s"})
+        rig.fill("orders", day(13), day(14))
+        rig.worker()
+        rig.land("orders", day(13))
+        assert rig.settle() == [("orders", day(13), "pass")]  # which leaves a connection open
+        with frozen(server):
+            rig.land("orders", day(14))
+            assert rig.settle() == [("orders", day(14), "error")]
+            assert "timed out" in rig.last[0]["checks"][0]["message"]
+            rig.advance(seconds=30)
+            assert rig.settle() == []
+        rig.advance(seconds=30)
+        assert rig.settle() == [("orders", day(14), "pass")]
+        assert [rig.last[0][key] for key in ("trigger", "change")] == ["recheck", "recovered"]
+
+
+@pytest.mark.parametrize("seems_hung", [False, True])
+def test_a_slow_query_is_not_tried_without_end(remote, seems_hung, monkeypatch):
+    if seems_hung:  # such as a server that is too busy to answer
+        monkeypatch.setattr(hangs, "_PROBE", Statement("SELECT pg_sleep(60)", timeout=timedelta(seconds=0.1)))
+    remote.configure(orders={"checks": [{"type": "sql", "sql": "SELECT pg_sleep(60)", "timeout": "1s"}]})
+    remote.worker()
+    remote.land("orders", day(14))
+    published = []
+    for _ in range(3):
+        published += remote.settle()
+        remote.advance(seconds=30)
+    assert published == [("orders", day(14), "error")] * (2 if seems_hung else 1)
     assert remote.open_requests("orders") == []
 
 
