@@ -35,7 +35,7 @@ class _Work(LandingMessage):
 
 
 class Agents:
-    """`confirm_routing` raises if the config's files now route events otherwise. It is asked before a dead letter."""
+    """`confirm_routing` raises if the config's files now route events otherwise, and the batch is then read again."""
 
     def __init__(
         self,
@@ -49,6 +49,7 @@ class Agents:
     ) -> None:
         self._config = config
         self._router = Router(config)
+        self._source_topics = {source.topic for source in config.sources}
         self._group = group
         self._session = session
         self._submit = submit
@@ -57,6 +58,9 @@ class Agents:
 
     async def intake(self, messages: Sequence[Message], assignment: Assignment) -> None:
         """Turn events of any format into landings, and send each to the partition of its dataset's owner."""
+        if any(message.topic in self._source_topics for message in messages):
+            # A dataset that was added a moment ago may claim these events, and nothing would show that it missed them.
+            await asyncio.to_thread(self._confirm_routing)
         work: list[Record] = []
         rejections: list[Rejection] = []
         placed: list[tuple[str, str]] = []

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 from kafka import TopicPartition
 
+from streamcheck.stream.clients import deliver
 from streamcheck.stream.group import work_partition
 from streamcheck.stream.tailing import Tail
 from streamcheck.stream.topics import describe_topics
@@ -180,16 +181,6 @@ def test_topics_are_not_created_when_the_config_forbids_it(shop, topics):
     assert f"{topics['prefix']}.dead-letters" in refused.stderr
 
 
-def test_an_idle_worker_exits_once_a_newer_version_has_migrated_its_store(shop, topics, postgres):
-    url = postgres.new_database()
-    with WorkerProcess(shop | {"kafka": topics, "store": url}) as worker:
-        with psycopg.connect(url) as connection:
-            connection.execute("UPDATE streamcheck_version SET version_num = '0999'")
-        assert worker.wait() == 3
-        [error] = (line for line in worker.logged() if line["level"] == "error")
-        assert "newer streamcheck" in error["message"]
-
-
 def test_workers_that_come_and_go_alarm_nobody(shop, topics, postgres):
     config = shop | {"kafka": topics, "store": postgres.new_database()}
     done = threading.Event()
@@ -213,6 +204,31 @@ def test_workers_that_come_and_go_alarm_nobody(shop, topics, postgres):
         assert first.terminate() == 0
         lines += first.logged()
     assert [line for line in lines if line["level"] == "error" or "rebalancing" in line["message"]] == []
+
+
+def test_a_source_event_that_follows_an_edit_is_routed_by_the_new_config(shop, topics):
+    lake = f"{topics['prefix']}-lake"
+    shop |= {"kafka": topics, "sources": [{"topic": lake, "format": "s3"}]}
+    claiming = shop["datasets"]["orders"] | {"landed_when": {"path": "s3://lake/orders/dt={date}/_SUCCESS"}}
+    worker = WorkerProcess(shop)
+    create_topic(worker.cluster, lake)
+    with worker, worker.cluster.producer() as producer:
+        # The second dataset's event is not skipped by the old config, since the first claims it too.
+        for name, date in zip(("first", "second"), march(1, 2), strict=True):
+            shop["datasets"][name] = claiming
+            worker.configure(shop)
+            deliver(producer, [(lake, *s3_notification(f"orders/dt%3D{date}/_SUCCESS"))])
+            assert worker.results_for(name, date)[date]["status"] == "pass"
+
+
+def test_an_idle_worker_exits_once_a_newer_version_has_migrated_its_store(shop, topics, postgres):
+    url = postgres.new_database()
+    with WorkerProcess(shop | {"kafka": topics, "store": url}) as worker:
+        with psycopg.connect(url) as connection:
+            connection.execute("UPDATE streamcheck_version SET version_num = '0999'")
+        assert worker.wait() == 3
+        [error] = (line for line in worker.logged() if line["level"] == "error")
+        assert "newer streamcheck" in error["message"]
 
 
 LATE_COMMIT = """
