@@ -41,6 +41,14 @@ def test_a_year_of_flights_gets_the_verdicts_of_single_runs(new_warehouse, share
     assert len(together) == 365
     assert {"2013-02-08", "2013-02-09"} < {run.partition for run in together if run.status == "fail"}
     assert stored[0] == stored[1]
+    volumes = {
+        run.partition: item
+        for run in together
+        for item in run.checks
+        if item.item == "COUNT(dep_time)" and item.name == "volume"
+    }
+    echoes = [date for date, item in volumes.items() if "itself failed" in item.message and date.startswith("2013-02")]
+    assert echoes == ["2013-02-15", "2013-02-16"]
 
 
 def test_it_measures_many_dates_at_once_and_publishes_only_if_asked(rig):
@@ -74,6 +82,8 @@ def test_an_interrupted_backfill_resumes_where_it_stopped(rig):
         runner.carry_out(runner.plan_backfill("orders", day(1), day(14), BackfillOptions("all")), interrupt)
     history = runner.history("orders")
     assert ([(each.done, each.total) for each in history.backfills], history.requests) == ([(8, 14)], [])
+    resumed = runner.plan_backfill("orders", day(1), day(14), BackfillOptions("all"))
+    assert resumed.left_failing == dict.fromkeys(map(day, range(1, 9)), "fail")
     assert dates_of(runner.backfill("orders", day(1), day(14), reprocess="all")) == list(range(9, 15))
     assert runner.history("orders").backfills == []
     assert len(runner.backfill("orders", day(1), day(14), reprocess="all")) == 14
