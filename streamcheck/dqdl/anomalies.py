@@ -78,13 +78,13 @@ def _basis(watch: Watch, evidence: Evidence, kind: str, counted: Metric) -> Basi
         # Uniqueness is lost two rows at a time.
         return float(value[1] if isinstance(counted, Share) else value) / (2 if kind == "Uniqueness" else 1)
 
-    earlier = (Point(date, draws(value)) for date, value in evidence.history(watch.lookback(counted)))
+    earlier = [Point(date, draws(value)) for date, value in evidence.history(watch.lookback(counted))]
     return Basis(draws(evidence.value(counted)), watch.series(evidence.partition, earlier), is_share=kind in _SHARES)
 
 
 def _below_edges(context: RuleContext) -> list[Statistic]:
     """The share of a column's numbers that lie below each of the rule's `edges`."""
-    statistics = []
+    statistics: list[Statistic] = []
     for text in context.tag("edges").replace(",", " ").split():
         edge = exact(text)
         if edge is None or not is_finite(edge) or len(statistics) == _MOST_EDGES:

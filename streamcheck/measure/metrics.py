@@ -260,10 +260,6 @@ class Mix(NamedTuple):
     """As messages show them, the commonest first."""
     counts: tuple[int, ...]
 
-    @property
-    def listed(self) -> dict[str, int]:
-        return dict(zip(self.values, self.counts, strict=True))
-
 
 @definition
 class Commonest(Metric):

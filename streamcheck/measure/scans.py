@@ -94,7 +94,7 @@ class Scan:
         sql += f" AND {where}" if where else ""
         return f"{sql}\nGROUP BY {', '.join(dict.fromkeys(group_by))}" if group_by else sql
 
-    def _by_date(self, answer: Answer) -> dict[Partition, list[Row]]:
+    def _rows_by_date(self, answer: Answer) -> dict[Partition, list[Row]]:
         rows_of: dict[Partition, list[Row]] = {partition: [] for partition in self.partitions}
         for row in answer.rows:
             rows_of[self.partitions[int(row[-1]) if len(self.partitions) > 1 else 0]].append(row)
@@ -135,7 +135,7 @@ class SegmentScan(Scan):
 
     def read(self, answer: Answer) -> Iterator[Reading]:
         by: tuple[str, ...] = self.metrics[0].by
-        rows_of = self._by_date(answer)
+        rows_of = self._rows_by_date(answer)
         if any(len(rows) > MAX_SEGMENTS for rows in rows_of.values()):
             raise MeasureError(f"{', '.join(by)} has more than {MAX_SEGMENTS} values, the limit for `by`")
         segment, places = slice(len(self._selected), len(self._selected) + len(by)), self._places
@@ -169,7 +169,7 @@ class CommonestScan(Scan):
 
     def read(self, answer: Answer) -> Iterator[Reading]:
         metric: Commonest = self.metrics[0]
-        for partition, rows in self._by_date(answer).items():
+        for partition, rows in self._rows_by_date(answer).items():
             rare = next(((int(row[1]), int(row[2])) for row in rows if row[0] is None), (0, 0))
             yield partition, metric, metric.read(((row[0], int(row[1])) for row in rows if row[0] is not None), *rare)
 

@@ -9,22 +9,12 @@ import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, deviation, median, quantile
 from streamcheck.checks.anomaly.model import Model, fit
-from streamcheck.checks.anomaly.scales import LARGEST, Counts, Scale, Shares, scale_for
+from streamcheck.checks.anomaly.scales import LARGEST, Counts, Shares, scale_for
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Rhythm, Tolerance
+from streamcheck.checks.anomaly.slight import slight_for_amounts, slight_for_shares
 
 # Real metrics stray further than a normal distribution says: noise is taken to be Student's t with this many degrees.
 _TAIL_DEGREES = 12
-
-# Changes that are too small to page anyone, however steady the metric has been.
-_SLIGHT = 0.05
-_SLIGHT_FOR_SHARES = 0.01
-SLIGHT_ANGLE = 0.03  # 3 points of a share near a half
-_BURST = 0.4  # times the square root of a partition's rows
-# What follows the week also follows holidays, which no history of weeks can foresee. A holiday is a strong weekend: it
-# may stray twice as far as the metric does within a week, up to this much.
-_HOLIDAY = 0.3
-# Before a weekday has been seen at all, it may turn out to be the weekend.
-_UNSEEN_WEEKDAY = 3.0
 
 
 @dataclass(frozen=True)
@@ -49,28 +39,21 @@ def forecast(
 
     scale = Shares(basis.usual_rows) if basis and basis.is_share else scale_for(raw[known])
     model = fit(scale.forward(raw), rhythm)
-    noise, points = _noise(model, rhythm, tolerance, basis), int(np.isfinite(model.errors).sum())
+    noise = _noise(model, rhythm, tolerance, basis)
     if isinstance(scale, Counts):
         # Things that come one by one are noisier where they are few, unless the history shows that they are planned.
         randomness = min(1, 1.5 * median(model.errors / scale.chance_error(raw)))
         noise = max(noise, randomness * float(scale.chance_error(scale.back(np.array(model.centres)))[0]))
-    degrees = min(_degrees(noise, basis), points + 2)
+    degrees = min(_degrees(noise, basis), int(np.isfinite(model.errors).sum()) + 2)
     below, above = (noise * _multiple(chance, degrees) for chance in (tolerance.below, tolerance.above))
-    if isinstance(scale, Shares):
-        slight = max(SLIGHT_ANGLE, min(2 * model.swing, _HOLIDAY / 2)) * tolerance.slack
-        # For a small share, that could be all of it.
-        below, above = max(below, min(slight, model.centres[0] / 2)), max(above, slight)
     lowest, highest = min(model.centres), max(model.centres)
-    expected, least, most, low, high = scale.back(
-        np.array([model.centres[0], lowest, highest, lowest - below, highest + above])
-    ).tolist()
+    expected, low, high = scale.back(np.array([model.centres[0], lowest - below, highest + above])).tolist()
 
-    ratio = 1 + _slight(scale, model) * tolerance.slack
-    low, high = min(low, least / ratio, least * ratio), max(high, most / ratio, most * ratio)
-    if basis and basis.is_share:
-        # Near 0 and 1 the scale is so fine that one small burst of rows would leave the range.
-        burst = _BURST / math.sqrt(basis.rows)
-        low, high = min(low, least - burst), max(high, most + burst)
+    if isinstance(scale, Shares):
+        least, most = slight_for_shares(scale, model, tolerance.slack, basis)
+    else:
+        least, most = slight_for_amounts(scale, model, tolerance.slack)
+    low, high = min(low, least), max(high, most)
     if isinstance(scale, Counts):
         low, high = _whole_range(raw[known], expected, low, high)
     return Forecast(*(min(max(value, scale.lowest), scale.highest) for value in (expected, low, high)))
@@ -93,8 +76,9 @@ def _noise(model: Model, rhythm: Rhythm, tolerance: Tolerance, basis: Basis | No
         errors = errors * basis.noisier * np.sqrt(np.fmin(_laid_out(basis.earlier_rows, rhythm) / basis.usual_rows, 1))
     noise = deviation(errors, farthest)
     if basis and basis.is_share:
-        # However steady a share has been, a few rows may fall the other way. This is most of what chance would do.
-        noise = max(noise, 0.35 / math.sqrt(basis.rows))
+        # A share may have been steadier than chance by luck. Even one that is planned keeps most of that room.
+        chance = 0.5 / math.sqrt(basis.rows)
+        noise = max(noise, min(chance, max(0.7 * chance, 1.5 * noise)))
     # Nights and weekends have fewer rows, and so more noise.
     alike = model.errors[:: rhythm.day if rhythm.day > 1 else rhythm.week]
     alike = alike[np.isfinite(alike)]
@@ -113,14 +97,6 @@ def _multiple(chance: float, degrees: float) -> float:
     """How many standard deviations noise exceeds that seldom on one side, by Wallace's approximation to Student's t."""
     normal = NormalDist().inv_cdf(chance)
     return math.sqrt(degrees * math.expm1(normal**2 * (degrees - 1.5) / (degrees - 1) ** 2))
-
-
-def _slight(scale: Scale, model: Model) -> float:
-    if isinstance(scale, Shares):
-        return _SLIGHT_FOR_SHARES
-    if model.weeks_seen < 2:
-        return _HOLIDAY if model.weeks_seen else _UNSEEN_WEEKDAY
-    return max(_SLIGHT, math.expm1(min(2 * model.swing, math.log1p(_HOLIDAY))))
 
 
 def _whole_range(counts: Floats, expected: float, low: float, high: float) -> tuple[float, float]:

@@ -4,8 +4,8 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from streamcheck.values.lazy import lazy
 from streamcheck.values.partitions import Grain
 
 FEWEST_POINTS = 3
@@ -69,7 +69,7 @@ class Basis:
     """Laid out as the metric's history is."""
     is_share: bool = False
 
-    @cached_property
+    @lazy
     def usual_rows(self) -> float:
         return statistics.median([rows for rows in self.earlier_rows if rows > 0] or [self.rows])
 

@@ -1,7 +1,7 @@
 """Holding one number to its forecast. The `anomaly` check and DQDL's DetectAnomalies both do it here."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -97,17 +97,21 @@ class Watch:
             expected_range=(low, high),
         )
 
-    def series(self, partition: Partition, history: Iterable[Point], gap: float = math.nan) -> list[float]:
+    def series(self, partition: Partition, history: Sequence[Point], gap: float = math.nan) -> list[float]:
         """One value a partition, oldest first, from the oldest that is known."""
-        series: list[float] = []
+        values = [
+            value if type(value) is float else float(value) if is_number(value) else math.nan for _, value in history
+        ]
         later = _position(partition.name)
-        for earlier, value in history:
-            position = _position(earlier.name)
-            if missing := later - position - 1:
-                # Closing up whole weeks without data keeps the weekdays in place, and a sparse past in reach.
-                series += [gap] * (missing % self.rhythm.week if math.isnan(gap) else missing)
-            series.append(value if type(value) is float else float(value) if is_number(value) else math.nan)
-            later = position
+        if not history or later - _position(history[-1].partition.name) == len(history):
+            return values[::-1]
+        series: list[float] = []
+        for (earlier, _), value in zip(history, values, strict=True):
+            missing = later - _position(earlier.name) - 1
+            # Closing up whole weeks without data keeps the weekdays in place, and a sparse past in reach.
+            series += [gap] * (missing % self.rhythm.week if math.isnan(gap) else missing)
+            series.append(value)
+            later -= missing + 1
         return series[::-1]
 
 

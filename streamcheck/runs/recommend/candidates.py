@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from streamcheck.runs.recommend.date_rules import date_candidates, order_candidates, whole_day_candidates
 from streamcheck.runs.recommend.forecast_rules import mix_proposal
+from streamcheck.runs.recommend.key_rules import single_keys
 from streamcheck.runs.recommend.label_rules import label_candidates
 from streamcheck.runs.recommend.null_rules import empty_column_candidates, null_candidate
 from streamcheck.runs.recommend.number_rules import edges_for, number_candidates
@@ -12,7 +13,7 @@ from streamcheck.runs.recommend.personal import looks_personal
 from streamcheck.runs.recommend.profile import FEW_VALUES, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, certain
 from streamcheck.runs.recommend.shares import values_rule
-from streamcheck.runs.recommend.table_rules import single_keys, table_candidates
+from streamcheck.runs.recommend.table_rules import table_candidates
 from streamcheck.runs.recommend.text_rules import segment_candidates, text_candidates
 
 

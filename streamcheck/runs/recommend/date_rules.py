@@ -9,7 +9,7 @@ import numpy as np
 
 from streamcheck.checks.anomaly.medians import quantile
 from streamcheck.runs.recommend.profile import ColumnProfile, Profile
-from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain
+from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, round_up
 from streamcheck.runs.recommend.shares import values_rule
 
 _FAR_YEAR = 2100
@@ -33,7 +33,7 @@ def date_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> 
 
 def few_rows_where(condition: str, evidence: str, profile: Profile) -> Candidate:
     return certain(
-        Proposal(f'RowCount <= {math.ceil(_STRAY_SHARE * profile.usual_rows)} where "{condition}"', evidence)
+        Proposal(f'RowCount <= {round_up(math.ceil(_STRAY_SHARE * profile.usual_rows))} where "{condition}"', evidence)
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile, trailing_medians
 from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile
-from streamcheck.runs.recommend.proposal import Proposal, quoted, round_up
+from streamcheck.runs.recommend.proposal import Proposal, percent, quoted, round_up
 
 _RECENT = 7
 _DEVIATIONS = 5.5
@@ -28,7 +28,8 @@ def mix_proposal(column: ColumnProfile, personal: bool, edges: Sequence[str] = (
     if not column.values:
         return Proposal(rule, "once it is filled, its mix of values is learnt")
     entropies = np.array([_entropy(counts) for counts in column.counts_by_partition.values()])
-    evidence = f"the commonest value has {column.counts.most_common(1)[0][1] / len(column.values):.1%} of the rows"
+    commonest = column.counts.most_common(1)[0][1] / len(column.values)
+    evidence = f"the commonest value has {percent(commonest)} of the rows" if commonest > 0.01 else "no value is common"
     floor = floor_under("Entropy", column, entropies, "no one value takes over")
     plain = Proposal(rule, evidence, fallback=floor, is_broad=True)
     return Proposal(f'{rule} with edges = "{", ".join(edges)}"', evidence, fallback=plain) if edges else plain

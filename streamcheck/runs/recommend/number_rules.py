@@ -1,5 +1,6 @@
 """Rules about a column of numbers."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -78,6 +79,8 @@ def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: boo
     lower = low - (least_room / 2 if _is_limit(column, low) else _FAR * max(middle - low, least_room))
     upper = high + (least_room / 2 if _is_limit(column, high) else _FAR * max(high - middle, least_room))
     lower, upper = max(lower, 0) if low >= 0 else lower, min(upper, 0) if high < 0 else upper
+    if column.kind == "integer":
+        lower, upper = math.floor(lower), math.ceil(upper)
     # As many digits as it takes to keep the range near its width. One digit is nobody's own value.
     digits = 1 if personal else 2 + max(0, int(np.log10(max(abs(lower), abs(upper)) / (upper - lower))))
     if low == 0:

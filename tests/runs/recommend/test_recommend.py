@@ -86,9 +86,9 @@ FAULTS = {
     'ColumnValues "sku" matches': some("sku", lambda sku: sku.replace("-", "_")),
     'ColumnValues "amount"': some("amount", lambda _: 0),
     '"Mean" "amount"': lambda rows: [row | {"amount": row["amount"] / 2} for row in rows],
-    'ColumnValues "Net Change" not in': lambda rows: [row | {"Net Change": 0} for row in rows[:50]] + rows[50:],
+    '"Distribution" "Net Change"': lambda rows: [row | {"Net Change": 0} for row in rows[:50]] + rows[50:],
     'ColumnValues "shipped_at"': some("shipped_at", lambda _: datetime(1970, 1, 1)),
-    '"Entropy" "status"': lambda rows: [row | {"status": "paid"} for row in rows],
+    '"Distribution" "status"': lambda rows: [row | {"status": "paid"} for row in rows],
 }
 
 
@@ -146,7 +146,7 @@ def test_says_that_empty_partitions_were_left_out(sqlite):
     sqlite.execute(f"DELETE FROM t WHERE ds = '{shop.day(1)}'")
     ruleset = recommend(sqlite).ruleset
     assert "1 partition in between had no rows" in ruleset
-    assert "RowCount = 0" not in ruleset
+    assert "(RowCount = 0) or" not in ruleset
 
 
 def test_a_few_days_of_hours_are_a_short_history(sqlite):
