@@ -15,6 +15,7 @@ from streamcheck.checks.anomaly.slight import slight_for_amounts, slight_for_sha
 
 # Real metrics stray further than a normal distribution says: noise is taken to be Student's t with this many degrees.
 _TAIL_DEGREES = 12
+_OVERFIT = 6  # points
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def forecast(
         # Things that come one by one are noisier where they are few, unless the history shows that they are planned.
         randomness = min(1, 1.5 * median(model.errors / scale.chance_error(raw)))
         noise = max(noise, randomness * float(scale.chance_error(scale.back(np.array(model.centres)))[0]))
-    degrees = min(_degrees(noise, basis), int(np.isfinite(model.errors).sum()) + 2)
+    degrees = min(_degrees(noise, basis), model.points + 2)
     below, above = (noise * _multiple(chance, degrees) for chance in (tolerance.below, tolerance.above))
     lowest, highest = min(model.centres), max(model.centres)
     expected, low, high = scale.back(np.array([model.centres[0], lowest - below, highest + above])).tolist()
@@ -74,7 +75,8 @@ def _noise(model: Model, rhythm: Rhythm, tolerance: Tolerance, basis: Basis | No
     if basis:
         # As if each had been made on as few rows as this partition has.
         errors = errors * basis.noisier * np.sqrt(np.fmin(_laid_out(basis.earlier_rows, rhythm) / basis.usual_rows, 1))
-    noise = deviation(errors, farthest)
+    # A model fits a short history better than it will fit what follows.
+    noise = deviation(errors, farthest) * (1 + max(_OVERFIT / max(model.points, 2 * _OVERFIT) - 0.1, 0))
     if basis and basis.is_share:
         # A share may have been steadier than chance by luck. Even one that is planned keeps most of that room.
         chance = 0.5 / math.sqrt(basis.rows)
@@ -90,7 +92,7 @@ def _degrees(noise: float, basis: Basis | None) -> float:
     if not (basis and basis.is_share):
         return _TAIL_DEGREES
     beyond_chance = 1 - 0.25 / basis.rows / noise**2
-    return _TAIL_DEGREES / max(beyond_chance, 0.5) ** 2
+    return _TAIL_DEGREES / max(beyond_chance, 0.7) ** 2
 
 
 def _multiple(chance: float, degrees: float) -> float:

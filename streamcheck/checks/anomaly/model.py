@@ -38,6 +38,10 @@ class Model:
     """From the season's low to its high."""
     weeks_seen: int
 
+    @property
+    def points(self) -> int:
+        return int(np.isfinite(self.errors).sum())
+
 
 @dataclass(frozen=True)
 class _Season:

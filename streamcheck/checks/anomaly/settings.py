@@ -50,7 +50,7 @@ class Tolerance:
     def for_row_count(self) -> "Tolerance":
         """Lost rows show in nothing but their count, whereas repeated ones break a key, and busy days are common."""
         both = self.below + self.above
-        return Tolerance(0.95 * both, 0.05 * both, self.slack)
+        return Tolerance(0.75 * both, 0.05 * both, self.slack)
 
 
 TOLERANCES = {
