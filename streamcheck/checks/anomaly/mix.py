@@ -48,8 +48,6 @@ def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mi
     scale = Shares(basis.usual_rows)
     angles = scale.forward(np.array(shares))
     distances = np.abs(scale.forward(history.alike) - angles).max(axis=0)
-    # Only a value of some size can leave its range by chance.
-    watch = watch.shared_by(int((history.typical[:TOGETHER] >= _SLIGHT_GAIN).sum()))
     few_rows = min(_FEW_ROWS / today.rows, _MOST_FOR_FEW_ROWS)
     burst = max(_SLIGHT_GAIN, few_rows, _BURSTS * history.large_burst * basis.noisier)
     ceiling = history.alike.max(axis=0)
