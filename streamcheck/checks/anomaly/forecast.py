@@ -45,7 +45,7 @@ def forecast(
         # Things that come one by one are noisier where they are few, unless the history shows that they are planned.
         randomness = min(1, 1.5 * median(model.errors / scale.chance_error(raw)))
         noise = max(noise, randomness * float(scale.chance_error(scale.back(np.array(model.centres)))[0]))
-    degrees = min(_TAIL_DEGREES, model.points + 2)
+    degrees = min(_degrees(noise, basis), model.points + 2)
     below, above = (noise * _multiple(chance, degrees) for chance in (tolerance.below, tolerance.above))
     lowest, highest = min(model.centres), max(model.centres)
     expected, low, high = scale.back(np.array([model.centres[0], lowest - below, highest + above])).tolist()
@@ -85,6 +85,14 @@ def _noise(model: Model, rhythm: Rhythm, tolerance: Tolerance, basis: Basis | No
     alike = model.errors[:: rhythm.day if rhythm.day > 1 else rhythm.week]
     alike = alike[np.isfinite(alike)]
     return max(noise, quantile(alike, 0.5)) if len(alike) > 2 * FEWEST_POINTS else noise
+
+
+def _degrees(noise: float, basis: Basis | None) -> float:
+    """Only the part of a value's noise that does not come from the luck of the draw has long tails."""
+    if not (basis and basis.is_of_a_value):
+        return _TAIL_DEGREES
+    beyond_chance = 1 - 0.25 / basis.rows / noise**2
+    return _TAIL_DEGREES / max(beyond_chance, 0.5) ** 2
 
 
 def _multiple(chance: float, degrees: float) -> float:

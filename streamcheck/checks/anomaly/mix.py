@@ -44,10 +44,15 @@ def verdict_on_mix(watch: Watch, evidence: Evidence, metric: Commonest) -> Verdi
 
 
 def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mix, hides_values: bool) -> Iterator[str]:
-    basis, shares = Basis(today.rows, history.rows.tolist(), is_share=True), history.shares_of(today)
+    basis, shares = (
+        Basis(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True),
+        history.shares_of(today),
+    )
     scale = Shares(basis.usual_rows)
     angles = scale.forward(np.array(shares))
     distances = np.abs(scale.forward(history.alike) - angles).max(axis=0)
+    # Of two values, each share says all about the other; and only a value of some size can stray by chance.
+    watch = watch.shared_by(int((history.typical[:OTHER] >= RARE).sum()) - 1)
     few_rows = min(_FEW_ROWS / today.rows, _MOST_FOR_FEW_ROWS)
     burst = max(_SLIGHT_GAIN, few_rows, _BURSTS * history.large_burst * basis.noisier)
     ceiling = history.alike.max(axis=0)
@@ -65,6 +70,8 @@ def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mi
     for row, value in enumerate(history.usual):
         found = forecast(row)
         low, high = (found.low, found.high) if found else (0, 1)
+        if low * today.rows < 1:
+            low = 0  # the scale overstates how unlikely no rows are
         if history.typical[row] < RARE:
             high = max(ceiling[row], ceiling[OTHER], found.expected if found else 0) + burst
         if not shares[row] and history.worst(row) * today.rows >= _SURE_ROWS:

@@ -68,6 +68,8 @@ class Basis:
     earlier_rows: Sequence[float]
     """Laid out as the metric's history is."""
     is_share: bool = False
+    is_of_a_value: bool = False
+    """The share of one value of a column, which is often drawn row by row, and often in clusters."""
 
     @lazy
     def usual_rows(self) -> float:

@@ -50,7 +50,7 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
         return
     if column.kind in ("integer", "number"):
         yield from number_candidates(column, profile, personal)
-    if column.kind == "boolean" and profile.is_short and not personal:
+    if column.kind == "boolean" and profile.is_short:
         commoner = "true" if column.counts.most_common(1)[0][0] else "false"
         yield values_rule(column, f'= "{commoner}"', "the commoner value", may_drift=True)
     is_code = column.kind == "integer" and (column.named_like_identifier or len(column.counts) <= FEW_VALUES)

@@ -14,8 +14,11 @@ from streamcheck.runs.recommend.proposal import Proposal, percent, quoted, round
 _RECENT = 7
 _DEVIATIONS = 5.5
 # A ratio leaves room for the seasons, unless that makes it too wide to catch even a slip of units.
-_LEAST_RATIO = {"Mean": 1.4, "StandardDeviation": 1.4, "Entropy": 1.2}
+_LEAST_RATIO = 1.4
+_LEAST_FOR_ENTROPY = 1.2
 _WIDEST_RATIO = 25
+FOR_SLIPS_ONLY = 5
+"""The least ratio for what may jump by itself, and is only to be held to its order of magnitude."""
 
 
 def forecast_of(statistic: str, column: ColumnProfile, evidence: str, fallback: Proposal | None = None) -> Proposal:
@@ -30,7 +33,7 @@ def mix_proposal(column: ColumnProfile, personal: bool, edges: Sequence[str] = (
     entropies = np.array([_entropy(counts) for counts in column.counts_by_partition.values()])
     commonest = column.counts.most_common(1)[0][1] / len(column.values)
     evidence = f"the commonest value has {percent(commonest)} of the rows" if commonest > 0.01 else "no value is common"
-    floor = floor_under("Entropy", column, entropies, "no one value takes over")
+    floor = floor_under("Entropy", column, entropies, "no one value takes over", _LEAST_FOR_ENTROPY)
     plain = Proposal(rule, evidence, fallback=floor, is_broad=True)
     return Proposal(f'{rule} with edges = "{", ".join(edges)}"', evidence, fallback=plain) if edges else plain
 
@@ -41,27 +44,27 @@ def usual_step(values: Floats) -> float:
     return quantile(np.abs(np.diff(values)), 0.75) / size if size and len(values) > 1 else math.inf
 
 
-def bounds_around(statistic: str, column: ColumnProfile, values: Floats, evidence: str) -> Proposal | None:
-    fall, rise = _ratio(statistic, values, -1), _ratio(statistic, values, 1)
+def bounds_around(column: ColumnProfile, means: Floats, evidence: str, least: float = _LEAST_RATIO) -> Proposal | None:
+    fall, rise = _ratio(means, -1, least), _ratio(means, 1, least)
     if not (fall and rise):
-        return floor_under(statistic, column, values, evidence)
+        return floor_under("Mean", column, means, evidence, least)
     recent = f"median(last({_RECENT}))"
-    return Proposal(f"{statistic} {quoted(column.name)} between ({recent} / {fall}) and ({recent} * {rise})", evidence)
+    return Proposal(f"Mean {quoted(column.name)} between ({recent} / {fall}) and ({recent} * {rise})", evidence)
 
 
-def floor_under(statistic: str, column: ColumnProfile, values: Floats, evidence: str) -> Proposal | None:
-    fall = _ratio(statistic, values, -1)
+def floor_under(statistic: str, column: ColumnProfile, values: Floats, evidence: str, least: float) -> Proposal | None:
+    fall = _ratio(values, -1, least)
     rule = f"{statistic} {quoted(column.name)} >= median(last({_RECENT})) / {fall}"
     return Proposal(rule, evidence) if fall else None
 
 
-def _ratio(statistic: str, values: Floats, side: int) -> str | None:
+def _ratio(values: Floats, side: int, least: float) -> str | None:
     """How many times a positive statistic may lie below (-1) or above (1) its recent median."""
     if len(values) < ENOUGH_PARTITIONS or values.min() <= 0:
         return None
     logs = np.log(values)
     strays = np.maximum(side * (logs - trailing_medians(logs, _RECENT)[:-1])[_RECENT:], 0)
-    reach = max(_DEVIATIONS * math.sqrt(2 * float(np.mean(strays**2))), math.log(_LEAST_RATIO[statistic]))
+    reach = max(_DEVIATIONS * math.sqrt(2 * float(np.mean(strays**2))), math.log(least))
     return round_up(math.exp(reach)) if reach < math.log(_WIDEST_RATIO) else None
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from streamcheck.runs.recommend.forecast_rules import FOR_SLIPS_ONLY, bounds_around
 from streamcheck.runs.recommend.profile import FEW_VALUES, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, quoted
 from streamcheck.runs.recommend.shares import values_rule
@@ -22,6 +25,9 @@ def label_candidates(column: ColumnProfile, profile: Profile) -> Iterator[Candid
     elif column.kind == "integer" and min(column.counts) > 0:
         yield values_rule(column, "> 0", "positive", strict=True)
     if not profile.is_short:
+        if column.kind in ("integer", "number") and not column.recurs and not column.named_like_a_date:
+            values = np.array([next(iter(counts)) for counts in column.counts_by_partition.values()], dtype=float)
+            yield certain(bounds_around(column, values, "it keeps its size", FOR_SLIPS_ONLY))
         rule = f"DistinctValuesCount {quoted(column.name)} <= 1{column.where_filled}"
         yield certain(Proposal(rule, "one value in each partition"))
 

@@ -7,8 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile
-from streamcheck.runs.recommend.forecast_rules import bounds_around, floor_under, forecast_of, usual_step
-from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile, Profile
+from streamcheck.runs.recommend.forecast_rules import (
+    FOR_SLIPS_ONLY,
+    bounds_around,
+    floor_under,
+    forecast_of,
+    usual_step,
+)
+from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, FEW_VALUES, ColumnProfile, Profile, words_of
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted, round_down, round_up, span
 from streamcheck.runs.recommend.shares import values_rule
 
@@ -19,7 +25,7 @@ _FEW_NUMBERS = 5
 _MOSTLY_ZERO = 0.85
 _SURE_ROWS = 5
 # A count that is seldom 1 may yet be 2.
-_SURE_FLAG = 30
+_SURE_FLAG = 0.15
 _THIN_SIDE = 0.03
 # The usual step of a mean that is still worth a forecast, as a share of its size.
 _STEADY_MEAN = 0.3
@@ -28,7 +34,8 @@ _STEADY_MEAN = 0.3
 def number_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
     values = np.array(column.values, dtype=float)
     if column.counts.keys() == {0, 1} and not profile.is_short:
-        yield values_rule(column, "in [0, 1]", "a flag", strict=min(column.counts.values()) > _SURE_FLAG)
+        is_sure = words_of(column.name)[:1] in (["is"], ["has"]) or column.counts[1] > _SURE_FLAG * len(values)
+        yield values_rule(column, "in [0, 1]", "a flag", strict=is_sure)
         return
     if column.counts[0] > _MOSTLY_ZERO * len(values) and len(column.counts) > _FEW_NUMBERS and not profile.is_short:
         yield from _sparse(column, profile, personal)
@@ -57,7 +64,7 @@ def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator
     yield from _always_some(column, profile, bool, "<> 0", "mostly 0, but never in all rows")
 
     def fit(means: Series) -> Iterator[Proposal | None]:
-        bounds = bounds_around("Mean", column, means.values, "the values keep their size")
+        bounds = bounds_around(column, means.values, "the values keep their size")
         yield bounds and replace(bounds, rule=bounds.rule + filled.where_filled)
 
     yield Candidate((f"Mean {quoted(column.name)} >= 0{filled.where_filled}",), fit)
@@ -85,6 +92,8 @@ def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: boo
     digits = 1 if personal else 2 + max(0, int(np.log10(max(abs(lower), abs(upper)) / (upper - lower))))
     if low == 0:
         yield values_rule(column, ">= 0", "not negative", strict=not may_drift, may_drift=may_drift)
+        if not high:
+            return  # zeros do not say how large the values may be
         condition = f"< {round_up(upper, digits)}"
     else:
         condition = f"between {round_down(lower, digits)} and {round_up(upper, digits)}"  # it leaves out both ends
@@ -112,12 +121,12 @@ def _level(column: ColumnProfile, values: Floats, personal: bool) -> Candidate:
                 yield forecast_of("Mean", column, evidence)
         elif not is_amount:
             # Identifiers jump when a new block of them is handed out, which a forecast would page for.
-            yield bounds_around("Mean", column, means, "the numbers keep their size")
+            yield bounds_around(column, means, "the numbers keep their size")
         elif usual_step(means) < _STEADY_MEAN:
-            yield forecast_of("Mean", column, evidence, bounds_around("Mean", column, means, evidence))
-        else:
+            yield forecast_of("Mean", column, evidence, bounds_around(column, means, evidence))
+        elif len(column.counts) > FEW_VALUES and not edges_for(column, personal):
             spreads = np.array([np.std(list(counts.elements())) for counts in column.counts_by_partition.values()])
-            yield floor_under("StandardDeviation", column, spreads, "the values keep their spread")
+            yield floor_under("StandardDeviation", column, spreads, "the values keep their spread", FOR_SLIPS_ONLY)
 
     return Candidate((f"Mean {quoted(column.name)} >= 0",), fit)
 

@@ -30,6 +30,8 @@ _TWO_WORDS = re.compile(r"[^\W\d_]+\.?,?( [^\W\d_][\w.'-]*){1,3}")
 
 
 def looks_personal(column: ColumnProfile) -> bool:
+    if column.kind == "boolean" or (column.kind == "integer" and column.counts.keys() == {0, 1}):
+        return False  # `is_mobile` holds no phone number
     words = words_of(column.name)
     if _PERSONAL_NAME.search("".join(words)) or not _PERSONAL_WORDS.isdisjoint(words):
         return True

@@ -92,6 +92,10 @@ class ColumnProfile:
         return not _IDENTIFIER_WORDS.isdisjoint(words_of(self.name)[-1:])
 
     @property
+    def named_like_a_date(self) -> bool:
+        return not _CALENDAR_WORDS.isdisjoint(words_of(self.name))
+
+    @property
     def is_identifier(self) -> bool:
         """Of an open set of things, unlike a status code."""
         return self.named_like_identifier and len(self.counts) > FEW_VALUES
@@ -112,7 +116,7 @@ class ColumnProfile:
         if len(self.values) < 2 * len(groups) or any(len(counts) > 1 for counts in groups.values()):
             return False
         spells_year = any(str(partition.wall_start.year) in str(self.values[0]) for partition in groups)
-        return len(self.counts) > 1 or spells_year or not _CALENDAR_WORDS.isdisjoint(words_of(self.name))
+        return len(self.counts) > 1 or spells_year or self.named_like_a_date
 
     @cached_property
     def moves(self) -> bool:

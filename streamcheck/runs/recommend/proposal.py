@@ -54,7 +54,7 @@ class Candidate:
     """Takes a Series for each probe. None stands for a rule that turned out not to fit."""
 
 
-def certain(*proposals: Proposal) -> Candidate:
+def certain(*proposals: Proposal | None) -> Candidate:
     return Candidate((), lambda: proposals)
 
 

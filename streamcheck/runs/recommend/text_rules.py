@@ -44,7 +44,9 @@ def _categories(column: ColumnProfile) -> list[str]:
     listed = [value for value, count in column.counts.items() if count >= fewest and _LISTABLE.fullmatch(value)]
     covered = sum(column.counts[value] for value in listed) / len(column.values)
     will_last = column.recurs or not (column.describes_partition or column.moves)
-    return sorted(listed) if len(listed) <= _MOST_CATEGORIES and covered >= 0.95 and will_last else []
+    # Where most of the values are rare, more are to come.
+    is_whole = covered >= 0.95 and 2 * len(listed) >= len(column.counts)
+    return sorted(listed) if len(listed) <= _MOST_CATEGORIES and is_whole and will_last else []
 
 
 def _category_candidate(column: ColumnProfile, categories: list[str]) -> Candidate:
