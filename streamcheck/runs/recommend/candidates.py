@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from streamcheck.runs.recommend.date_rules import date_candidates, order_candidates, whole_day_candidates
+from streamcheck.runs.recommend.edges import edges_for
 from streamcheck.runs.recommend.forecast_rules import mix_proposal
 from streamcheck.runs.recommend.key_rules import single_keys
 from streamcheck.runs.recommend.label_rules import label_candidates
 from streamcheck.runs.recommend.null_rules import empty_column_candidates, null_candidate
-from streamcheck.runs.recommend.number_rules import edges_for, number_candidates
+from streamcheck.runs.recommend.number_rules import number_candidates
 from streamcheck.runs.recommend.pair_rules import correlation_candidates
 from streamcheck.runs.recommend.personal import looks_personal
 from streamcheck.runs.recommend.profile import FEW_VALUES, ColumnProfile, Profile

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile
+from streamcheck.runs.recommend.edges import edges_for
 from streamcheck.runs.recommend.forecast_rules import (
     FOR_SLIPS_ONLY,
     bounds_around,
@@ -26,7 +27,7 @@ _MOSTLY_ZERO = 0.85
 _SURE_ROWS = 5
 # A count that is seldom 1 may yet be 2.
 _SURE_FLAG = 0.15
-_THIN_SIDE = 0.03
+_RARE_FILLERS = 0.03
 # The usual step of a mean that is still worth a forecast, as a share of its size.
 _STEADY_MEAN = 0.3
 
@@ -46,7 +47,7 @@ def number_candidates(column: ColumnProfile, profile: Profile, personal: bool) -
         yield from [values_rule(column, "> 0", "positive")] if positive else []
     else:
         yield from _range(column, values, unsettled, personal)
-    if not positive and (profile.is_short or column.counts[0] + column.counts[-1] < _THIN_SIDE * len(values)):
+    if not positive and (profile.is_short or column.counts[0] + column.counts[-1] < _RARE_FILLERS * len(values)):
         # Where a range has to admit 0 and -1, it cannot see that they were filled in for something missing.
         fillers = "not in [0, -1]" if values.min() < 0 else "!= 0"
         yield values_rule(column, fillers, "a default would show here", may_drift=True)
@@ -129,15 +130,3 @@ def _level(column: ColumnProfile, values: Floats, personal: bool) -> Candidate:
             yield floor_under("StandardDeviation", column, spreads, "the values keep their spread", FOR_SLIPS_ONLY)
 
     return Candidate((f"Mean {quoted(column.name)} >= 0",), fit)
-
-
-def edges_for(column: ColumnProfile, personal: bool) -> list[str]:
-    """Round numbers that split the values. Changed units or signs move many across, and no outlier can."""
-    if column.kind not in ("integer", "number") or len(column.counts) <= _FEW_NUMBERS or column.moves:
-        return []
-    values = np.array(column.values, dtype=float)
-    # The zeros of a discount say nothing of its size.
-    sizes = values[values != 0]
-    edges = {float(round_up(quantile(sizes, share), 1 if personal else 2)) for share in (0.2, 0.5, 0.8)}
-    below = {float((values < edge).mean()): edge for edge in sorted(edges | {0.0}, key=abs, reverse=True)}
-    return [round_up(edge) for share, edge in sorted(below.items()) if _THIN_SIDE < share < 1 - _THIN_SIDE]
