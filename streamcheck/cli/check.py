@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, date_option, json_option, partition_of
+from streamcheck.cli.common import config_for_rulesets, config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
-from streamcheck.cli.ruleset import _config as config_for_rulesets
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config

@@ -1,15 +1,17 @@
 """Options that several commands take."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from streamcheck import DEFAULT_CONFIG
-from streamcheck.values.errors import UsageError
+from streamcheck.values.errors import ConfigError, UsageError
 
 if TYPE_CHECKING:
     from streamcheck.config.dataset import Dataset
+    from streamcheck.config.model import Config
     from streamcheck.values.partitions import Partition
 
 config_option = click.option(
@@ -36,3 +38,17 @@ def partition_of(dataset: "Dataset", date: str | None) -> "Partition":
         return calendar.parse(date or "")
     today = calendar.containing(datetime.now(UTC))
     return calendar.previous(today) if date == "yesterday" else today
+
+
+def config_for_rulesets(path: str) -> "Config":
+    """A fault in a dataset or a missing password must not stop anyone from saving the ruleset that it waits for."""
+    from streamcheck.config.loader import read_config
+    from streamcheck.config.model import Config
+
+    if path == DEFAULT_CONFIG and not Path(path).exists():
+        return Config()
+    config, problems = read_config(path)
+    # When a setting is refused they all fall back to their defaults, and the folder would be a guess.
+    if problems and not config.model_fields_set - {"datasets"}:
+        raise ConfigError(problems)
+    return config

@@ -7,16 +7,14 @@ from typing import Any
 
 import click
 
-from streamcheck import DEFAULT_CONFIG
-from streamcheck.cli.common import config_option, json_option
+from streamcheck.cli.common import config_for_rulesets, config_option, json_option
 from streamcheck.config.checks import DqdlCheck
-from streamcheck.config.loader import read_config
 from streamcheck.config.model import Config
 from streamcheck.config.text import read_text
 from streamcheck.dqdl.library import Rulesets
 from streamcheck.dqdl.parser import parse
 from streamcheck.dqdl.review import review
-from streamcheck.values.errors import ConfigError, UsageError
+from streamcheck.values.errors import UsageError
 from streamcheck.values.numbers import count_of
 
 
@@ -34,7 +32,7 @@ def command() -> None:
 @json_option
 def save(name: str, origin: str, description: str | None, update: bool, config_path: str, as_json: bool) -> None:
     """Check that a file is DQDL, and save it as NAME."""
-    config = _config(config_path)
+    config = config_for_rulesets(config_path)
     text = _standard_input() if origin == "-" else read_text(Path(origin))
     for warning in review(parse(text, origin)):
         click.echo(f"warning: {warning}", err=True)
@@ -48,7 +46,7 @@ def save(name: str, origin: str, description: str | None, update: bool, config_p
 @json_option
 def list_all(config_path: str, as_json: bool) -> None:
     """List the rulesets, and the datasets that use them."""
-    config = _config(config_path)
+    config = config_for_rulesets(config_path)
     summaries = [_summary(config, name) for name in Rulesets(config.rulesets).names()]
     if as_json:
         click.echo(json.dumps(summaries))
@@ -67,7 +65,7 @@ def list_all(config_path: str, as_json: bool) -> None:
 @json_option
 def show(name: str, config_path: str, as_json: bool) -> None:
     """Print a ruleset."""
-    config = _config(config_path)
+    config = config_for_rulesets(config_path)
     text = Rulesets(config.rulesets).text(name)
     click.echo(json.dumps(_summary(config, name) | {"text": text}) if as_json else text.rstrip("\n"))
 
@@ -77,17 +75,6 @@ def _standard_input() -> str:
         return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise UsageError("standard input is not UTF-8 text") from None
-
-
-def _config(path: str) -> Config:
-    """A fault in a dataset or a missing password must not stop anyone from saving the ruleset that it waits for."""
-    if path == DEFAULT_CONFIG and not Path(path).exists():
-        return Config()
-    config, problems = read_config(path)
-    # When a setting is refused they all fall back to their defaults, and the folder would be a guess.
-    if problems and not config.model_fields_set - {"datasets"}:
-        raise ConfigError(problems)
-    return config
 
 
 def _summary(config: Config, name: str) -> dict[str, Any]:

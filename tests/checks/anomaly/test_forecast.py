@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamcheck.checks.anomaly.forecast import forecast
-from streamcheck.checks.anomaly.settings import RHYTHMS, TOLERANCES
+from streamcheck.checks.anomaly.settings import RHYTHMS, TOLERANCES, Basis
 
 WEEK = np.array([1, 1.05, 1.02, 1, 0.95, 0.5, 0.3])
 
@@ -134,3 +134,27 @@ def test_higher_sensitivity_narrows_the_range():
 def test_any_history_gives_a_finite_ordered_range(history, grain):
     found = predict(history * (24 if grain == "hour" else 1), grain)
     assert found is None or -math.inf < found.low <= found.expected <= found.high < math.inf
+
+
+@pytest.mark.parametrize("level", [0.55, 0.93])
+def test_an_amount_under_one_is_not_taken_for_a_share(level):
+    found = predict(level * np.exp(0.02 * np.random.default_rng(0).normal(size=56)), metrics=30)
+    assert 0.85 * level < found.low < found.high < 1.15 * level
+    assert found.high > 1.08 * level
+
+
+def test_a_noisy_row_count_sees_a_halved_day_and_lets_a_busy_one_pass():
+    series = np.round(500 * np.exp(0.15 * np.random.default_rng(0).normal(size=256)))
+    ranges = [
+        forecast(list(series[:day]), RHYTHMS["day"], TOLERANCES["medium"].for_row_count) for day in range(56, 256)
+    ]
+    days = list(zip(series[56:], ranges, strict=True))
+    assert sum(rows / 2 < found.low for rows, found in days) >= 180
+    assert sum(not found.low <= rows <= found.high for rows, found in days) <= 2
+    assert sum(1.5 * rows > found.high for rows, found in days) <= 30
+
+
+def test_a_mean_of_few_rows_gets_a_wider_range():
+    means = list(100 + np.random.default_rng(0).normal(0, 3, 56))
+    usual, few = (forecast(means, RHYTHMS["day"], TOLERANCES["medium"], Basis(rows, [400] * 56)) for rows in (400, 25))
+    assert 3 < (few.high - few.low) / (usual.high - usual.low) < 5

@@ -19,6 +19,8 @@ from streamcheck.runs.recommend.profile import ColumnProfile
         (["N14228", "N3ALAA"], "[A-Z0-9]{6}"),
         (["1.5", "(2)"], "[0-9][.][0-9]|[(][0-9][)]"),
         (["don't", "café"], "[^A-Z ]+"),
+        (["AB12"] * 99 + ["ab12"], "[A-Z]{2}[0-9]{2}"),
+        (["Great Dane", "Pug", "Terrier, Fox", "Flat-Coated", "Mix (Other) Small"], "[A-Z][a-z](.*[a-z])?"),
     ],
 )
 def test_patterns(values, pattern):
@@ -57,6 +59,7 @@ def test_a_pattern_is_valid_and_matches_its_values(values):
         ("customer_tier", ["gold"], False),
         ("status", ["in transit"], False),
         ("shipping_cost", [5], False),
+        ("is_mobile", [0, 1], False),
     ],
 )
 def test_what_looks_personal(name, values, personal):
