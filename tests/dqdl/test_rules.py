@@ -40,6 +40,7 @@ def test_a_missing_or_unfit_column_fails_and_bad_sql_is_an_error_that_spares_the
         'CustomSql "select 1; select 2" > 0': "error",
         'CustomSql "select id, id from primary" > 0': "error",
         'CustomSql "select name from primary" > 0': "error",
+        'CustomSql "select max(name) from primary" > 0': "error",
         'CustomSql "select id from primary where id > 5" = 0': "error",
         'RowCountMatch "nowhere" = 1': "error",
         "RowCount > average(last(3))": "error",
@@ -326,3 +327,14 @@ def test_a_checks_timeout_reaches_every_analyzer(sqlite):
     check = {"type": "dqdl", "rules": 'Analyzers = [ AllStatistics "n", Distribution "n" ]', "timeout": "0.1s"}
     run = sqlite.check(check, partition="none", allow_empty=True, timeout="20s")
     assert [item.message for item in run.checks] == ["timed out after 0.1 s, and was cancelled"] * 2
+
+
+def test_a_query_that_shares_a_scan_gives_what_its_own_statement_would(warehouse):
+    warehouse.create("t", {"n": "integer", "none": "integer"}, [[1, None], [2, None]])
+    selected = ["sum(n) / count(*)", "-max(N) + 3.5", "sum(none)", "count(*) / 0", "1 /*count(*)*/", "count(*) 2"]
+    shared, alone = (
+        judged(warehouse, [f'CustomSql "select {sql} from primary{where}" > 0' for sql in selected])
+        for where in ("", " where n > 0")
+    )
+    assert [(item.status, item.value) for item in shared] == [(item.status, item.value) for item in alone]
+    assert shared[0].value == 1.5

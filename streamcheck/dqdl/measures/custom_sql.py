@@ -25,7 +25,7 @@ References: TypeAlias = tuple[tuple[str, Source], ...]
 
 _READS_CLOCK = re.compile(r"current_(date|timestamp)|\b(now|curdate|unix_timestamp)\s*\(\s*\)", re.IGNORECASE)
 _AGGREGATE = r"(?:count|sum|avg|min|max)\((?:\*|\w+|`[^`{]+`)\)"
-_ARITHMETIC = r"(?:[ ()+*/.\d]|-(?!-))*"
+_ARITHMETIC = r"(?:[ ()+*.\d]|-(?!-)|/(?!\*))*"  # and no comment, which could hide the aggregate
 _PLAIN_AGGREGATE = re.compile(
     rf"\s*select ({_ARITHMETIC}(?:{_AGGREGATE}{_ARITHMETIC})+) from primary\s*", re.IGNORECASE
 )
