@@ -32,6 +32,8 @@ def detect_anomalies(context: RuleContext) -> Item:
     watched, rows = _watched(context), Count(context.source)
     kind = watched.rule.type
     mix = Commonest(context.source, watched.column, context.flag("hideValues")) if kind == "Distribution" else None
+    if not mix and (tag := next((tag for tag in ("edges", "hideValues") if tag in context.rule.tags), None)):
+        raise RuleError(f'{tag} goes with "Distribution" only')
     statistics = _below_edges(watched) if mix else statistics_of(watched)
     is_row_count = kind == "RowCount"
     watch = Watch.of("", context.check, is_row_count=is_row_count)
@@ -59,6 +61,9 @@ def detect_anomalies(context: RuleContext) -> Item:
             verdicts += [verdict_on(statistic, evidence) for statistic in applicable(statistics, evidence)]
         worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
         message = "; ".join(verdict.message for verdict in verdicts if verdict.status == worst.status)
+        if mix and worst.value is not None and worst.status != "skip":
+            failed_edges = sum(verdict.status == "fail" for verdict in verdicts[1:])
+            worst = Verdict(worst.status, message, (verdicts[0].value or 0) + failed_edges)
         return replace(worst, message=message, metrics=named_values(statistics, evidence))
 
     metrics: list[Metric] = [metric for statistic in statistics for metric in statistic.metrics]

@@ -19,7 +19,7 @@ from streamcheck.measure.errors import MeasureError, NoFiles
 from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.user_sql import level_of, one_query
-from streamcheck.values.numbers import exact, show
+from streamcheck.values.numbers import LONGEST_SHOWN, exact, show
 
 MAX_SEGMENTS = 200
 _USUAL_AGGREGATE = re.compile(r"\b(count|sum|avg|min|max|list)\s*\(", re.IGNORECASE)
@@ -281,12 +281,19 @@ class Commonest(Metric):
         """From the common values' rows, and those of the others: in all, and of the largest."""
         named: Counter[str] = Counter()
         for value, rows in counts:
-            name = show(value.decode(errors="replace") if isinstance(value, bytes) else value)
-            named[f"{crc32(name.encode(errors='replace')) % 4096:03x}" if self.hides_values else name] += rows
+            named[self._name(value.decode(errors="replace") if isinstance(value, bytes) else value)] += rows
         ranked = sorted(named.items(), key=lambda item: (-item[1], item[0]))
         listed, rest = dict(ranked[: self.MOST_VALUES]), ranked[self.MOST_VALUES :]
         most_unlisted = max(most_unlisted, rest[0][1] if rest else 0)
         return named.total() + unlisted, most_unlisted, tuple(listed), tuple(listed.values())
+
+    def _name(self, value: Any) -> str:
+        """Long texts, such as URLs, may differ only in the part that is not shown."""
+        shown, is_cut = show(value), isinstance(value, str) and len(value) > LONGEST_SHOWN
+        checksum = f"{crc32((value if is_cut else shown).encode(errors='replace')) % 4096:03x}"
+        if self.hides_values:
+            return checksum
+        return f"{shown} (#{checksum})" if is_cut else shown
 
 
 @definition

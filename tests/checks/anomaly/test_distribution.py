@@ -88,6 +88,7 @@ def test_edges_see_changed_units_that_repeat_no_value(warehouse):
     assert statuses(warehouse.check(plain)) == ["pass"]
     [item] = own_items(warehouse.check(with_edges))
     assert (item.status, "below the expected range" in item.message) == ("fail", True)
+    assert (item.value, item.expected_range) == (2, None)
     assert list(item.metrics) == ["Column.amount.ShareBelow(10)", "Column.amount.ShareBelow(20.5)"]
 
 
@@ -96,6 +97,20 @@ def test_edges_must_be_a_few_numbers(sqlite, edges):
     sqlite.create("t", COLUMNS, orders(TODAY))
     [item] = own_items(sqlite.check(rule(f'"Distribution" "amount" with edges = "{edges}"')))
     assert (item.status, "edges takes up to 20 numbers" in item.message) == ("error", True)
+
+
+@pytest.mark.parametrize("tag", ['edges = "1"', 'hideValues = "true"'])
+def test_other_types_refuse_the_options_of_a_mix(sqlite, tag):
+    sqlite.create("t", COLUMNS, orders(TODAY))
+    [item] = own_items(sqlite.check(rule(f'"Mean" "amount" with {tag}')))
+    assert (item.status, 'goes with "Distribution" only' in item.message) == ("error", True)
+
+
+@pytest.mark.parametrize("tag", ["", ' with hideValues = "true"'])
+def test_long_values_that_begin_alike_are_told_apart(sqlite, tag):
+    pages = {"/shop" * 60 + region: share for region, share in REGIONS.items()}
+    sqlite.create("t", COLUMNS, past(10, regions=pages) + orders(TODAY, {min(pages): 1}))
+    assert statuses(sqlite.check(rule(f'"Distribution" "region"{tag}'))) == ["fail"]
 
 
 def test_an_incident_does_not_echo_and_a_lasting_change_is_accepted(sqlite):
