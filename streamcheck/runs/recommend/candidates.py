@@ -47,7 +47,7 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
     if column.kind == "moment":
         yield from date_candidates(column, profile, personal)
     if column.describes_partition:
-        yield from label_candidates(column, profile)
+        yield from label_candidates(column, profile, personal)
         return
     if column.kind in ("integer", "number"):
         yield from number_candidates(column, profile, personal)
@@ -58,5 +58,5 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
     if (column.kind == "text" or is_code) and not personal and not column.moves:
         yield from segment_candidates(column, profile)
     if not (is_key and column.named_like_identifier):
-        # Free text and tokens may come to hold anything.
+        # A token may stand for a person, whatever the column is called.
         yield certain(mix_proposal(column, personal or column.kind == "token", edges_for(column, personal)))

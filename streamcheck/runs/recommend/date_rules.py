@@ -11,6 +11,7 @@ from streamcheck.checks.anomaly.medians import quantile
 from streamcheck.runs.recommend.profile import ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, round_up
 from streamcheck.runs.recommend.shares import values_rule
+from streamcheck.values.numbers import count_of
 
 _FAR_YEAR = 2100
 _TAIL = 0.002
@@ -53,7 +54,7 @@ def _lag(column: ColumnProfile, profile: Profile) -> Iterator[Candidate]:
         return
     (least, most), lag = _lags(column), f"datediff({column.sql}, {profile.date_column.sql})"
     if least == most:
-        when = f"{abs(least):.0f} days {'after' if least > 0 else 'before'}" if least else "on"
+        when = f"{count_of(round(abs(least)), 'day')} {'after' if least > 0 else 'before'}" if least else "on"
         yield few_rows_where(f"{lag} <> {least:.0f}", f"it falls {when} the partition's date", profile)
     elif least >= -1 and most <= 1:
         yield few_rows_where(

@@ -12,7 +12,7 @@ from streamcheck.runs.recommend.shares import values_rule
 _DATE_PARTS = {"year": "between 1899 and 3000", "month": "between 0 and 13", "day": "between 0 and 32"}
 
 
-def label_candidates(column: ColumnProfile, profile: Profile) -> Iterator[Candidate]:
+def label_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
     part = _date_part(column) if column.kind == "integer" else None
     if part and profile.date_column:
         condition = f"{column.sql} <> {part}({profile.date_column.sql})"
@@ -20,10 +20,12 @@ def label_candidates(column: ColumnProfile, profile: Profile) -> Iterator[Candid
         return
     if part:
         yield values_rule(column, _DATE_PARTS[part], f"the partition's {part}", strict=True)
-    elif column.kind == "integer" and column.recurs and len(column.counts) <= FEW_VALUES:
+    elif column.kind == "integer" and column.recurs and len(column.counts) <= FEW_VALUES and not personal:
         yield values_rule(column, f"in {sorted(column.counts)}", "its known values", may_drift=True)
     elif column.kind == "integer" and min(column.counts) > 0:
-        yield values_rule(column, "> 0", "positive", strict=True)
+        # A short history may not have reached hour 0 or weekday 0.
+        condition, evidence = (">= 0", "not negative") if profile.is_short else ("> 0", "positive")
+        yield values_rule(column, condition, evidence, strict=True)
     if not profile.is_short:
         if column.kind in ("integer", "number") and not column.recurs and not column.named_like_a_date:
             values = np.array([next(iter(counts)) for counts in column.counts_by_partition.values()], dtype=float)

@@ -25,6 +25,7 @@ ENOUGH_PARTITIONS = 14
 """With fewer, a quiet spell cannot be told from a steady column, and rules get wider margins."""
 
 _CALENDAR_WORDS = {"year", "yr", "season", "quarter", "month", "week", "day", "weekday", "dow", "date", "dt", "ds"}
+_CALENDAR_WORDS |= {"hour", "hr"}
 _IDENTIFIER_WORDS = {"id", "key", "uuid", "guid", "pk", "no", "num", "number", "code"}
 # A column moves if its partition explains this much of its values' ranks, or if they shift this far over the window.
 _EXPLAINED_BY_PARTITION = 0.25
@@ -115,8 +116,10 @@ class ColumnProfile:
         groups = self.counts_by_partition
         if len(self.values) < 2 * len(groups) or any(len(counts) > 1 for counts in groups.values()):
             return False
-        spells_year = any(str(partition.wall_start.year) in str(self.values[0]) for partition in groups)
-        return len(self.counts) > 1 or spells_year or self.named_like_a_date
+        value, start = str(self.values[0]).lower(), next(iter(groups)).wall_start
+        spells_year = any(str(partition.wall_start.year) in value for partition in groups)
+        names_date = value in f"{start:%B %b %A %a}".lower().split()
+        return len(self.counts) > 1 or spells_year or names_date or self.named_like_a_date
 
     @cached_property
     def moves(self) -> bool:

@@ -67,7 +67,9 @@ def recommend(evaluator: Evaluator, dataset: Dataset, last: Partition, days: int
     outcomes = trial.replay([proposal for section in sections.values() for proposal in section])
     kept = sum(outcome.kept for outcome in outcomes.values())
     empty = partitions.index(max(rows)) - partitions.index(min(rows)) + 1 - len(rows)
-    body = _body(sections, outcomes, may_be_empty=dataset.allow_empty and empty > 0)
+    # A short history may not have reached the weekend.
+    may_be_empty = dataset.allow_empty and (max(rows) < last or empty > 0 or profile.is_short)
+    body = _body(sections, outcomes, may_be_empty)
     text = "\n".join([*_header(dataset, profile, empty), *body, *_footer(outcomes)]) + "\n"
     return Recommendation(
         dataset.name, min(rows).name, max(rows).name, len(rows), sum(rows.values()), text, kept, len(outcomes) - kept

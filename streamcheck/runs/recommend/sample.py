@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
+from streamcheck.checks.anomaly.scales import LARGEST
 from streamcheck.measure.catalogue import Column
 from streamcheck.measure.database import Row, Statement
 from streamcheck.measure.definitions import Source
@@ -99,7 +100,10 @@ def _profile(column: Column, cells: list[Any], owners: list[Partition]) -> Colum
         kind = "text" if types == {str} else "integer" if types == {int} else "number"
     try:
         if kind in ("integer", "number") and types - {int}:
-            cells = [None if cell is None else _number(cell) for cell in cells]
+            numbers = [None if cell is None else _number(cell) for cell in cells]
+            if types and all(number is None for number in numbers):
+                return ColumnProfile(column.name, "other", cells, owners)  # it is filled, if only with NaN
+            cells = numbers
         elif kind == "moment":
             cells = [None if cell is None else _moment(cell) for cell in cells]
     except (TypeError, ValueError):
@@ -108,9 +112,13 @@ def _profile(column: Column, cells: list[Any], owners: list[Partition]) -> Colum
 
 
 def _number(cell: Any) -> float | None:
+    """Beyond these sizes, arithmetic overflows and a bound has more digits than DQDL reads."""
     if not is_number(cell):
         raise TypeError(cell)
-    return float(cell) if math.isfinite(cell) else None
+    number = float(cell)
+    if abs(number) < 1 / LARGEST:
+        return 0.0
+    return number if abs(number) < LARGEST else None
 
 
 def _moment(cell: Any) -> datetime:

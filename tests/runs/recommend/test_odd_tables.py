@@ -1,0 +1,65 @@
+"""Tables that once broke the recommender, or drew rules from it that could not last."""
+
+import random
+from datetime import date, timedelta
+
+import pytest
+
+from tests.runs.recommend.test_recommend import failed
+
+MONDAY = date(2026, 1, 5)
+
+
+def day(number):
+    return MONDAY + timedelta(number)
+
+
+def ruleset_for(warehouse, last, days, **dataset):
+    with warehouse.load({"t": {"table": "t", "checks": [{"type": "anomaly"}], **dataset}}) as project:
+        return project.recommend("t", day(last), days).ruleset
+
+
+def fill(warehouse, name, kind, value, days):
+    rows = [(day(number), value(number)) for number in days for _ in range(30)]
+    warehouse.create("t", {"ds": "date", name: kind}, rows)
+
+
+def test_a_personal_value_that_fills_a_partition_is_not_listed(sqlite):
+    fill(sqlite, "card", "bigint", lambda number: 4111111111111000 + number % 3, range(15))
+    ruleset = ruleset_for(sqlite, 14, 15)
+    assert 'IsComplete "card"' in ruleset
+    assert "41111" not in ruleset
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("bigint", lambda number: day(number).weekday()),
+        ("text", lambda number: f"{day(number):%B}"),
+    ],
+)
+def test_a_part_of_the_date_may_move_on_whatever_it_is_called(sqlite, kind, value):
+    fill(sqlite, "part", kind, value, range(29))
+    assert failed(sqlite, ruleset_for(sqlite, 4, 4), day(28)) == []
+
+
+def test_one_hour_does_not_rule_out_midnight(sqlite):
+    fill(sqlite, "hour", "bigint", lambda number: 0 if number else 20, range(2))
+    assert failed(sqlite, ruleset_for(sqlite, 0, 1), day(1)) == []
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("sizes", [[1e308, -1e308], [1e300], [1e-305], [1] * 50 + [1.7e308]])
+def test_numbers_of_any_size(sqlite, sizes):
+    chance = random.Random(0)
+    rows = [(day(n // 30), chance.random() * chance.choice(sizes), chance.random()) for n in range(450)]
+    sqlite.create("t", {"ds": "date", "size": "double", "other": "double"}, rows)
+    assert 'IsComplete "size"' in ruleset_for(sqlite, 14, 15)
+
+
+@pytest.mark.parametrize(("last", "days"), [(4, 1), (6, 7)])
+def test_an_empty_weekend_is_allowed_before_one_was_seen_between_rows(sqlite, last, days):
+    fill(sqlite, "region", "text", lambda _: "eu", range(5))
+    rules = ruleset_for(sqlite, last, days, allow_empty=True)
+    run = sqlite.check({"type": "dqdl", "rules": rules}, date=day(5), allow_empty=True)
+    assert [item.item for item in run.checks if item.status == "fail" and "DetectAnomalies" not in item.item] == []
