@@ -1,7 +1,6 @@
 """From what was measured to each item's result."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -34,7 +33,6 @@ class Hearing:
     unavailable: str | None = None
     timed_out: set[Source] = field(default_factory=set)
     analyzed: dict[str, Any] = field(default_factory=dict)
-    _histories: dict[Recent, list[Point]] = field(default_factory=dict)
 
     @property
     def now(self) -> datetime:
@@ -53,10 +51,8 @@ class Hearing:
     def reference(self, lookback: DaysBack) -> Reference:
         return self.past.reference(self.partition, lookback)
 
-    def history(self, lookback: Recent) -> Sequence[Point]:
-        if lookback not in self._histories:  # many items read the row counts
-            self._histories[lookback] = self.past.recent(self.partition, lookback)
-        return self._histories[lookback]
+    def history(self, lookback: Recent) -> list[Point]:
+        return self.past.recent(self.partition, lookback)
 
     def status_of(self, partition: Partition) -> RunStatus | None:
         return self.past.status_of(partition)
