@@ -9,7 +9,7 @@ Rules are recommended from the first 56 days. One later day in five then gets a 
 order, so every fault stays in the history of the days after it. An alarm on any other day is false, storm or not.
 One draw of faults differs from the next, but the untouched days are mostly the same ones under every seed.
 
-The delays and the ratings are held out: they were first opened when the method was finished, and it has not changed
+The taxis are held out: they were first opened when the method was finished, and it has not changed
 since. Whoever tunes it on them has to hold out another table first.
 """
 

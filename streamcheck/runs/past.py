@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
+from operator import itemgetter
 from typing import Any, Protocol
 
 from streamcheck.checks.item import DaysBack, Lookback, Point, Recent, Reference
@@ -96,8 +98,9 @@ class History:
         metric = lookback.metric
         dates, stored = self._nearest(partition, lookback)
         newer = (*self._unsaved.values(), *(row for date, row in self.readings.items() if date < partition))
-        if all(metric.key in row for row in stored) and not any(metric.key in row for row in newer):
-            return list(map(Point, dates, [row[metric.key] for row in stored]))
+        if not any(metric.key in row for row in newer):
+            with suppress(KeyError):
+                return list(map(Point, dates, map(itemgetter(metric.key), stored)))
         points: list[Point] = []
         fault = None
         for date in self._earlier(partition, lookback):

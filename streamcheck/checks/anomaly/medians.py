@@ -29,7 +29,8 @@ def row_medians(table: Floats) -> Floats:
 
 
 def median(values: Floats) -> float:
-    return float(row_medians(values[np.newaxis])[0])
+    ordered = np.sort(values[~np.isnan(values)])
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else math.nan
 
 
 def deviation(errors: Floats, farthest: float = 0) -> float:

@@ -74,7 +74,8 @@ def column_values(context: RuleContext) -> Item:
         context, "PatternMatch" if is_regex else "ColumnValues.Compliance", _good_value(context), "a value"
     )
     is_numeric = condition.kind == "number" and Keyword.NULL not in condition.operands
-    shown = [extremes(context)[end] for end in _EXTREMES_SHOWN.get(condition.operator, ())] if is_numeric else []
+    ends = _EXTREMES_SHOWN.get(condition.operator, ()) if is_numeric and not context.flag("hideValues") else ()
+    shown = [extremes(context)[end] for end in ends]
     return held_to(context, compliance, threshold or ALL, reported=[*shown, compliance])
 
 

@@ -10,7 +10,7 @@ from streamcheck.runs.recommend.label_rules import label_candidates
 from streamcheck.runs.recommend.null_rules import empty_column_candidates, null_candidate
 from streamcheck.runs.recommend.number_rules import number_candidates
 from streamcheck.runs.recommend.pair_rules import correlation_candidates
-from streamcheck.runs.recommend.personal import looks_personal
+from streamcheck.runs.recommend.personal import looks_personal, may_hold_anything
 from streamcheck.runs.recommend.profile import FEW_VALUES, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, certain
 from streamcheck.runs.recommend.shares import values_rule
@@ -58,5 +58,4 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
     if (column.kind == "text" or is_code) and not personal and not column.moves:
         yield from segment_candidates(column, profile)
     if not (is_key and column.named_like_identifier):
-        # A token may stand for a person, whatever the column is called.
-        yield certain(mix_proposal(column, personal or column.kind == "token", edges_for(column, personal)))
+        yield certain(mix_proposal(column, personal or may_hold_anything(column), edges_for(column, personal)))

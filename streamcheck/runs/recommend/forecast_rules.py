@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile, trailing_medians
+from streamcheck.runs.recommend.personal import HIDE_VALUES
 from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile
 from streamcheck.runs.recommend.proposal import Proposal, percent, quoted, round_up
 
@@ -27,7 +28,7 @@ def forecast_of(statistic: str, column: ColumnProfile, evidence: str, fallback: 
 
 def mix_proposal(column: ColumnProfile, personal: bool, edges: Sequence[str] = ()) -> Proposal:
     """It sees one value take over, even a valid one, and a common value go."""
-    rule = f'DetectAnomalies "Distribution" {quoted(column.name)}' + ' with hideValues = "true"' * personal
+    rule = f'DetectAnomalies "Distribution" {quoted(column.name)}' + HIDE_VALUES * personal
     if not column.values:
         return Proposal(rule, "once it is filled, its mix of values is learnt")
     entropies = np.array([_entropy(counts) for counts in column.counts_by_partition.values()])

@@ -4,6 +4,8 @@ import re
 
 from streamcheck.runs.recommend.profile import ColumnProfile, words_of
 
+HIDE_VALUES = ' with hideValues = "true"'
+
 _PERSONAL_NAME = re.compile(
     r"e?mail|phone|mobile|passport|passw|secret|token|birth|address|street|salary|surname|(first|last|full|nick|user)name"
     r"|postcode|postal|zipcode|licen[cs]e|diagnos"
@@ -45,6 +47,15 @@ def looks_personal(column: ColumnProfile) -> bool:
     # Nothing tells "Ann Arbor" from "Ann Archer" but the column's name.
     full_names = sum(_looks_like_a_name(value) for value in column.counts)
     return _THINGS.isdisjoint(words) and ("name" in words or full_names > len(column.counts) / 2)
+
+
+def may_hold_anything(column: ColumnProfile) -> bool:
+    """A token may stand for a person, and free text may name one, whatever the sample had."""
+    if column.kind != "text":
+        return column.kind == "token"
+    return 2 * len(column.counts) > len(column.values) and 2 * sum(" " in each for each in column.counts) > len(
+        column.counts
+    )
 
 
 def _looks_like_a_name(value: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile
+from streamcheck.runs.recommend.personal import HIDE_VALUES, looks_personal
 from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, percent, quoted
 
@@ -100,6 +101,8 @@ def values_rule(
 ) -> Candidate:
     """A ColumnValues rule, with a threshold that fits. A `strict` one has none, if no row has broken it."""
     rule = f"ColumnValues {quoted(column.name)} {condition}{column.where_filled}"
+    if column.kind in ("integer", "number") and looks_personal(column):
+        rule += HIDE_VALUES  # or results would hold its least and greatest value
 
     def fit(series: Series) -> Iterator[Proposal]:
         bound = bound_for(series.of_rows(column.filled))

@@ -1,6 +1,8 @@
 """The rules that need more than one column, or more than the made-up shop has."""
 
 import random
+import sqlite3
+from contextlib import closing
 from datetime import datetime, time, timedelta
 
 import pytest
@@ -109,3 +111,16 @@ def test_a_column_that_was_empty_is_learnt_once_it_is_filled(learnt):
     assert failures(*learnt, filled) == []
     shouted = each(note=lambda row: row["note"].upper())(trips(DAYS + 8, filled=True))
     assert failures(*learnt, filled + shouted) == ['DetectAnomalies "Distribution" "note" with hideValues = "true"']
+
+
+def test_results_and_the_store_hold_no_personal_number_and_no_free_text(sqlite, tmp_path):
+    rows = [(day(n), 5550100000 + 7919 * (12 * n + k), f"asked for kim {n} {k}") for n in range(16) for k in range(12)]
+    sqlite.create("t", {"ds": "date", "phone": "bigint", "remark": "text"}, rows)
+    with sqlite.load({"t": {"table": "t"}}) as project:
+        ruleset = project.recommend("t", day(14), 15).ruleset
+    with sqlite.load({"t": {"table": "t", "checks": [{"type": "dqdl", "rules": ruleset}]}}) as project:
+        run = project.run("t", day(15))
+    with closing(sqlite3.connect(tmp_path / "streamcheck.db")) as store:
+        written = "\n".join(store.iterdump()) + str(run.to_dict())
+    assert 'ColumnValues "phone"' in ruleset
+    assert [value for row in rows for value in row[1:] if str(value) in written] == []
