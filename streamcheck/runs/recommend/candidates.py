@@ -7,7 +7,7 @@ from streamcheck.runs.recommend.edges import edges_for
 from streamcheck.runs.recommend.forecast_rules import mix_proposal
 from streamcheck.runs.recommend.key_rules import single_keys
 from streamcheck.runs.recommend.label_rules import label_candidates
-from streamcheck.runs.recommend.null_rules import empty_column_candidates, null_candidate
+from streamcheck.runs.recommend.null_rules import empty_column_candidates, first_null_candidates, null_candidate
 from streamcheck.runs.recommend.number_rules import number_candidates
 from streamcheck.runs.recommend.pair_rules import correlation_candidates
 from streamcheck.runs.recommend.personal import looks_personal, may_hold_anything
@@ -28,7 +28,8 @@ def candidates_by_heading(profile: Profile) -> dict[str, list[Candidate]]:
         heading = f"Column {column.name}" + (": it looks personal, so no value is shown" if personal else "")
         sections[heading] = list(_column_candidates(column, profile, personal, is_key=column is key))
     numbers = [column for column in columns if column.kind in ("integer", "number") and not column.is_identifier]
-    sections["Between columns"] = [
+    sections["Across columns"] = [
+        *first_null_candidates([column for column in columns if column is not key], profile),
         *order_candidates([column for column in columns if column.kind == "moment"], profile),
         *correlation_candidates(numbers, profile),
     ]
@@ -39,7 +40,7 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
     if not column.values:
         yield from empty_column_candidates(column)
         return
-    yield null_candidate(column, profile)
+    yield null_candidate(column, profile, is_key)
     if column.kind == "other":
         return
     if column.kind == "text":

@@ -30,7 +30,7 @@ def label_candidates(column: ColumnProfile, profile: Profile, personal: bool) ->
         if column.kind in ("integer", "number") and not column.recurs and not column.named_like_a_date:
             values = np.array([next(iter(counts)) for counts in column.counts_by_partition.values()], dtype=float)
             yield certain(bounds_around(column, values, "it keeps its size", FOR_SLIPS_ONLY))
-        rule = f"DistinctValuesCount {quoted(column.name)} <= 1{column.where_filled}"
+        rule = f"DistinctValuesCount {quoted(column.name)} <= 1{column.without_nulls}"
         yield certain(Proposal(rule, "one value in each partition"))
 
 

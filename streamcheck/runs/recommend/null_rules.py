@@ -1,36 +1,39 @@
 """Rules about NULLs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from streamcheck.runs.recommend.forecast_rules import forecast_of, mix_proposal
-from streamcheck.runs.recommend.profile import ColumnProfile, Profile
+from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted
 from streamcheck.runs.recommend.shares import bound_for
 
 _MOSTLY_FILLED = 0.95
+_COLUMNS_IN_A_RULE = 10
 _TIGHT_MARGIN = 0.03
 # Another column explains this one's NULLs if, where it is filled, they are this much rarer.
 _EXPLAINED = 0.1
 
 
-def null_candidate(column: ColumnProfile, profile: Profile) -> Candidate:
+def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Candidate:
     name = quoted(column.name)
     partner = _null_partner(column, profile)
 
     def fit(overall: Series, beside_partner: Series | None = None) -> Iterator[Proposal]:
         bound = bound_for(overall)
-        if profile.is_short:
+        if profile.is_short and bound.lowest_seen < 1:
             # Of all shares, this is the one that varies most from day to day.
             bound = replace(bound, least=min(bound.least, bound.usual / 2))
         filled = f"filled in {bound.describe('rows')}"
         anything = Proposal(f"Completeness {name} > 0" if bound.lowest_seen else f"ColumnExists {name}", filled)
         if bound.lowest_seen == 1:
-            yield Proposal(f"IsComplete {name}", "never NULL")
+            # A source that takes to leaving out a value now and then would break IsComplete on every date.
+            is_strict = is_key or profile.is_whole_table
+            yield Proposal(f"IsComplete {name}" if is_strict else f"Completeness {name} {bound.fixed}", "never NULL")
         else:
             threshold = bound.fixed if bound.usual >= _MOSTLY_FILLED else bound.following
             floor = Proposal(f"Completeness {name} {threshold}", filled, fallback=anything)
-            floor = floor if bound.is_useful else anything
+            floor = floor if bound.is_useful else _since_it_was_filled(column, overall, anything)
             # A forecast follows the weekday, and also sees NULLs being filled in with something.
             is_fixed = bound.usual >= _MOSTLY_FILLED or profile.is_short
             yield floor if is_fixed else forecast_of("Completeness", column, filled, floor)
@@ -43,6 +46,24 @@ def null_candidate(column: ColumnProfile, profile: Profile) -> Candidate:
 
     wheres = ["", partner.where_filled] if partner else [""]
     return Candidate(tuple(f"Completeness {name} >= 0{where}" for where in wheres), fit)
+
+
+def _since_it_was_filled(column: ColumnProfile, overall: Series, otherwise: Proposal) -> Proposal:
+    """A column that was added during the profiled partitions has been steady only of late."""
+    recent = bound_for(Series(overall.values[-ENOUGH_PARTITIONS:], overall.rows[-ENOUGH_PARTITIONS:]))
+    if overall.values[0] or not recent.is_useful:
+        return otherwise
+    evidence = f"of late, filled in {recent.describe('rows')}"
+    return Proposal(f"Completeness {quoted(column.name)} {recent.following}", evidence, fallback=otherwise)
+
+
+def first_null_candidates(columns: Sequence[ColumnProfile], profile: Profile) -> Iterator[Candidate]:
+    """What the floors let through is still news the first time."""
+    complete = [] if profile.is_whole_table else [column for column in columns if column.filled == 1]
+    for start in range(0, len(complete), _COLUMNS_IN_A_RULE):
+        any_null = " or ".join(f"{column.sql} is null" for column in complete[start : start + _COLUMNS_IN_A_RULE])
+        evidence = "fails on the first NULL in 28 partitions, and leaves those that follow to each column's floor"
+        yield certain(Proposal(f'RowCount <= max(last(28)) * 100 where "{any_null}"', evidence))
 
 
 def empty_column_candidates(column: ColumnProfile) -> Iterator[Candidate]:

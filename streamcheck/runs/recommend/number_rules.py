@@ -44,7 +44,10 @@ def number_candidates(column: ColumnProfile, profile: Profile, personal: bool) -
     positive = quantile(values, _TAIL) > 0
     unsettled = column.moves or column.is_identifier
     if column.runs_one_way or (profile.is_short and unsettled):
-        yield from [values_rule(column, "> 0", "positive")] if positive else []
+        if positive:
+            yield values_rule(column, "> 0", "positive")
+        elif quantile(values, _TAIL) == 0:
+            yield values_rule(column, ">= 0", "not negative", may_drift=True)
     else:
         yield from _range(column, values, unsettled, personal)
     if not positive and (profile.is_short or column.counts[0] + column.counts[-1] < _RARE_FILLERS * len(values)):
@@ -92,7 +95,7 @@ def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: boo
     # As many digits as it takes to keep the range near its width. One digit is nobody's own value.
     digits = 1 if personal else 2 + max(0, int(np.log10(max(abs(lower), abs(upper)) / (upper - lower))))
     if low == 0:
-        yield values_rule(column, ">= 0", "not negative", strict=not may_drift, may_drift=may_drift)
+        yield values_rule(column, ">= 0", "not negative", may_drift=may_drift)
         if not high:
             return  # zeros do not say how large the values may be
         condition = f"< {round_up(upper, digits)}"

@@ -80,9 +80,14 @@ class ColumnProfile:
         return f"`{self.name}`"
 
     @property
+    def without_nulls(self) -> str:
+        """The clause that keeps a rule on values from failing on NULLs."""
+        return f' where "{self.sql} {self.kept}"'
+
+    @property
     def where_filled(self) -> str:
-        """The clause that keeps a rule on values from failing on NULLs, if there are any."""
-        return f' where "{self.sql} {self.kept}"' if self.filled < 1 else ""
+        """The same for a rule whose threshold has room for a stray NULL."""
+        return self.without_nulls if self.filled < 1 else ""
 
     @property
     def without_zeros(self) -> "ColumnProfile":

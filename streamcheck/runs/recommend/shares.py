@@ -100,7 +100,7 @@ def values_rule(
     column: ColumnProfile, condition: str, evidence: str, *, strict: bool = False, may_drift: bool = False
 ) -> Candidate:
     """A ColumnValues rule, with a threshold that fits. A `strict` one has none, if no row has broken it."""
-    rule = f"ColumnValues {quoted(column.name)} {condition}{column.where_filled}"
+    rule = f"ColumnValues {quoted(column.name)} {condition}{column.without_nulls if strict else column.where_filled}"
     if column.kind in ("integer", "number") and looks_personal(column):
         rule += HIDE_VALUES  # or results would hold its least and greatest value
 

@@ -70,7 +70,7 @@ def _length(column: ColumnProfile, may_change: bool) -> Proposal:
         room = longest - shortest + 1 + 2 * may_change
         condition = f"between {shortest - room} and {longest + room}" if shortest >= room else f"< {longest + room}"
         evidence = f"{shortest} to {longest} characters"
-    return Proposal(f"ColumnLength {quoted(column.name)} {condition}{column.where_filled}", evidence)
+    return Proposal(f"ColumnLength {quoted(column.name)} {condition}{column.without_nulls}", evidence)
 
 
 def segment_candidates(column: ColumnProfile, profile: Profile) -> Iterator[Candidate]:

@@ -27,7 +27,7 @@ def fill(warehouse, name, kind, value, days):
 def test_a_personal_value_that_fills_a_partition_is_not_listed(sqlite):
     fill(sqlite, "card", "bigint", lambda number: 4111111111111000 + number % 3, range(15))
     ruleset = ruleset_for(sqlite, 14, 15)
-    assert 'IsComplete "card"' in ruleset
+    assert 'Completeness "card" >= 0.9' in ruleset
     assert "41111" not in ruleset
 
 
@@ -54,7 +54,7 @@ def test_numbers_of_any_size(sqlite, sizes):
     chance = random.Random(0)
     rows = [(day(n // 30), chance.random() * chance.choice(sizes), chance.random()) for n in range(450)]
     sqlite.create("t", {"ds": "date", "size": "double", "other": "double"}, rows)
-    assert 'IsComplete "size"' in ruleset_for(sqlite, 14, 15)
+    assert 'Completeness "size" >= 0.9' in ruleset_for(sqlite, 14, 15)
 
 
 @pytest.mark.parametrize(("last", "days"), [(4, 1), (6, 7)])

@@ -46,8 +46,9 @@ def test_covers_each_kind_of_rule(new_warehouse, engine, monkeypatch):
         "ColumnCount = 12",
         'DetectAnomalies "RowCount"',
         'IsPrimaryKey "order_id"',
-        'IsComplete "Net Change"',
-        'ColumnValues "status" in ["new", "paid", "sent"],',
+        'IsComplete "order_id"',
+        'Completeness "Net Change" >= 0.95,',
+        'ColumnValues "status" in ["new", "paid", "sent"] where "`status` is not null",',
         'ColumnValues "amount" between 0 and',
         'ColumnLength "sku" = 7',
         'ColumnValues "sku" matches "[A-Z]{2}-[0-9]{4}"',
@@ -99,6 +100,17 @@ def test_catches_a_fault(learnt, rule):
     warehouse.execute(f"DELETE FROM t WHERE ds = '{shop.day(number)}'")
     warehouse.insert("t", [row.values() for row in FAULTS[rule](shop.orders(number))])
     assert any(rule in item for item in failed(warehouse, ruleset, shop.day(number)))
+
+
+def test_stray_nulls_fail_once_and_many_fail_always(sqlite):
+    shop.create(sqlite, DAYS + 5)
+    ruleset = recommend(sqlite).ruleset
+    sqlite.execute(f"UPDATE t SET status = NULL, sku = NULL WHERE ds > '{LAST}' AND order_id % 1000 = 7")
+    sqlite.execute(f"UPDATE t SET region = NULL WHERE ds = '{shop.day(DAYS + 4)}' AND order_id % 10 = 0")
+    first, *between, last = (failed(sqlite, ruleset, shop.day(DAYS + ahead)) for ahead in range(5))
+    assert [item[:25] for item in first] == ["RowCount <= max(last(28))"]
+    assert between == [[], [], []]
+    assert last == ['Completeness "region" >= 0.95']
 
 
 def test_shows_no_personal_values(learnt):

@@ -124,3 +124,15 @@ def test_results_and_the_store_hold_no_personal_number_and_no_free_text(sqlite, 
         written = "\n".join(store.iterdump()) + str(run.to_dict())
     assert 'ColumnValues "phone"' in ruleset
     assert [value for row in rows for value in row[1:] if str(value) in written] == []
+
+
+def test_a_column_that_was_added_on_the_way_is_watched(sqlite):
+    fees = [None] * 10 + [0] * 5 + [2.5] * 15
+    sqlite.create(
+        "t", {"ds": "date", "fee": "double"}, [(day(n), fee) for n, fee in enumerate(fees) for _ in range(50)]
+    )
+    with sqlite.load({"t": {"table": "t"}}) as project:
+        ruleset = project.recommend("t", day(28), 29).ruleset
+    assert failed(sqlite, ruleset, day(29)) == []
+    sqlite.execute(f"UPDATE t SET fee = NULL WHERE ds = '{day(29)}' AND rowid % 3 = 0")
+    assert any('Completeness "fee"' in item for item in failed(sqlite, ruleset, day(29)))
