@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 import streamcheck
+from benchmarks.tables import FLIGHTS
 from streamcheck.measure.drivers import DUCKDB_SETTINGS
 
-FLIGHTS = Path(__file__).resolve().parents[2] / "shared" / "data" / "flights.parquet"
 CHECKS = [
     {"name": "volume", "type": "interval", "metrics_thresholds": {"COUNT(dep_time)": 1.5, "SUM(distance)": 1.5}},
     {

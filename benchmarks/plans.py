@@ -22,13 +22,14 @@ import duckdb
 import psycopg
 
 import streamcheck
+from benchmarks.tables import FLIGHTS
 from streamcheck.measure.dialects import Dialect
 from streamcheck.measure.drivers import DUCKDB_SETTINGS
 from tests.services.postgres import Postgres
 from tests.warehouses import Warehouse
 
 DAY = "2013-06-14"
-FLIGHTS = Path(__file__).resolve().parents[2] / "shared" / "data" / "flights.parquet"
+
 SPEED_SETTINGS = ("splits_distinct", "by_bytes", "slow_grouping", "key_bit", "in_few_texts")
 FLIGHT_RULES = [
     'IsComplete "carrier"',

@@ -23,7 +23,7 @@ from pathlib import Path
 
 import pandas as pd
 
-FLIGHTS = Path(__file__).parents[2] / "shared" / "data" / "flights.parquet"
+FLIGHTS = Path(__file__).resolve().parents[2] / "shared" / "data" / "flights.parquet"
 
 
 def _from_r(package: str, name: str) -> pd.DataFrame:
