@@ -1,5 +1,7 @@
 """DetectAnomalies: another rule type's metric, against a forecast from its own history."""
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +15,7 @@ from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import statistics_of
 from streamcheck.dqdl.signatures import SIGNATURES
 from streamcheck.dqdl.statistic import Statistic, applicable, named_values
-from streamcheck.measure.metrics import Commonest, Count, Metric, Share
+from streamcheck.measure.metrics import Commonest, Count, Metric, Mix, Share
 from streamcheck.measure.predicates import Fails, IsNull
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import exact, share, show
@@ -25,53 +27,80 @@ _AVERAGES = ("Mean", "StandardDeviation", "Variance", "Entropy", "ColumnCorrelat
 # The mix of values shifts with every promotion and storm, so more of a change is slight. No change of schema is.
 _SLACK = {"Distribution": 3, "ColumnCount": 0}
 _MOST_EDGES = 20
+_SCOPE = re.compile(r"^.*\.(?![^(]*\))")  # `Column.amount.` in `Column.amount.ShareBelow(2.5)`
 
 
 def detect_anomalies(context: RuleContext) -> Item:
     """Raises RuleError."""
-    watched, rows = _watched(context), Count(context.source)
+    watched = _watched(context)
     kind = watched.rule.type
-    mix = Commonest(context.source, watched.column, context.flag("hideValues")) if kind == "Distribution" else None
-    if not mix and (tag := next((tag for tag in ("edges", "hideValues") if tag in context.rule.tags), None)):
-        raise RuleError(f'{tag} goes with "Distribution" only')
-    statistics = _below_edges(watched) if mix else statistics_of(watched)
-    is_row_count = kind == "RowCount"
-    watch = Watch.of("", context.check, is_row_count=is_row_count)
+    watch = Watch.of("", context.check, is_row_count=kind == "RowCount")
     watch = replace(watch, tolerance=replace(watch.tolerance, slack=watch.tolerance.slack * _SLACK.get(kind, 1)))
+    return (_of_a_mix if kind == "Distribution" else _of_statistics)(watched, watch)
 
-    def verdict_on(statistic: Statistic, evidence: Evidence) -> Verdict:
-        named = replace(watch, name=statistic.name.removeprefix(watched.name("")).removeprefix("Dataset.*."))
-        try:
-            value = statistic.value(evidence)
-        except NoValue as reason:
-            return Verdict("fail", str(reason))
-        basis = _basis(watch, evidence, kind, statistic.metrics[0] if mix else rows)
-        return named.verdict(evidence, value, statistic.history(evidence, watch.rhythm.points), basis)
+
+def _of_statistics(context: RuleContext, watch: Watch) -> Item:
+    if tag := next((tag for tag in ("edges", "hideValues") if tag in context.rule.tags), None):
+        raise RuleError(f'{tag} goes with "Distribution" only')
+    statistics, rows = statistics_of(context), Count(context.source)
 
     def judge(evidence: Evidence) -> Verdict:
-        verdict = watch.verdict_if_empty(evidence, rows)
-        if verdict:
-            return verdict if is_row_count else Verdict(verdict.status, verdict.message)
-        verdicts = []
-        if mix:
-            from streamcheck.checks.anomaly.mix import verdict_on_mix  # numpy is slow to import
+        verdicts = [_verdict_on(each, rows, context, watch, evidence) for each in applicable(statistics, evidence)]
+        return replace(_worst(verdicts), metrics=named_values(statistics, evidence))
 
-            verdicts.append(verdict_on_mix(replace(watch, name=mix.column), evidence, mix))
-        if not mix or evidence.value(mix)[0]:
-            verdicts += [verdict_on(statistic, evidence) for statistic in applicable(statistics, evidence)]
-        worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
-        message = "; ".join(verdict.message for verdict in verdicts if verdict.status == worst.status)
-        if mix and worst.value is not None and worst.status != "skip":
-            failed_edges = sum(verdict.status == "fail" for verdict in verdicts[1:])
-            worst = Verdict(worst.status, message, (verdicts[0].value or 0) + failed_edges)
-        return replace(worst, message=message, metrics=named_values(statistics, evidence))
+    metrics = [metric for statistic in statistics for metric in statistic.metrics]
+    return _item(context, watch, metrics, judge, forecasts=len(statistics))
 
-    metrics: list[Metric] = [metric for statistic in statistics for metric in statistic.metrics]
-    metrics += [mix] if mix else []
-    metrics += [rows] * rows.source.has_rows
+
+def _of_a_mix(context: RuleContext, watch: Watch) -> Item:
+    mix, edges = Commonest(context.source, context.column, context.flag("hideValues")), _below_edges(context)
+
+    def judge(evidence: Evidence) -> Verdict:
+        from streamcheck.checks.anomaly.mix import verdict_on_mix  # numpy is slow to import
+
+        of_values = verdict_on_mix(replace(watch, name=mix.column), evidence, mix)
+        if not Mix(*evidence.value(mix)).rows:
+            return of_values
+        of_edges = [_verdict_on(edge, edge.metrics[0], context, watch, evidence) for edge in edges]
+        worst = _worst([of_values, *of_edges])
+        failed = (of_values.value or 0) + sum(verdict.status == "fail" for verdict in of_edges)
+        value = None if worst.status == "skip" else failed
+        return Verdict(worst.status, worst.message, value, metrics=named_values(edges, evidence))
+
+    return _item(context, watch, [*(edge.metrics[0] for edge in edges), mix], judge, forecasts=len(edges) + 1)
+
+
+def _item(
+    context: RuleContext, watch: Watch, metrics: list[Metric], judge: Callable[[Evidence], Verdict], forecasts: int
+) -> Item:
+    """`judge` is for a partition that has rows."""
+    rows = Count(context.source)
+
+    def judge_any(evidence: Evidence) -> Verdict:
+        if verdict := watch.verdict_if_empty(evidence, rows):
+            return verdict if context.rule.type == "RowCount" else Verdict(verdict.status, verdict.message)
+        return judge(evidence)
+
+    metrics = metrics + [rows] * rows.source.has_rows
     lookbacks = map(watch.lookback, metrics)
-    forecasts = watch.weight * (len(statistics) + bool(mix))
-    return context.item(metrics, judge, EXPECTED, lookbacks=lookbacks, forecasts=forecasts)
+    return context.item(metrics, judge_any, EXPECTED, lookbacks=lookbacks, forecasts=watch.weight * forecasts)
+
+
+def _verdict_on(
+    statistic: Statistic, counted: Metric, context: RuleContext, watch: Watch, evidence: Evidence
+) -> Verdict:
+    named = replace(watch, name=_SCOPE.sub("", statistic.name))
+    try:
+        value = statistic.value(evidence)
+    except NoValue as reason:
+        return Verdict("fail", str(reason))
+    basis = _basis(watch, evidence, context.rule.type, counted)
+    return named.verdict(evidence, value, statistic.history(evidence, watch.rhythm.points), basis)
+
+
+def _worst(verdicts: list[Verdict]) -> Verdict:
+    worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
+    return replace(worst, message="; ".join(each.message for each in verdicts if each.status == worst.status))
 
 
 def _basis(watch: Watch, evidence: Evidence, kind: str, counted: Metric) -> Basis | None:
