@@ -10,7 +10,7 @@ from streamcheck.values.numbers import LONGEST_SHOWN, count_of, show, to_json
 from streamcheck.values.results import ItemStatus
 
 NAMED_SEGMENTS = 5
-_WORST_FIRST: tuple[ItemStatus, ...] = ("fail", "warn", "pass", "skip")
+WORST_FIRST: tuple[ItemStatus, ...] = ("fail", "warn", "pass", "skip")
 
 
 def by_segment(by: Sequence[str], measured: Sequence[tuple[Sequence[Any], Any]]) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def _spelled(value: Any) -> str:
 
 def of_all_segments(verdicts: Mapping[str, Verdict]) -> Verdict:
     """The worst verdict, naming the segments that have it. Its value is how many segments did not pass."""
-    status = next((status for status in _WORST_FIRST if any(v.status == status for v in verdicts.values())), "skip")
+    status = next((status for status in WORST_FIRST if any(v.status == status for v in verdicts.values())), "skip")
     worst = {name: verdict for name, verdict in verdicts.items() if verdict.status == status}
     if not worst:
         return Verdict("skip", "there are no segments")

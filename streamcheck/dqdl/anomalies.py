@@ -8,6 +8,7 @@ from typing import Any
 from streamcheck.checks.anomaly.settings import Basis
 from streamcheck.checks.anomaly.watch import EXPECTED, Watch
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
+from streamcheck.checks.segments import WORST_FIRST
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.measures.numbers import NumberIs
@@ -20,7 +21,6 @@ from streamcheck.measure.predicates import Fails, IsNull
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import exact, share, show
 
-_WORST_FIRST = ("fail", "pass", "skip")
 # These are noisier on a date with few rows.
 _SHARES = ("Completeness", "Uniqueness", "UniqueValueRatio", "Distribution")
 _AVERAGES = ("Mean", "StandardDeviation", "Variance", "Entropy", "ColumnCorrelation")
@@ -99,7 +99,7 @@ def _verdict_on(
 
 
 def _worst(verdicts: list[Verdict]) -> Verdict:
-    worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
+    worst = min(verdicts, key=lambda verdict: WORST_FIRST.index(verdict.status))
     return replace(worst, message="; ".join(each.message for each in verdicts if each.status == worst.status))
 
 

@@ -20,9 +20,10 @@ from streamcheck.runs.recommend.text_rules import segment_candidates, text_candi
 
 def candidates_by_heading(profile: Profile) -> dict[str, list[Candidate]]:
     moments = [column for column in profile.columns if column.kind == "moment" and column.values]
-    sections = {"The whole table": [*table_candidates(profile), *whole_day_candidates(moments, profile)]}
+    keys = single_keys(profile)
+    sections = {"The whole table": [*table_candidates(profile, keys), *whole_day_candidates(moments, profile)]}
     columns = [column for column in profile.columns if column.name not in profile.partition_columns]
-    key = next(iter(single_keys(profile)), None)
+    key = next(iter(keys), None)
     for column in columns:
         personal = looks_personal(column)
         heading = f"Column {column.name}" + (": it looks personal, so no value is shown" if personal else "")

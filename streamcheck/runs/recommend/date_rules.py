@@ -32,7 +32,7 @@ def date_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> 
         yield values_rule(column, f'between "{first}-01-01" and "{_FAR_YEAR}-01-01"', "a plausible date")
 
 
-def few_rows_where(condition: str, evidence: str, profile: Profile) -> Candidate:
+def _few_rows_where(condition: str, evidence: str, profile: Profile) -> Candidate:
     return certain(
         Proposal(f'RowCount <= {round_up(math.ceil(_STRAY_SHARE * profile.usual_rows))} where "{condition}"', evidence)
     )
@@ -50,20 +50,22 @@ def _lags(column: ColumnProfile) -> tuple[float, float]:
 
 def _lag(column: ColumnProfile, profile: Profile) -> Iterator[Candidate]:
     """It sees a stale copy of another day, and a wrong time zone. A side on which the dates trail off stays open."""
-    if not profile.date_column or (profile.is_short and _lags(column) != (0, 0)):
+    if not profile.date_column:
         return
     (least, most), lag = _lags(column), f"datediff({column.sql}, {profile.date_column.sql})"
+    if profile.is_short and (least, most) != (0, 0):
+        return
     if least == most:
         when = f"{count_of(round(abs(least)), 'day')} {'after' if least > 0 else 'before'}" if least else "on"
-        yield few_rows_where(f"{lag} <> {least:.0f}", f"it falls {when} the partition's date", profile)
+        yield _few_rows_where(f"{lag} <> {least:.0f}", f"it falls {when} the partition's date", profile)
     elif least >= -1 and most <= 1:
-        yield few_rows_where(
+        yield _few_rows_where(
             f"{lag} not between {least:.0f} and {most:.0f}", "it is within a day of the partition", profile
         )
     elif least >= 0:
-        yield few_rows_where(f"{lag} < 0", "it is not before the partition's date", profile)
+        yield _few_rows_where(f"{lag} < 0", "it is not before the partition's date", profile)
     elif most <= 0:
-        yield few_rows_where(f"{lag} > 0", "it is not after the partition's date", profile)
+        yield _few_rows_where(f"{lag} > 0", "it is not after the partition's date", profile)
 
 
 def order_candidates(columns: list[ColumnProfile], profile: Profile) -> Iterator[Candidate]:
@@ -77,13 +79,15 @@ def order_candidates(columns: list[ColumnProfile], profile: Profile) -> Iterator
     for second in sorted({second for _, second in gaps}):
         first, _ = min((pair for pair in gaps if pair[1] == second), key=gaps.__getitem__)
         earlier, later = columns[first], columns[second]
-        yield few_rows_where(f"{later.sql} < {earlier.sql}", f"{later.name} is not before {earlier.name}", profile)
+        yield _few_rows_where(f"{later.sql} < {earlier.sql}", f"{later.name} is not before {earlier.name}", profile)
 
 
 def whole_day_candidates(columns: list[ColumnProfile], profile: Profile) -> Iterator[Candidate]:
     """A load that was cut short lacks one end of the day, even if its row count looks normal."""
-    clock = next((each for each in columns if _lags(each) == (0, 0) and len({at.hour for at in each.counts}) > 6), None)
-    if clock is None or profile.is_short or len({partition.wall_start.hour for partition in profile.rows}) > 1:
+    if profile.is_short or len({partition.wall_start.hour for partition in profile.rows}) > 1:
+        return
+    clock = next((each for each in columns if len({at.hour for at in each.counts}) > 6 and _lags(each) == (0, 0)), None)
+    if clock is None:
         return
     days: list[list[datetime]] = [sorted(counts.elements()) for counts in clock.counts_by_partition.values()]
     days = [times for times in days if len(times) > 2 * _SURE_ROWS]

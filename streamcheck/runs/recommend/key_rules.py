@@ -15,10 +15,10 @@ _NEARLY_A_KEY = 0.99
 _FEWEST_ROWS_FOR_A_KEY = 20
 
 
-def key_candidates(profile: Profile) -> Iterator[Candidate]:
+def key_candidates(profile: Profile, singles: Sequence[ColumnProfile]) -> Iterator[Candidate]:
     """Rows that were loaded twice show as repeats of a key, or failing that of all the columns."""
     usable = _usable(profile)
-    keys = [[column] for column in single_keys(profile)] + [_composite(_complete(usable)), usable]
+    keys = [[column] for column in singles] + [_composite(_complete(usable)), usable]
     keys = [key for key in keys if key]
     order = profile.column_names.index
     spelt = [" ".join(map(quoted, sorted((column.name for column in key), key=order))) for key in keys]
@@ -45,7 +45,7 @@ def key_candidates(profile: Profile) -> Iterator[Candidate]:
 
 def single_keys(profile: Profile) -> list[ColumnProfile]:
     """The columns that tell the sample's rows apart by themselves, the likeliest first."""
-    singles = [column for column in _complete(_usable(profile)) if column.uniqueness >= _GOOD_KEY]
+    singles = [column for column in _complete(_usable(profile)) if _uniqueness([column]) >= _GOOD_KEY]
     singles.sort(key=lambda column: (not column.named_like_identifier, column.kind == "moment"))
     return singles[:_MOST_SINGLE_KEYS]
 

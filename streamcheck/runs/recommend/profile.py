@@ -106,11 +106,6 @@ class ColumnProfile:
         """Of an open set of things, unlike a status code."""
         return self.named_like_identifier and len(self.counts) > FEW_VALUES
 
-    @cached_property
-    def uniqueness(self) -> float:
-        """The share of its values that no other row of their partition has."""
-        return sum(list(counts.values()).count(1) for counts in self.counts_by_partition.values()) / len(self.values)
-
     @property
     def nearly_unique(self) -> bool:
         return len(self.counts) > 0.95 * len(self.values)

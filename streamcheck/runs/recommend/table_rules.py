@@ -1,10 +1,10 @@
 """Rules about the table as a whole: its schema and its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from streamcheck.runs.recommend.forecast_rules import usual_step
 from streamcheck.runs.recommend.key_rules import key_candidates
-from streamcheck.runs.recommend.profile import Profile
+from streamcheck.runs.recommend.profile import ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted, round_down, span
 from streamcheck.runs.recommend.shares import bound_for
 
@@ -15,11 +15,11 @@ _VARIED = 100
 _MOST_MEANS = 3
 
 
-def table_candidates(profile: Profile) -> Iterator[Candidate]:
+def table_candidates(profile: Profile, single_keys: Sequence[ColumnProfile]) -> Iterator[Candidate]:
     count = len(profile.column_names)
     yield certain(Proposal(f"ColumnCount = {count}", "a column that is dropped or renamed also fails its own rules"))
     yield certain(*_volume(profile))
-    yield from key_candidates(profile)
+    yield from key_candidates(profile, single_keys)
     if not profile.is_short:
         yield from _no_gaps(profile)
         yield from _no_copy(profile)
