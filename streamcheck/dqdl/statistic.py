@@ -48,12 +48,13 @@ class Statistic:
 
     def history(self, evidence: Evidence, count: int) -> list[Point]:
         """Its finite values on the nearest `count` earlier dates that have data, the newest first."""
-        series = [dict(evidence.history(lookback)) for lookback in self.lookbacks(count)]
+        series = [evidence.history(lookback) for lookback in self.lookbacks(count)]
+        others = [dict(points) for points in series[1:]]
         points = []
-        for date in series[0] if series else ():
-            if all(date in values for values in series):
+        for date, first in series[0] if series else ():
+            if not others or all(date in values for values in others):
                 with suppress(NoValue):
-                    points.append(Point(date, exact(self.formula(*(values[date] for values in series)))))
+                    points.append(Point(date, exact(self.formula(first, *(values[date] for values in others)))))
         return [point for point in points if point.value is not None and is_finite(point.value)]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from streamcheck.checks.item import DaysBack, Lookback
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.measure.databases import Databases
@@ -78,7 +79,7 @@ class Evaluator:
         with self.session(dataset, clock, budget) as session:
             measuring = _Measuring(suite, session, history)
             measuring.measure(first_wants(suite, dates, history))
-            measuring.measure_past(dates)
+            measuring.measure_past(dates, suite.lookbacks)
             evaluations = {date: measuring.judge(date, backfill) for date in dates}
         for date, metrics in measuring.measured.items():
             if date not in evaluations and (values := history.worth_storing(date, metrics)):
@@ -131,19 +132,19 @@ class _Measuring:
     measured: dict[Partition, dict[Metric, None]] = field(default_factory=dict)
 
     def measure(self, wants: Wants) -> None:
-        for date, values in measure(self.session, wants, self.suite.limits).items():
-            self.history.readings[date] |= values
+        self.history.add(measure(self.session, wants, self.suite.limits))
         for date, metrics in wants.items():
             self.measured.setdefault(date, {}).update(metrics)
 
-    def measure_past(self, dates: Sequence[Partition]) -> None:
+    def measure_past(self, dates: Sequence[Partition], lookbacks: Sequence[Lookback]) -> None:
         """In rounds, since a date that turns out to be empty sends a lookback further."""
-        while wants := _merged(self.history.wanted(date, self.suite.lookbacks) for date in dates):
+        while wants := _merged(self.history.wanted(date, lookbacks) for date in dates):
             self.measure(wants)
 
     def judge(self, date: Partition, backfill: bool) -> Evaluation:
         if self.history.judged:
-            self.measure_past([date])  # the verdicts so far can move a `last_good` reference
+            # The verdicts so far can move a `last_good` reference.
+            self.measure_past([date], [each for each in self.suite.lookbacks if isinstance(each, DaysBack)])
         hearing = Hearing(self.suite, self.session, self.history, date)
         items = hearing.results()
         storable = [metric for metric in self.suite.metrics if metric.source.has_past or not backfill]

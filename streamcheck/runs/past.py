@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, Protocol
 
@@ -63,6 +63,14 @@ class History:
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
         self._stored_from: Partition | None = None
         self._statuses: dict[str, RunStatus | None] = {}
+        # The dates of a backfill share nearly all of their past. Both are by metric key, and then by date.
+        self._points: dict[str, dict[str, Point]] = defaultdict(dict)
+        self._has_value: dict[str, set[str]] = defaultdict(set)
+
+    def add(self, readings: Readings) -> None:
+        for date, values in readings.items():
+            self.readings[date] |= values
+        self._points.clear()  # fresh values outrank stored ones
 
     def wanted(self, partition: Partition, lookbacks: Iterable[Lookback], *, without_store: bool = False) -> Wants:
         wants: Wants = defaultdict(dict)
@@ -97,25 +105,28 @@ class History:
     def recent(self, partition: Partition, lookback: Recent) -> list[Point]:
         metric = lookback.metric
         dates, stored = self._nearest(partition, lookback)
-        newer = (*self._unsaved.values(), *(row for date, row in self.readings.items() if date < partition))
+        newer = chain(self._unsaved.values(), (row for date, row in self.readings.items() if date < partition))
         if not any(metric.key in row for row in newer):
             with suppress(KeyError):
                 return list(map(Point, dates, map(itemgetter(metric.key), stored)))
         points: list[Point] = []
-        fault = None
+        fault, found = None, self._points[metric.key]
         for date in self._earlier(partition, lookback):
-            value = self._fresh(date, metric) if metric.source.has_past else _UNKNOWN
-            if isinstance(value, Unavailable | TimedOut):
-                raise value
-            # Any other fault is that date's own, such as a file from before the column was added.
-            if isinstance(value, MeasureError) and not isinstance(value, NoColumn):
-                fault = fault or MeasureError(f"cannot measure {date}: {value}")
-            if value is _UNKNOWN or isinstance(value, MeasureError):
-                value = self._stored_value(date, metric)
-            if value is not _UNKNOWN:
-                points.append(Point(date, value))
-                if len(points) == lookback.count:
-                    break
+            if date.name not in found:
+                value = self._fresh(date, metric) if metric.source.has_past else _UNKNOWN
+                if isinstance(value, Unavailable | TimedOut):
+                    raise value
+                # Any other fault is that date's own, such as a file from before the column was added.
+                if isinstance(value, MeasureError) and not isinstance(value, NoColumn):
+                    fault = fault or MeasureError(f"cannot measure {date}: {value}")
+                if value is _UNKNOWN or isinstance(value, MeasureError):
+                    value = self._stored_value(date, metric)
+                if value is _UNKNOWN:
+                    continue
+                found[date.name] = Point(date, value)
+            points.append(found[date.name])
+            if len(points) == lookback.count:
+                break
         if fault and not points:
             raise fault  # a past that cannot be read is not the lack of one
         return points
@@ -159,15 +170,17 @@ class History:
         metric, found = lookback.metric, 0
         if all(metric.key in row for row in self._nearest(partition, lookback)[1]):
             return
-        rows = _rows_of(metric.source)
+        rows, has_value = _rows_of(metric.source), self._has_value[metric.key]
         for distance, date in enumerate(self._earlier(partition, lookback)):
-            if self._stored_value(date, metric) is not _UNKNOWN:
+            if date.name in has_value or self._stored_value(date, metric) is not _UNKNOWN:
                 found += 1
             elif metric.key in self.readings[date] or self.is_empty(date, metric.source):
                 fresh = self._fresh(date, metric)
                 if isinstance(fresh, Unavailable | TimedOut):
                     return
-                found += fresh is not _UNKNOWN and not isinstance(fresh, MeasureError)
+                if fresh is not _UNKNOWN and not isinstance(fresh, MeasureError):
+                    found += 1
+                    has_value.add(date.name)
             elif distance < lookback.count or rows.key in self.readings[date] or not metric.source.has_rows:
                 found += 1
                 yield date, metric
