@@ -51,8 +51,9 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
     if column.describes_partition:
         yield from label_candidates(column, profile, personal)
         return
+    edges = edges_for(column, personal)
     if column.kind in ("integer", "number"):
-        yield from number_candidates(column, profile, personal)
+        yield from number_candidates(column, profile, personal, has_edges=bool(edges))
     if column.kind == "boolean" and profile.is_short:
         commoner = "true" if column.counts.most_common(1)[0][0] else "false"
         yield values_rule(column, f'= "{commoner}"', "the commoner value", may_drift=True)
@@ -60,4 +61,4 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
     if (column.kind == "text" or is_code) and not personal and not column.moves:
         yield from segment_candidates(column, profile)
     if not (is_key and column.named_like_identifier):
-        yield certain(mix_proposal(column, personal or may_hold_anything(column), edges_for(column, personal)))
+        yield certain(mix_proposal(column, personal or may_hold_anything(column), edges))

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile
-from streamcheck.runs.recommend.edges import edges_for
 from streamcheck.runs.recommend.forecast_rules import (
     FOR_SLIPS_ONLY,
     bounds_around,
@@ -28,11 +27,13 @@ _SURE_ROWS = 5
 # A count that is seldom 1 may yet be 2.
 _SURE_FLAG = 0.15
 _RARE_FILLERS = 0.03
+# Readings and balances that come down to zero cross it now and then, unlike counts.
+_ACROSS_ZERO = 0.05
 # The usual step of a mean that is still worth a forecast, as a share of its size.
 _STEADY_MEAN = 0.3
 
 
-def number_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
+def number_candidates(column: ColumnProfile, profile: Profile, personal: bool, has_edges: bool) -> Iterator[Candidate]:
     values = np.array(column.values, dtype=float)
     if column.counts.keys() == {0, 1} and not profile.is_short:
         is_sure = words_of(column.name)[:1] in (["is"], ["has"]) or column.counts[1] > _SURE_FLAG * len(values)
@@ -57,8 +58,9 @@ def number_candidates(column: ColumnProfile, profile: Profile, personal: bool) -
     if column.kind == "number":
         fraction = f"<> floor({column.sql})"
         yield from _always_some(column, profile, lambda value: value % 1 > 0, fraction, "its fractions are not cut off")
-    if len(column.counts) > 1:
-        yield _level(column, values, personal)
+    # A few codes have no mean to speak of, and the forecast of their mix watches each one.
+    if len(column.counts) > (FEW_VALUES if column.named_like_identifier else 1):
+        yield _level(column, values, personal, has_edges)
 
 
 def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
@@ -95,7 +97,8 @@ def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: boo
     # As many digits as it takes to keep the range near its width. One digit is nobody's own value.
     digits = 1 if personal else 2 + max(0, int(np.log10(max(abs(lower), abs(upper)) / (upper - lower))))
     if low == 0:
-        yield values_rule(column, ">= 0", "not negative", may_drift=may_drift)
+        room = _ACROSS_ZERO if column.kind == "number" else 0
+        yield values_rule(column, ">= 0", "not negative", may_drift=may_drift, room=room)
         if not high:
             return  # zeros do not say how large the values may be
         condition = f"< {round_up(upper, digits)}"
@@ -112,7 +115,7 @@ def _is_limit(column: ColumnProfile, extreme: float) -> bool:
     return is_usual and is_end and len(column.counts) > 2 and not column.named_like_identifier
 
 
-def _level(column: ColumnProfile, values: Floats, personal: bool) -> Candidate:
+def _level(column: ColumnProfile, values: Floats, personal: bool, has_edges: bool) -> Candidate:
     """A steady mean shows changed units. For a wild or near-zero one, the spread stands in."""
     is_amount = not (column.is_identifier or column.is_counter)
 
@@ -121,14 +124,14 @@ def _level(column: ColumnProfile, values: Floats, personal: bool) -> Candidate:
         evidence = "it is steady" if personal else span(means)
         if len(means) < ENOUGH_PARTITIONS:
             # With no history to look at, only the mean of a plain amount can be trusted to be steady.
-            if values.min() > 0 and is_amount and not column.named_like_identifier:
+            if values.min() > 0 and is_amount:
                 yield forecast_of("Mean", column, evidence)
         elif not is_amount:
             # Identifiers jump when a new block of them is handed out, which a forecast would page for.
             yield bounds_around(column, means, "the numbers keep their size")
         elif usual_step(means) < _STEADY_MEAN:
             yield forecast_of("Mean", column, evidence, bounds_around(column, means, evidence))
-        elif len(column.counts) > FEW_VALUES and not edges_for(column, personal):
+        elif len(column.counts) > FEW_VALUES and not has_edges:
             spreads = np.array([np.std(list(counts.elements())) for counts in column.counts_by_partition.values()])
             yield floor_under("StandardDeviation", column, spreads, "the values keep their spread", FOR_SLIPS_ONLY)
 

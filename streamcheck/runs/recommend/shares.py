@@ -62,7 +62,7 @@ class ShareBound:
         return f"{percent(self.usual)} of {rows}" + (f", {lowest} at worst" if lowest != percent(self.usual) else "")
 
 
-def bound_for(series: Series) -> ShareBound:
+def bound_for(series: Series, room: float = 0) -> ShareBound:
     order = np.argsort(series.values)
     shares, rows = np.clip(series.values[order], 0, 1), series.rows[order]
     usual = float(np.median(shares))
@@ -72,7 +72,7 @@ def bound_for(series: Series) -> ShareBound:
     if usual - least > _STEADY_MARGIN and shares[0] < shares[calm] < 1:
         least = _least(shares, rows)
     for_strays = min(_STRAYS / math.sqrt(np.median(rows)), _WIDEST_FOR_STRAYS)
-    margin = max(for_strays, _STEADY_MARGIN if len(shares) < ENOUGH_PARTITIONS else _LEAST_MARGIN)
+    margin = max(room, for_strays, _STEADY_MARGIN if len(shares) < ENOUGH_PARTITIONS else _LEAST_MARGIN)
     return ShareBound(usual, float(shares[0]), min(least, usual - margin), len(shares))
 
 
@@ -97,15 +97,24 @@ def _least(shares: Floats, rows: Floats) -> float:
 
 
 def values_rule(
-    column: ColumnProfile, condition: str, evidence: str, *, strict: bool = False, may_drift: bool = False
+    column: ColumnProfile,
+    condition: str,
+    evidence: str,
+    *,
+    strict: bool = False,
+    may_drift: bool = False,
+    room: float = 0,
 ) -> Candidate:
-    """A ColumnValues rule, with a threshold that fits. A `strict` one has none, if no row has broken it."""
+    """A ColumnValues rule, with a threshold that fits and that lets at least the share `room` break it.
+
+    A `strict` one has no threshold, if no row has broken it.
+    """
     rule = f"ColumnValues {quoted(column.name)} {condition}{column.without_nulls if strict else column.where_filled}"
     if column.kind in ("integer", "number") and looks_personal(column):
         rule += HIDE_VALUES  # or results would hold its least and greatest value
 
     def fit(series: Series) -> Iterator[Proposal]:
-        bound = bound_for(series.of_rows(column.filled))
+        bound = bound_for(series.of_rows(column.filled), room)
         steady = not may_drift and bound.usual >= 1 - _LEAST_MARGIN
         if strict and bound.lowest_seen == 1:
             yield Proposal(rule, f"{evidence}; met by all values")

@@ -63,3 +63,17 @@ def test_an_empty_weekend_is_allowed_before_one_was_seen_between_rows(sqlite, la
     rules = ruleset_for(sqlite, last, days, allow_empty=True)
     run = sqlite.check({"type": "dqdl", "rules": rules}, date=day(5), allow_empty=True)
     assert [item.item for item in run.checks if item.status == "fail" and "DetectAnomalies" not in item.item] == []
+
+
+def test_readings_may_dip_below_zero_where_counts_may_not(sqlite):
+    def rows(number, negative=0):
+        signs = [-1] * negative + [1] * (1000 - negative)
+        return [(day(number), sign * (n % 97) / 8, sign * (n % 97), n % 3) for n, sign in enumerate(signs)]
+
+    columns = {"ds": "date", "level": "double", "visits": "bigint", "site_id": "bigint"}
+    sqlite.create("t", columns, [*(row for number in range(20) for row in rows(number)), *rows(20, 35), *rows(21, 90)])
+    ruleset = ruleset_for(sqlite, 19, 20)
+    signs = [[item.split('"')[1] for item in failed(sqlite, ruleset, day(n)) if '" >= 0 ' in item] for n in (20, 21)]
+    assert signs == [["visits"], ["level", "visits"]]
+    assert '"Mean" "visits"' in ruleset
+    assert '"Mean" "site_id"' not in ruleset
