@@ -21,6 +21,9 @@ from streamcheck.runs.recommend.shares import values_rule
 _TAIL = 0.002
 # How many times as far again a range reaches. Some weeks do not show what growth and the seasons will bring.
 _FAR = 3
+# Values that crowd at their least, as an idle machine's power does just below zero, have a floor there.
+_AT_THE_FLOOR = 0.01  # of their range
+_CROWDED = 0.05
 _FEW_NUMBERS = 5
 _MOSTLY_ZERO = 0.85
 _SURE_ROWS = 5
@@ -31,6 +34,8 @@ _RARE_FILLERS = 0.03
 _ACROSS_ZERO = 0.05
 # The usual step of a mean that is still worth a forecast, as a share of its size.
 _STEADY_MEAN = 0.3
+_SLIP = 1000  # as from grams to kilograms
+_MOSTLY_FILLED = 0.9
 
 
 def number_candidates(column: ColumnProfile, profile: Profile, personal: bool, has_edges: bool) -> Iterator[Candidate]:
@@ -89,7 +94,8 @@ def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: boo
     """Each tail reaches further from the middle than it was seen to, but not across zero."""
     low, middle, high = (quantile(values, share) for share in (_TAIL, 0.5, 1 - _TAIL))
     least_room = (high - low) / 10 or abs(middle) / 2 or 1
-    lower = low - (least_room / 2 if _is_limit(column, low) else _FAR * max(middle - low, least_room))
+    has_floor = _is_limit(column, low) or (np.abs(values - low) < _AT_THE_FLOOR * (high - low)).mean() > _CROWDED
+    lower = low - (least_room / 2 if has_floor else _FAR * max(middle - low, least_room))
     upper = high + (least_room / 2 if _is_limit(column, high) else _FAR * max(high - middle, least_room))
     lower, upper = max(lower, 0) if low >= 0 else lower, min(upper, 0) if high < 0 else upper
     if column.kind == "integer":
@@ -133,6 +139,16 @@ def _level(column: ColumnProfile, values: Floats, personal: bool, has_edges: boo
             yield forecast_of("Mean", column, evidence, bounds_around(column, means, evidence))
         elif len(column.counts) > FEW_VALUES and not has_edges:
             spreads = np.array([np.std(list(counts.elements())) for counts in column.counts_by_partition.values()])
-            yield floor_under("StandardDeviation", column, spreads, "the values keep their spread", FOR_SLIPS_ONLY)
+            spread = floor_under("StandardDeviation", column, spreads, "the values keep their spread", FOR_SLIPS_ONLY)
+            yield spread or _some_large(column)
 
     return Candidate((f"Mean {quoted(column.name)} >= 0",), fit)
+
+
+def _some_large(column: ColumnProfile) -> Proposal | None:
+    """The last resort against a slip of units, where no statistic is steady."""
+    peaks = np.array([max(map(abs, counts)) for counts in column.counts_by_partition.values()], dtype=float)
+    edge = round_down(peaks.min() / FOR_SLIPS_ONLY, 1)
+    if float(edge) * _SLIP <= np.median(peaks) or column.filled < _MOSTLY_FILLED:
+        return None
+    return Proposal(f'RowCount > 0 where "abs({column.sql}) > {edge}"', "every partition has values of this size")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 _COVERAGE = 0.96
@@ -20,6 +20,8 @@ _PUNCTUATION = " !#$%&()*+,./:;<=>?@_{|}~-"
 _SPECIAL = "$()*+.?{|}"
 # For text of which little else can be said, its case and padding; the strictest comes first.
 _LOOSE = ("[^a-z ]+", "[^A-Z ]+", "[^a-z]*[^a-z ]", "[^A-Z]*[^A-Z ]", ".*[a-z](.*[^ ])?", ".*[^ ]")
+# Written so that no engine has to backtrack far on a long text.
+MIXED_CASE = "[^A-Za-z]*([A-Z][^a-z]*[a-z]|[a-z][^A-Z]*[A-Z]).*"
 
 Trait = TypeVar("Trait", bound=Hashable)
 
@@ -32,6 +34,16 @@ def pattern_for(counts: Counter[str], may_grow: bool) -> str | None:
 def loose_pattern_for(counts: Counter[str]) -> str | None:
     """One that says nothing of lengths or of the number of words."""
     return next((pattern for pattern in (*_by_its_ends(counts), *_LOOSE) if _covers(pattern, counts)), None)
+
+
+def is_blind_to_case(pattern: str | None, counts: Counter[str]) -> bool:
+    """Whether most values have both cases, and would still match if they lost one."""
+    mixed = Counter({value: count for value, count in counts.items() if re.fullmatch(MIXED_CASE, value)})
+
+    def still_match(change: Callable[[str], str]) -> int:
+        return sum(count for value, count in mixed.items() if not pattern or re.fullmatch(pattern, change(value)))
+
+    return 2 * max(still_match(str.lower), still_match(str.upper)) > counts.total()
 
 
 def _patterns(counts: Counter[str], may_grow: bool) -> Iterator[str]:

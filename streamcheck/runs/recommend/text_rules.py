@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcheck.runs.recommend.patterns import loose_pattern_for, pattern_for
+from streamcheck.runs.recommend.patterns import MIXED_CASE, is_blind_to_case, loose_pattern_for, pattern_for
 from streamcheck.runs.recommend.profile import FEW_VALUES, LONGEST_TEXT, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, quoted
 from streamcheck.runs.recommend.shares import values_rule
@@ -36,6 +36,8 @@ def text_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> 
         yield certain(_length(column, may_change=has_counter or profile.is_short))
         if pattern:
             yield values_rule(column, f"matches {quoted(pattern)}", "the usual form")
+        if is_blind_to_case(pattern, column.counts):
+            yield values_rule(column, f"matches {quoted(MIXED_CASE)}", "it has both cases", may_drift=True)
 
 
 def _categories(column: ColumnProfile) -> list[str]:

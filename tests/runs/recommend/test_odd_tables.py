@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from streamcheck.runs.recommend.patterns import MIXED_CASE
 from tests.runs.recommend.test_recommend import failed
 
 MONDAY = date(2026, 1, 5)
@@ -77,3 +78,32 @@ def test_readings_may_dip_below_zero_where_counts_may_not(sqlite):
     assert signs == [["visits"], ["level", "visits"]]
     assert '"Mean" "visits"' in ruleset
     assert '"Mean" "site_id"' not in ruleset
+
+
+def moody(number, change=lambda row: row):
+    """Names of every shape, and readings whose size follows the day's weather."""
+    chance = random.Random(number)
+    names = ("Blue Note", "deadmau5", "ABBA Live", "iTunes Hits", "The Band of 1970", "Zed", "mcKay & Co", "Big AL")
+    wind = chance.choice((0.03, 0.3, 1))
+    rows = [
+        (f"{chance.choice(names)} {chance.choice(names)}{n}", max(chance.uniform(-200, 2000) * wind, -chance.random()))
+        for n in range(200)
+    ]
+    return [(day(number), *change(row)) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [
+        (lambda row: row, None),
+        (lambda row: (row[0].lower(), row[1]), MIXED_CASE),
+        (lambda row: (row[0].upper(), row[1]), MIXED_CASE),
+        (lambda row: (row[0], -row[1]), '"power" between'),
+        (lambda row: (row[0], row[1] / 1000), "abs(`power`) >"),
+    ],
+)
+def test_columns_with_no_steady_form_or_size_are_still_watched(sqlite, change, rule):
+    rows = [row for number in range(28) for row in moody(number)] + moody(30, change)
+    sqlite.create("t", {"ds": "date", "title": "text", "power": "double"}, rows)
+    failures = failed(sqlite, ruleset_for(sqlite, 27, 28), day(30))
+    assert any(rule in item for item in failures) if rule else failures == []
