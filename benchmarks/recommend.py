@@ -9,8 +9,8 @@ Rules are recommended from the first 56 days. One later day in five then gets a 
 order, so every fault stays in the history of the days after it. An alarm on any other day is false, storm or not.
 One draw of faults differs from the next, but the untouched days are mostly the same ones under every seed.
 
-The method was changed in response to every one of these tables but the ratings, so expect less of it on a new table.
-Whoever changes it again should hold out another first.
+The method was changed in response to every one of these tables but the sales and the ratings, so expect less of it on a
+new table. Whoever changes it again should leave those two alone, or hold out another first.
 """
 
 import argparse
