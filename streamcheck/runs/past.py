@@ -14,6 +14,7 @@ from streamcheck.measure.definitions import Source
 from streamcheck.measure.errors import MeasureError, NoColumn, NoFiles, NoTable, TimedOut, Unavailable
 from streamcheck.measure.measuring import Readings
 from streamcheck.measure.metrics import Count, Metric
+from streamcheck.runs.earlier_dates import EarlierDates
 from streamcheck.values.partitions import Calendar, Partition
 from streamcheck.values.results import RunStatus
 
@@ -58,6 +59,7 @@ class History:
         self.judged: dict[str, RunStatus] = {}
         """Dates judged earlier in this evaluation; these outrank the store."""
         self._dataset, self._past, self._last = dataset, past, last
+        self._dates = EarlierDates(dataset)
         self._stored: dict[str, Mapping[str, Any]] = {}
         self._unsaved: dict[str, Mapping[str, Any]] = {}
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
@@ -211,11 +213,11 @@ class History:
         return self._dataset.calendar.days_before(partition, days)
 
     def _earlier(self, partition: Partition, lookback: Recent) -> Iterator[Partition]:
-        calendar, first = self._dataset.calendar, self._dataset.first_partition
-        dates = _dates_before(calendar, partition, reach_of(lookback, calendar))
-        for start, end in ((0, lookback.count), (lookback.count, len(dates))):
-            self._load_from(dates[end - 1])
-            yield from (date for date in dates[start:end] if first is None or date.name >= first.name)
+        dates = self._dates.before(partition, reach_of(lookback, self._dataset.calendar))
+        # The store is asked for the farther dates only if the nearest are not enough.
+        for part in filter(None, (dates[: lookback.count], dates[lookback.count :])):
+            self._load_from(part[-1])
+            yield from part
 
     def is_empty(self, date: Partition, source: Source) -> bool:
         rows = self.readings[date].get(_rows_of(source).key) if date in self.readings else None
@@ -244,12 +246,3 @@ class History:
 @lru_cache(maxsize=4096)
 def _rows_of(source: Source) -> Count:
     return Count(source)
-
-
-@lru_cache(maxsize=256)
-def _dates_before(calendar: Calendar, partition: Partition, count: int) -> tuple[Partition, ...]:
-    dates = []
-    for _ in range(count):
-        partition = calendar.previous(partition)
-        dates.append(partition)
-    return tuple(dates)

@@ -44,10 +44,8 @@ def verdict_on_mix(watch: Watch, evidence: Evidence, metric: Commonest) -> Verdi
 
 
 def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mix, hides_values: bool) -> Iterator[str]:
-    basis, shares = (
-        Basis(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True),
-        history.shares_of(today),
-    )
+    basis = Basis(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True)
+    shares: list[float] = history.shares_of([today])[0].tolist()
     scale = Shares(basis.usual_rows)
     angles = scale.forward(np.array(shares))
     distances = np.abs(scale.forward(history.alike) - angles).max(axis=0)

@@ -1,9 +1,9 @@
 """A column's earlier mixes of values, as one series for each share that is watched."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -49,23 +49,27 @@ class MixHistory:
                     rows[value] += count
         return sorted(rows, key=lambda value: -rows[value])[:_MOST_WATCHED]
 
-    def shares_of(self, mix: Mix) -> list[float]:
-        """By itself, a value that is not listed counts as large as it can be. In the sum, as half of that."""
-        others = dict(zip(mix.values, mix.counts, strict=True))
-        listed = len(others)
-        counts = [others.pop(value, mix.most_unlisted) for value in self.usual]
-        unlisted = len(counts) - (listed - len(others))
-        together = min(sum(counts) - unlisted * mix.most_unlisted / 2, mix.rows)
-        return [count / mix.rows for count in (*counts, next(iter(others.values()), mix.most_unlisted), together)]
+    def shares_of(self, mixes: Sequence[Mix]) -> Floats:
+        """A row for each. By itself, a value that is not listed counts as large as it can be. In the sum, as half."""
+        rows, most_unlisted, values, counts = zip(*mixes, strict=True)
+        column_of, other = {value: column for column, value in enumerate(self.usual)}, len(self.usual)
+        columns = np.array([column_of.get(value, other) for value in chain.from_iterable(values)], dtype=int)
+        owners = np.repeat(np.arange(len(mixes)), list(map(len, values)))
+        listed = np.zeros((len(mixes), other + 1))
+        np.maximum.at(listed, (owners, columns), np.fromiter(chain.from_iterable(counts), float))
+        unlisted = np.array(most_unlisted)[:, np.newaxis]
+        together = np.minimum(np.where(listed, listed, unlisted / 2)[:, :other].sum(axis=1), rows)
+        shares: Floats = np.column_stack([np.where(listed, listed, unlisted), together]) / np.array(rows)[:, np.newaxis]
+        return shares
 
     @lazy
     def shares(self) -> Floats:
         """A row for each share, and a column for each date."""
-        return self._by_date([self.shares_of(mix) for mix in self.mixes]).T
+        return self._by_date(self.shares_of(self.mixes)).T
 
     @lazy
     def rows(self) -> Floats:
-        return self._by_date([[mix.rows] for mix in self.mixes])[:, 0]
+        return self._by_date(np.array([mix.rows for mix in self.mixes], dtype=float))
 
     @lazy
     def typical(self) -> Floats:
@@ -92,7 +96,7 @@ class MixHistory:
         low = np.quantile(self.shares[row][known], _WORST_DAYS, weights=self.rows[known], method="inverted_cdf")
         return float(min(low, self.alike[:, row].min()))
 
-    def _by_date(self, rows: list[list[float]]) -> Floats:
-        """From a row for each of the mixes."""
-        table: Floats = np.array([*rows, [math.nan] * len(rows[0])])[np.nan_to_num(self.places, nan=-1).astype(int)]
+    def _by_date(self, by_mix: Floats) -> Floats:
+        with_a_gap = np.concatenate([by_mix, np.full_like(by_mix[:1], np.nan)])
+        table: Floats = with_a_gap[np.nan_to_num(self.places, nan=-1).astype(int)]
         return table
