@@ -16,6 +16,7 @@ FLIGHT_CHECKS = [
     {"name": "stored", "type": "interval", "metrics_thresholds": {"COUNT(*)": 1.4}, "reference": "stored"},
     {"name": "delay", "type": "column", "column_mapping": {"dep_delay": {"max": {"less_than": 900}}}},
     {"name": "trend", "type": "dqdl", "rules": "Rules = [RowCount > avg(last(5)) * 0.75]", "severity": "warn"},
+    {"name": "mix", "type": "dqdl", "rules": 'Rules = [DetectAnomalies "Distribution" "carrier"]', "severity": "warn"},
 ]
 
 
