@@ -47,6 +47,18 @@ def test_follows_a_trend(growth):
     assert predict(series[:112]).expected == pytest.approx(1000 * growth(112), rel=0.08)
 
 
+def test_follows_a_straight_fall_nearly_to_zero_and_a_rise_that_begins():
+    assert alarms(1000.0 - 10 * np.arange(98), start=56) == []
+    assert len(alarms(1000.0 + 30 * np.maximum(np.arange(120) - 60, 0), start=56)) <= 6
+
+
+@pytest.mark.parametrize("incidents", [[10, 17], [17, 24]])
+def test_a_young_history_does_not_take_incidents_for_the_week(incidents):
+    series = np.full(45, 1000.0)
+    series[incidents] = 500
+    assert alarms(series) == incidents
+
+
 def test_follows_the_hour_and_the_weekday():
     hours = np.arange(24 * 35)
     expected = 500 * WEEK[hours // 24 % 7] * (1.1 - np.cos(hours / 24 * 2 * np.pi))
