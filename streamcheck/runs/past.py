@@ -65,9 +65,11 @@ class History:
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
         self._stored_from: Partition | None = None
         self._statuses: dict[str, RunStatus | None] = {}
-        # The dates of a backfill share nearly all of their past. Both are by metric key, and then by date.
+        # The dates of a backfill share nearly all of their past. These are by metric key, and then by date.
+        # Dates are judged in order, so nothing that is noted later can change a point.
         self._points: dict[str, dict[str, Point]] = defaultdict(dict)
         self._has_value: dict[str, set[str]] = defaultdict(set)
+        self._first_wanted_by: dict[str, dict[str, str]] = defaultdict(dict)
 
     def add(self, readings: Readings) -> None:
         for date, values in readings.items():
@@ -87,7 +89,10 @@ class History:
                 else self._unknown_reference(partition, lookback)
             )
             for date, metric in unknown:
-                wants[date] |= dict.fromkeys([_rows_of(source), metric] if source.has_rows else [metric])
+                for each in [_rows_of(source), metric] if source.has_rows else [metric]:
+                    wants[date][each] = None
+                    wanted_by = self._first_wanted_by[each.key]
+                    wanted_by[date.name] = min(wanted_by.get(date.name, partition.name), partition.name)
         return wants
 
     def reference(self, partition: Partition, lookback: DaysBack) -> Reference:
@@ -97,7 +102,7 @@ class History:
                 return Reference(date, True, self.readings[date][metric.key])
             fresh = self._fresh(date, metric) if metric.source.has_past else _UNKNOWN
             if isinstance(fresh, MeasureError):
-                raise fresh
+                raise type(fresh)(f"cannot measure {date}: {fresh}")
             if fresh is not _UNKNOWN:
                 return Reference(date, True, fresh)
             if (stored := self._stored_value(date, metric)) is not _UNKNOWN:
@@ -114,7 +119,11 @@ class History:
         points: list[Point] = []
         fault, found = None, self._points[metric.key]
         for date in self._earlier(partition, lookback):
-            if date.name not in found:
+            if date.name in found:
+                points.append(found[date.name])
+            elif (stored := self._not_yet_restated(date, metric, partition)) is not _UNKNOWN:
+                points.append(Point(date, stored))
+            else:
                 value = self._fresh(date, metric) if metric.source.has_past else _UNKNOWN
                 if isinstance(value, Unavailable | TimedOut):
                     raise value
@@ -123,10 +132,8 @@ class History:
                     fault = fault or MeasureError(f"cannot measure {date}: {value}")
                 if value is _UNKNOWN or isinstance(value, MeasureError):
                     value = self._stored_value(date, metric)
-                if value is _UNKNOWN:
-                    continue
-                found[date.name] = Point(date, value)
-            points.append(found[date.name])
+                if value is not _UNKNOWN:
+                    points.append(found.setdefault(date.name, Point(date, value)))
             if len(points) == lookback.count:
                 break
         if fault and not points:
@@ -230,6 +237,11 @@ class History:
         rows = self.readings[date].get(_rows_of(metric.source).key)
         # Without its row count, a zero could be an empty partition's.
         return rows if isinstance(rows, MeasureError) else self.readings[date].get(metric.key, _UNKNOWN)
+
+    def _not_yet_restated(self, date: Partition, metric: Metric, partition: Partition) -> Any:
+        """The stored value, if only a later partition has had the date measured again. A single run would see that."""
+        is_early = partition.name < self._first_wanted_by[metric.key].get(date.name, "")
+        return self._stored_value(date, metric) if is_early else _UNKNOWN
 
     def _stored_value(self, date: Partition, metric: Metric) -> Any:
         if metric.key in self._unsaved.get(date.name, ()):

@@ -153,6 +153,12 @@ def test_segments_are_capped(sqlite):
     assert (item.status, item.message) == ("error", "id has more than 200 values, the limit for `by`")
 
 
+def test_an_error_on_the_reference_date_names_that_date(sqlite):
+    sqlite.create("t", {"ds": "text", "id": "integer"}, [(DAY, 0), *((WEEK_BEFORE, n) for n in range(201))])
+    [item] = own_items(sqlite.check(volume(by=["id"])))
+    assert item.message == f"cannot measure {WEEK_BEFORE}: id has more than 200 values, the limit for `by`"
+
+
 @pytest.mark.parametrize("special", ["NaN", "Infinity"])
 def test_nan_and_infinity_never_pass(new_warehouse, special):
     postgres = new_warehouse("postgres")

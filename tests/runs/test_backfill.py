@@ -52,6 +52,20 @@ def test_a_year_of_flights_gets_the_verdicts_of_single_runs(new_warehouse, share
     assert echoes == ["2013-02-15", "2013-02-16"]
 
 
+def test_a_restated_past_gives_the_verdicts_of_single_runs(sqlite):
+    sqlite.create("t", {"ds": "date"}, [(date(2026, 3, number),) for number in range(1, 21) for _ in range(10)])
+    checks = [
+        {"type": "interval", "metrics_thresholds": {"COUNT(*)": 3}},
+        {"type": "dqdl", "rules": "Rules = [RowCount >= avg(last(3)) * 0.8]"},
+    ]
+    with sqlite.load(dict.fromkeys(["together", "alone"], {"table": "t", "checks": checks})) as project:
+        for name in ("together", "alone"):
+            project.backfill(name, "2026-03-01", "2026-03-13")
+        sqlite.execute("INSERT INTO t SELECT * FROM t WHERE ds BETWEEN '2026-03-07' AND '2026-03-13'")
+        together = project.backfill("together", "2026-03-14", "2026-03-20")
+        assert verdicts(together) == verdicts(project.run("alone", run.partition) for run in together)
+
+
 def test_it_measures_many_dates_at_once_and_publishes_only_if_asked(rig):
     rig.configure(orders={})
     runner = rig.runner()
