@@ -161,7 +161,7 @@ class Dataset(PlacedSection):
         if self.where and not self.has_rows:
             raise ValueError("`where` narrows the dataset's `table` or `files`, and it has neither")
         if not (self.checks or self.has_steps or (self.has_rows and not self.allow_empty)):
-            raise ValueError("nothing here could ever fail: add `checks`")
+            raise ValueError("nothing here could ever fail: add `checks`, such as [{type: anomaly}] for a start")
         names = Counter([NOT_EMPTY] * (self.has_rows and not self.allow_empty) + [check.name for check in self.checks])
         if repeated := [name for name, count in names.items() if count > 1]:
             taken = "a built-in check" if repeated[0] == NOT_EMPTY else "another check"

@@ -16,7 +16,7 @@ from streamcheck.measure.metrics import Extreme
 from streamcheck.measure.session import Session
 from streamcheck.runs.recommend.profile import words_of
 from streamcheck.values.errors import UsageError
-from streamcheck.values.partitions import Partition
+from streamcheck.values.partitions import YEARS, Partition
 
 PARTITION_NAMES = ("ds", "dt", "partition_date", "date", "day")
 
@@ -65,10 +65,16 @@ def date_columns(session: Session, table: Dataset) -> Iterator[tuple[str, Partit
     measured = measure(session, {today: [metric for pair in ends.values() for metric in pair]})[today]
     for name, pair in ends.items():
         try:
-            oldest, newest = (calendar.parse(str(measured[metric.key])[:10]) for metric in pair)
+            oldest, newest = (calendar.parse(_within_years(str(measured[metric.key])[:10])) for metric in pair)
         except UsageError:
             continue
         yield name, min(newest, calendar.previous(today)) if oldest < today else newest
+
+
+def _within_years(day: str) -> str:
+    """Stand-ins such as 9999-12-31 and 0001-01-01 do not make a column any less one of dates."""
+    is_spelt_out = re.fullmatch(r"\d{4}-\d\d-\d\d", day)
+    return min(max(day, f"{YEARS[0]}-01-01"), f"{YEARS[-1]}-12-31") if is_spelt_out else day
 
 
 def _may_hold_dates(column: Column) -> bool:

@@ -75,7 +75,7 @@ def write_starter(
                 continue
             by = "as a whole" if settings["partition"] == "none" else f"by {settings['partition']['column']}"
             report(f"{table}: {count_of(found.rules, 'rule')}, checked {by}")
-            datasets[name] = _entry(name, table, **settings)
+            datasets[name] = _entry(name, table.replace("${", "$${"), **settings)
             recommendations.append(found)
     if not datasets:
         raise UsageError("found no table with rows; name one with --table, or a schema with --schema")

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime, timedelta
+
 import yaml
 from sqlalchemy import make_url
 
@@ -41,6 +43,18 @@ def test_prefers_the_time_of_arrival_and_finds_its_database_from_another_folder(
     config = tmp_path / "project" / "streamcheck.yaml"
     assert yaml.safe_load(config.read_text())["datasets"]["web_orders"]["partition"] == {"column": "createdAt"}
     assert invoke("check", "web_orders", "--date", shop.day(8), "-c", config).exit_code == 0
+
+
+def test_takes_a_stand_in_date_and_a_name_like_a_variable(sqlite, invoke, tmp_path):
+    yesterday = datetime.now(UTC).date() - timedelta(1)
+    sqlite.execute('CREATE TABLE "${HOME}" (ds DATE)')
+    for ds in ("0001-01-01", "9999-12-31", *(yesterday - timedelta(back) for back in range(5))):
+        sqlite.execute(f"INSERT INTO \"${{HOME}}\" VALUES ('{ds}')")
+    assert invoke("init", "--from", sqlite.url).exit_code == 0
+    assert yaml.safe_load((tmp_path / "streamcheck.yaml").read_text())["datasets"]["home"]["partition"] == {
+        "column": "ds"
+    }
+    assert invoke("check", "home", "--date", yesterday).exit_code == 0
 
 
 def test_looks_in_other_schemas_when_the_default_is_empty(new_warehouse, invoke, tmp_path):
