@@ -6,7 +6,8 @@
     python -m benchmarks.recommend --table my.parquet  # any table with a date column `ds`
 
 Rules are recommended from the first 56 days. One later day in five then gets a fault, and the days are backfilled in
-order, so every fault stays in the history of the days after it. An alarm on any other day is false, storm or not.
+order, so every fault stays in the history of the days after it. It counts as caught if a rule fails that does not fail
+on that day of the clean table. An alarm on any other day is false, storm or not.
 One draw of faults differs from the next, but the untouched days are mostly the same ones under every seed.
 
 The method was changed in response to every one of these tables but the sales and the ratings, so expect less of it on a
@@ -128,6 +129,18 @@ def contestants(folder: Path, table: pd.DataFrame, dates: list[str]) -> dict[str
 class Score:
     caught: Counter = field(default_factory=Counter)
     false_alarms: int = 0
+    alarms_when_clean: int = 0
+
+
+def failures(folder: Path, table: pd.DataFrame, rulesets: dict[str, str], dates: list[str]) -> dict[str, set]:
+    """For each day after the training, the contestant, rule and status of whatever would page."""
+    with streamcheck.load(make_project(folder, table, rulesets)) as project:
+        runs = project.backfill("data", dates[TRAINING_DAYS], dates[-1])
+    return {
+        run.partition: {(item.name, item.item, item.status) for item in run.checks if item.status in FAILING}
+        for run in runs
+        if run.partition in dates
+    }
 
 
 def measure(name: str, known: dict[str, Fault], seeds: range, details: bool) -> None:
@@ -139,28 +152,29 @@ def measure(name: str, known: dict[str, Fault], seeds: range, details: bool) -> 
         scores = {contestant: Score() for contestant in rulesets}
         if details:
             print(rulesets["recommended"])
+        clean = failures(Path(folder, "clean"), table, rulesets, dates)
+        for contestant, score in scores.items():
+            score.alarms_when_clean = sum(any(each[0] == contestant for each in failed) for failed in clean.values())
         for seed in seeds:
             spoilt, faults = with_faults(table, seed, known)
-            with streamcheck.load(make_project(Path(folder, str(seed)), spoilt, rulesets)) as project:
-                runs = project.backfill("data", dates[TRAINING_DAYS], dates[-1])
-            runs = [run for run in runs if run.partition in dates]
             injected.update(kind for kind, _ in faults.values())
-            untouched += len(runs) - len(faults)
-            for run in runs:
-                failed = [item for item in run.checks if item.status in FAILING]
-                fault = faults.get(run.partition)
-                for contestant in {item.name for item in failed}:
+            untouched += len(clean) - len(faults)
+            for date, failed in failures(Path(folder, str(seed)), spoilt, rulesets, dates).items():
+                if fault := faults.get(date):
+                    failed = {each for each in failed - clean[date] if each[2] == "fail"}
+                for contestant in {each[0] for each in failed}:
                     if fault:
                         scores[contestant].caught[fault[0]] += 1
                     else:
                         scores[contestant].false_alarms += 1
-                ours = [item.item[:70] for item in failed if item.name == "recommended"]
+                ours = sorted(rule[:70] for contestant, rule, _ in failed if contestant == "recommended")
                 if details and bool(ours) != bool(fault):
-                    print(f"seed {seed}, {run.partition}:", f"missed {': '.join(fault)}" if fault else f"false {ours}")
-    report(f"{name}: {len(table):,} rows, {len(dates)} days, {len(seeds)} seeds", scores, injected, untouched)
+                    print(f"seed {seed}, {date}:", f"missed {': '.join(fault)}" if fault else f"false {ours}")
+    title = f"{name}: {len(table):,} rows, {len(dates)} days, {len(seeds)} seeds"
+    report(title, scores, injected, untouched, len(clean))
 
 
-def report(title: str, scores: dict[str, Score], injected: Counter, untouched: int) -> None:
+def report(title: str, scores: dict[str, Score], injected: Counter, untouched: int, days: int) -> None:
     def line(label: str, counts: list[int], of: int) -> None:
         print(f"{label:18}" + "".join(f"{count}/{of} {count / of:6.1%}".rjust(20) for count in counts))
 
@@ -170,6 +184,7 @@ def report(title: str, scores: dict[str, Score], injected: Counter, untouched: i
             line(kind, [score.caught[kind] for score in scores.values()], injected[kind])
     line("FAULTS CAUGHT", [score.caught.total() for score in scores.values()], injected.total())
     line("FALSE ALARMS", [score.false_alarms for score in scores.values()], untouched)
+    line("with no faults in", [score.alarms_when_clean for score in scores.values()], days)
 
 
 if __name__ == "__main__":
