@@ -19,6 +19,7 @@ from streamcheck.measure.errors import MeasureError, NoFiles
 from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.user_sql import level_of, one_query
+from streamcheck.values.identifying import may_identify
 from streamcheck.values.numbers import LONGEST_SHOWN, exact, show
 
 MAX_SEGMENTS = 200
@@ -293,6 +294,9 @@ class Commonest(Metric):
         checksum = f"{crc32((value if is_cut else shown).encode(errors='replace')) % 4096:03x}"
         if self.hides_values:
             return checksum
+        # A fault can put such a value into any column.
+        if isinstance(value, str) and may_identify(value[: 2 * LONGEST_SHOWN]):
+            return f"a value that looks personal (#{checksum})"
         return f"{shown} (#{checksum})" if is_cut else shown
 
 

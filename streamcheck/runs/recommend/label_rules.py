@@ -27,7 +27,7 @@ def label_candidates(column: ColumnProfile, profile: Profile, personal: bool) ->
         condition, evidence = (">= 0", "not negative") if profile.is_short else ("> 0", "positive")
         yield values_rule(column, condition, evidence, strict=True)
     if not profile.is_short:
-        if column.kind in ("integer", "number") and not column.recurs and not column.named_like_a_date:
+        if column.kind in ("integer", "number") and not (personal or column.recurs or column.named_like_a_date):
             values = np.array([next(iter(counts)) for counts in column.counts_by_partition.values()], dtype=float)
             yield certain(bounds_around(column, values, "it keeps its size", FOR_SLIPS_ONLY))
         rule = f"DistinctValuesCount {quoted(column.name)} <= 1{column.without_nulls}"

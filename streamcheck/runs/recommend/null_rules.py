@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from streamcheck.runs.recommend.forecast_rules import forecast_of, mix_proposal
-from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, ColumnProfile, Profile
+from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, MOSTLY_FILLED, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted
 from streamcheck.runs.recommend.shares import bound_for
 
-_MOSTLY_FILLED = 0.95
 _COLUMNS_IN_A_RULE = 10
 _TIGHT_MARGIN = 0.03
 # Another column explains this one's NULLs if, where it is filled, they are this much rarer.
@@ -31,11 +30,11 @@ def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Can
             is_strict = is_key or profile.is_whole_table
             yield Proposal(f"IsComplete {name}" if is_strict else f"Completeness {name} {bound.fixed}", "never NULL")
         else:
-            threshold = bound.fixed if bound.usual >= _MOSTLY_FILLED else bound.following
+            threshold = bound.fixed if bound.usual >= MOSTLY_FILLED else bound.following
             floor = Proposal(f"Completeness {name} {threshold}", filled, fallback=anything)
             floor = floor if bound.is_useful else _since_it_was_filled(column, overall, anything)
             # A forecast follows the weekday, and also sees NULLs being filled in with something.
-            is_fixed = bound.usual >= _MOSTLY_FILLED or profile.is_short
+            is_fixed = bound.usual >= MOSTLY_FILLED or profile.is_short
             yield floor if is_fixed else forecast_of("Completeness", column, filled, floor)
         # On a day of cancellations many columns are NULL together. A fault empties one and leaves the others.
         if partner and beside_partner and bound.margin > _TIGHT_MARGIN:
@@ -59,11 +58,17 @@ def _since_it_was_filled(column: ColumnProfile, overall: Series, otherwise: Prop
 
 def first_null_candidates(columns: Sequence[ColumnProfile], profile: Profile) -> Iterator[Candidate]:
     """What the floors let through is still news the first time."""
-    complete = [] if profile.is_whole_table else [column for column in columns if column.filled == 1]
-    for start in range(0, len(complete), _COLUMNS_IN_A_RULE):
-        any_null = " or ".join(f"{column.sql} is null" for column in complete[start : start + _COLUMNS_IN_A_RULE])
-        evidence = "fails on the first NULL in 28 partitions, and leaves those that follow to each column's floor"
-        yield certain(Proposal(f'RowCount <= max(last(28)) * 100 where "{any_null}"', evidence))
+    hopeful = [] if profile.is_whole_table else [column for column in columns if column.filled == 1]
+
+    def fit(*measured: Series) -> Iterator[Proposal]:
+        # The columns share one count, so one with NULLs that the sample missed would hide those of the others.
+        complete = [column for column, series in zip(hopeful, measured, strict=True) if series.values.min() == 1]
+        for start in range(0, len(complete), _COLUMNS_IN_A_RULE):
+            any_null = " or ".join(f"{column.sql} is null" for column in complete[start : start + _COLUMNS_IN_A_RULE])
+            evidence = "fails on the first NULL in any of these in 28 partitions, and then on ten times as many"
+            yield Proposal(f'RowCount <= max(last(28)) * 10 where "{any_null}"', evidence)
+
+    yield Candidate(tuple(f"Completeness {quoted(column.name)} >= 0" for column in hopeful), fit)
 
 
 def empty_column_candidates(column: ColumnProfile) -> Iterator[Candidate]:

@@ -14,7 +14,15 @@ from streamcheck.runs.recommend.forecast_rules import (
     forecast_of,
     usual_step,
 )
-from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, FEW_VALUES, ColumnProfile, Profile, words_of
+from streamcheck.runs.recommend.personal import mean_gives_away
+from streamcheck.runs.recommend.profile import (
+    ENOUGH_PARTITIONS,
+    FEW_VALUES,
+    MOSTLY_FILLED,
+    ColumnProfile,
+    Profile,
+    words_of,
+)
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted, round_down, round_up, span
 from streamcheck.runs.recommend.shares import values_rule
 
@@ -35,7 +43,6 @@ _ACROSS_ZERO = 0.05
 # The usual step of a mean that is still worth a forecast, as a share of its size.
 _STEADY_MEAN = 0.3
 _SLIP = 1000  # as from grams to kilograms
-_MOSTLY_FILLED = 0.9
 
 
 def number_candidates(column: ColumnProfile, profile: Profile, personal: bool, has_edges: bool) -> Iterator[Candidate]:
@@ -64,7 +71,7 @@ def number_candidates(column: ColumnProfile, profile: Profile, personal: bool, h
         fraction = f"<> floor({column.sql})"
         yield from _always_some(column, profile, lambda value: value % 1 > 0, fraction, "its fractions are not cut off")
     # A few codes have no mean to speak of, and the forecast of their mix watches each one.
-    if len(column.counts) > (FEW_VALUES if column.named_like_identifier else 1):
+    if len(column.counts) > (FEW_VALUES if column.named_like_identifier else 1) and not mean_gives_away(column):
         yield _level(column, values, personal, has_edges)
 
 
@@ -78,7 +85,8 @@ def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator
         bounds = bounds_around(column, means.values, "the values keep their size")
         yield bounds and replace(bounds, rule=bounds.rule + filled.where_filled)
 
-    yield Candidate((f"Mean {quoted(column.name)} >= 0{filled.where_filled}",), fit)
+    if not mean_gives_away(filled):
+        yield Candidate((f"Mean {quoted(column.name)} >= 0{filled.where_filled}",), fit)
 
 
 def _always_some(
@@ -149,6 +157,6 @@ def _some_large(column: ColumnProfile) -> Proposal | None:
     """The last resort against a slip of units, where no statistic is steady."""
     peaks = np.array([max(map(abs, counts)) for counts in column.counts_by_partition.values()], dtype=float)
     edge = round_down(peaks.min() / FOR_SLIPS_ONLY, 1)
-    if float(edge) * _SLIP <= np.median(peaks) or column.filled < _MOSTLY_FILLED:
+    if float(edge) * _SLIP <= np.median(peaks) or column.filled < MOSTLY_FILLED:
         return None
     return Proposal(f'RowCount > 0 where "abs({column.sql}) > {edge}"', "every partition has values of this size")

@@ -3,6 +3,7 @@
 import re
 
 from streamcheck.runs.recommend.profile import ColumnProfile, words_of
+from streamcheck.values.identifying import may_identify
 
 HIDE_VALUES = ' with hideValues = "true"'
 
@@ -21,14 +22,14 @@ _PEOPLE |= {"handler", "creator", "editor", "reporter", "requester", "courier", 
 _THINGS = {"city", "country", "state", "region", "county", "borough", "neighborhood", "district", "zone", "station"}
 _THINGS |= {"product", "category", "event", "status", "type", "method", "plan", "store", "brand", "department"}
 
-_PERSONAL_VALUE = re.compile(
-    r"\S@\S"  # an email address
-    r"|(\d[ ().+/-]{0,2}){7}"  # a phone, card or social security number, or a date of birth
-    r"|\d+\.\d+\.\d+\.\d+|([0-9a-fA-F]{0,4}:){3}"  # a network address
-    r"|^\d+\w? \w+ \w+"  # a street address
-    r"|(?=[\w-]*\d)[\w-]{20}"  # a token or a UUID
-)
-_TWO_WORDS = re.compile(r"[^\W\d_]+\.?,?( [^\W\d_][\w.'-]*){1,3}")
+# PostgreSQL makes `customerid` of an unquoted CustomerId.
+_ENDING = re.compile(r"(id|key|no|num|number|code|s)$")
+_TWO_WORDS = re.compile(r"[^\W\d_]+\.?((, ?| )[^\W\d_][\w.'-]*){1,3}")
+_LONG_NUMBER = 10**8  # as a phone or a card has
+# The mean of this many different values is nobody's own.
+_CROWD = 10
+_JITTER = 0.001  # as one place's latitude has
+_MANY_TEXTS = 20
 
 
 def looks_personal(column: ColumnProfile) -> bool:
@@ -38,11 +39,14 @@ def looks_personal(column: ColumnProfile) -> bool:
     if _PERSONAL_NAME.search("".join(words)) or not _PERSONAL_WORDS.isdisjoint(words):
         return True
     subject = words[:-1] if column.named_like_identifier else words
-    if not _PEOPLE.isdisjoint(subject[-1:]):
-        return True
+    if subject and not _PEOPLE.isdisjoint((subject[-1], _ENDING.sub("", subject[-1]))):
+        # `passengers` and `guests` are counts.
+        return column.kind == "text" or not subject[-1].endswith("s")
+    if column.kind == "integer":
+        return 2 * sum(value >= _LONG_NUMBER for value in column.counts) > len(column.counts)
     if column.kind != "text":
         return False
-    if any(_PERSONAL_VALUE.search(value) for value in column.counts):
+    if any(may_identify(value) for value in column.counts):
         return True
     # Nothing tells "Ann Arbor" from "Ann Archer" but the column's name.
     full_names = sum(_looks_like_a_name(value) for value in column.counts)
@@ -53,10 +57,20 @@ def may_hold_anything(column: ColumnProfile) -> bool:
     """A token may stand for a person, and free text may name one, whatever the sample had."""
     if column.kind != "text":
         return column.kind == "token"
-    return 2 * len(column.counts) > len(column.values) and 2 * sum(" " in each for each in column.counts) > len(
-        column.counts
-    )
+    # Counted by value, since most rows may hold one stock phrase.
+    one_offs = sum(" " in value and count == 1 for value, count in column.counts.items())
+    is_mostly_distinct = 2 * len(column.counts) > len(column.values)
+    sentences = sum(" " in value for value in column.counts)
+    return 2 * sentences > len(column.counts) and (is_mostly_distinct or one_offs >= _MANY_TEXTS)
+
+
+def mean_gives_away(column: ColumnProfile) -> bool:
+    """A result shows its rule's number, and the mean of one salary is that salary."""
+    least, most = min(column.counts), max(column.counts)
+    is_one_value = most - least <= _JITTER * abs(most)
+    return (is_one_value or min(map(len, column.counts_by_partition.values())) < _CROWD) and looks_personal(column)
 
 
 def _looks_like_a_name(value: str) -> bool:
-    return bool(_TWO_WORDS.fullmatch(value)) and value[0].isupper() and value.split()[-1][0].isupper()
+    """Some scripts have no capitals."""
+    return bool(_TWO_WORDS.fullmatch(value)) and not (value[0].islower() or re.split("[ ,]", value)[-1][0].islower())

@@ -21,6 +21,7 @@ LONGEST_TEXT = 200
 """Text is cut to this length in the sample."""
 
 FEW_VALUES = 12
+MOSTLY_FILLED = 0.95
 ENOUGH_PARTITIONS = 14
 """With fewer, a quiet spell cannot be told from a steady column, and rules get wider margins."""
 
@@ -185,6 +186,8 @@ class Profile:
     partition_columns: frozenset[str]
     sampled: int
     is_whole_table: bool
+    before_these_columns: frozenset[Partition] = frozenset()
+    """The files or tables from before the first that has the newest one's columns."""
 
     @property
     def is_short(self) -> bool:

@@ -61,7 +61,7 @@ def recommend(evaluator: Evaluator, dataset: Dataset, last: Partition, days: int
             where = f"from {partitions[0]} to {last}" if dataset.partition else "at all"
             raise NothingToProfile(f"the dataset '{dataset.name}' has no rows {where}")
         profile = draw_profile(session, source, rows)
-    trial, candidates = Trial(evaluator, dataset, rows), candidates_by_heading(profile)
+    trial, candidates = Trial(evaluator, dataset, rows, profile.before_these_columns), candidates_by_heading(profile)
     measured = trial.measure([probe for section in candidates.values() for each in section for probe in each.probes])
     sections = {heading: list(_fitted(section, measured)) for heading, section in candidates.items()}
     outcomes = trial.replay([proposal for section in sections.values() for proposal in section])

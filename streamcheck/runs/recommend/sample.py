@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import date, datetime
+from itertools import takewhile
 from typing import Any
 
 from streamcheck.checks.anomaly.scales import LARGEST
@@ -61,7 +62,12 @@ def draw_profile(session: Session, source: Source, rows: dict[Partition, int]) -
     names = tuple(column.name for column in all_columns)
     by = (newest.relation.find(name) for name in (source.column, source.hour_column) if name)
     partition_columns = frozenset(column.name for column in by if column)
-    return Profile(rows, names, tuple(profiles), partition_columns, len(drawn), is_whole_table=not source.has_past)
+
+    def has_other_columns(partition: Partition) -> bool:
+        return {column.name for column in session.scope(source, partition).relation.columns or ()} != set(names)
+
+    older = frozenset(takewhile(has_other_columns, partitions))
+    return Profile(rows, names, tuple(profiles), partition_columns, len(drawn), not source.has_past, older)
 
 
 def _statement(scope: Scope, partitions: Sequence[Partition], names: Sequence[str], share: float) -> Statement:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Trial:
     evaluator: Evaluator
     dataset: Dataset
     rows: dict[Partition, int]
+    before_these_columns: frozenset[Partition] = frozenset()
 
     def measure(self, probes: Sequence[str]) -> dict[str, Series]:
         measured = {}
@@ -70,10 +72,13 @@ class Trial:
     def _alarms(self, proposal: Proposal, results: Sequence[ItemResult]) -> tuple[Partition, ...]:
         by_hour = self.dataset.calendar.grain == "hour" and not proposal.is_forecast
         first, warm_up = next(iter(self.rows)), timedelta(hours=_WARM_UP) if by_hour else timedelta(days=_WARM_UP)
+        failed = [(partition, result.status == "fail") for partition, result in zip(self.rows, results, strict=True)]
+        # A rule on a column that was added on the way is held to the partitions since.
+        since = dropwhile(lambda pair: pair[1] and pair[0] in self.before_these_columns, failed)
         return tuple(
             partition
-            for partition, result in zip(self.rows, results, strict=True)
-            if result.status == "fail" and not (proposal.reads_history and partition.start - first.start < warm_up)
+            for partition, has_failed in since
+            if has_failed and not (proposal.reads_history and partition.start - first.start < warm_up)
         )
 
     def _run(self, rules: Sequence[str]) -> dict[str, list[ItemResult]]:

@@ -1,10 +1,12 @@
 """Tables that once broke the recommender, or drew rules from it that could not last."""
 
 import random
+import re
 from datetime import date, timedelta
 
 import pytest
 
+from streamcheck.runs.recommend import sample
 from streamcheck.runs.recommend.patterns import MIXED_CASE
 from tests.runs.recommend.test_recommend import failed
 
@@ -107,3 +109,58 @@ def test_columns_with_no_steady_form_or_size_are_still_watched(sqlite, change, r
     sqlite.create("t", {"ds": "date", "title": "text", "power": "double"}, rows)
     failures = failed(sqlite, ruleset_for(sqlite, 27, 28), day(30))
     assert any(rule in item for item in failures) if rule else failures == []
+
+
+def test_a_column_that_later_files_gained_is_watched(sqlite, tmp_path):
+    for number in range(23):
+        has_country = 5 <= number != 21
+        lines = [f"{n}" + f",{('DE', 'FR')[n % 2] * (number != 22)}" * has_country for n in range(40)]
+        (tmp_path / f"{day(number)}.csv").write_text("\n".join(["id" + ",country" * has_country, *lines]))
+    files = {"table": None, "files": f"{tmp_path}/{{{{ ds }}}}.csv"}
+    ruleset = ruleset_for(sqlite, 19, 20, **files)
+    whole, dropped, emptied = (failed(sqlite, ruleset, day(number), **files) for number in (20, 21, 22))
+    assert whole == []
+    assert "ColumnCount = 2" in dropped
+    assert any(item.startswith('Completeness "country"') for item in emptied)
+
+
+def test_nulls_that_the_sample_missed_do_not_hide_those_of_another_column(sqlite, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 400)
+    rows = [(day(number), n % 5, n % 7) for number in range(21) for n in range(500)]
+    rows[5021], rows[-1] = (day(10), None, 1), (day(20), 1, None)
+    sqlite.create("t", {"ds": "date", "a": "bigint", "b": "bigint"}, rows)
+    assert failed(sqlite, ruleset_for(sqlite, 19, 20), day(20)) == [
+        'RowCount <= max(last(28)) * 10 where "`b` is null"'
+    ]
+
+
+def test_one_persons_values_reach_no_result_and_no_store(sqlite):
+    chance = random.Random(0)
+    columns = {
+        "ds": "date",
+        "user_id": "bigint",
+        "salary": "double",
+        "lat": "double",
+        "remark": "text",
+        "state": "text",
+    }
+    rows = [
+        (
+            day(number),
+            5_550_000 + number,
+            None if n else 91_234.5 + number,
+            51.507351 + chance.random() / 10**7,
+            "no comment" if n > 2 else f"Spoke to Ann about case {number} {n}",
+            "ann@example.com" if (number, n) == (20, 0) else "new",
+        )
+        for number in range(21)
+        for n in range(60)
+    ]
+    sqlite.create("t", columns, rows)
+    checks = [{"type": "dqdl", "rules": ruleset_for(sqlite, 19, 20)}]
+    with sqlite.load({"t": {"table": "t", "checks": checks}}) as project:
+        run = project.run("t", day(20))
+        seen = f"{run.to_dict()['checks']} {project.runner.past('t').values(str(day(0)), str(day(20)))}"
+    assert run.status == "fail"
+    assert "looks personal" in seen
+    assert not re.search(r"55500|912\d\d\.5|51\.507|Spoke|example", seen)

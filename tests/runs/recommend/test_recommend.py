@@ -110,7 +110,7 @@ def test_stray_nulls_fail_once_and_many_fail_always(sqlite):
     first, *between, last = (failed(sqlite, ruleset, shop.day(DAYS + ahead)) for ahead in range(5))
     assert [item[:25] for item in first] == ["RowCount <= max(last(28))"]
     assert between == [[], [], []]
-    assert last == ['Completeness "region" >= 0.95']
+    assert last == ['Completeness "region" >= 0.95', *first]  # over ten times as many as before
 
 
 def test_shows_no_personal_values(learnt):
