@@ -13,7 +13,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key
-from streamcheck.runs.past import NoPast
+from streamcheck.runs.known_past import NoPast
 from streamcheck.runs.project import Project
 from streamcheck.values.errors import Place, UsageError
 from streamcheck.values.results import EXIT_STATUS, Run

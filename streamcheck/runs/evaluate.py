@@ -16,7 +16,8 @@ from streamcheck.measure.metrics import Count, Metric
 from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite, suite_of
 from streamcheck.runs.judging import Hearing
-from streamcheck.runs.past import History, Past, Wants, reach_of
+from streamcheck.runs.known_past import Past
+from streamcheck.runs.past import History, Wants, reach_of
 from streamcheck.values.budget import Budget
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemResult, status_of
@@ -142,14 +143,14 @@ class _Measuring:
             self.measure(wants)
 
     def judge(self, date: Partition, backfill: bool) -> Evaluation:
-        if self.history.judged:
+        if self.history.stored.unsaved:
             # The verdicts so far can move a `last_good` reference.
             self.measure_past([date], [each for each in self.suite.lookbacks if isinstance(each, DaysBack)])
         hearing = Hearing(self.suite, self.session, self.history, date)
         items = hearing.results()
         storable = [metric for metric in self.suite.metrics if metric.source.has_past or not backfill]
         values = self.history.worth_storing(date, storable)
-        self.history.note(date, status_of(items), values)
+        self.history.stored.note(date, status_of(items), values)
         empty = self.history.is_empty(date, self.suite.source)
         return Evaluation(
             date,

@@ -12,7 +12,8 @@ from streamcheck.measure.scans import Scan
 from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite
 from streamcheck.runs.evaluate import Evaluator, first_wants
-from streamcheck.runs.past import History, NoPast
+from streamcheck.runs.known_past import NoPast
+from streamcheck.runs.past import History
 from streamcheck.steps.validation import is_made_by_steps
 from streamcheck.values.errors import Problem
 from streamcheck.values.partitions import Partition

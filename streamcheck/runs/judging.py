@@ -55,7 +55,7 @@ class Hearing:
         return self.past.recent(self.partition, lookback)
 
     def status_of(self, partition: Partition) -> RunStatus | None:
-        return self.past.status_of(partition)
+        return self.past.stored.status_of(partition)
 
     def render(self, template: Template) -> str:
         return (

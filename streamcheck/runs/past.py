@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, islice
 from operator import itemgetter
-from typing import Any, Protocol
+from typing import Any
 
 from streamcheck.checks.item import DaysBack, Lookback, Point, Recent, Reference
 from streamcheck.config.dataset import Dataset
@@ -15,31 +15,14 @@ from streamcheck.measure.errors import MeasureError, NoColumn, NoFiles, NoTable,
 from streamcheck.measure.measuring import Readings
 from streamcheck.measure.metrics import Count, Metric
 from streamcheck.runs.earlier_dates import EarlierDates
+from streamcheck.runs.known_past import UNKNOWN, KnownPast, Past
 from streamcheck.values.partitions import Calendar, Partition
-from streamcheck.values.results import RunStatus
 
 MEASURED_REACH = 100  # how many partitions back to look for data, at least
 STORED_REACH = 400  # the same, for a past that only the store has
 LAST_GOOD_STRIDES = 8
-_UNKNOWN = object()
 
 Wants = dict[Partition, dict[Metric, None]]
-
-
-class Past(Protocol):
-    """What the store knows of one dataset. Dates are partition names, and both ends are included."""
-
-    def values(self, first: str, last: str) -> Mapping[str, Mapping[str, Any]]: ...
-
-    def statuses(self, first: str, last: str) -> Mapping[str, RunStatus]: ...
-
-
-class NoPast:
-    def values(self, first: str, last: str) -> Mapping[str, Mapping[str, Any]]:
-        return {}
-
-    def statuses(self, first: str, last: str) -> Mapping[str, RunStatus]:
-        return {}
 
 
 def reach_of(lookback: Lookback, calendar: Calendar) -> int:
@@ -56,15 +39,9 @@ class History:
     def __init__(self, dataset: Dataset, past: Past, last: Partition) -> None:
         self.readings: Readings = defaultdict(dict)
         """Everything measured in this evaluation."""
-        self.judged: dict[str, RunStatus] = {}
-        """Dates judged earlier in this evaluation; these outrank the store."""
-        self._dataset, self._past, self._last = dataset, past, last
-        self._dates = EarlierDates(dataset)
-        self._stored: dict[str, Mapping[str, Any]] = {}
-        self._unsaved: dict[str, Mapping[str, Any]] = {}
+        self.stored = KnownPast(past, last)
+        self._dataset, self._dates = dataset, EarlierDates(dataset)
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
-        self._stored_from: Partition | None = None
-        self._statuses: dict[str, RunStatus | None] = {}
         # The dates of a backfill share nearly all of their past. These are by metric key, and then by date.
         # Dates are judged in order, so nothing that is noted later can change a point.
         self._points: dict[str, dict[str, Point]] = defaultdict(dict)
@@ -100,57 +77,45 @@ class History:
         for date in self._strides(partition, lookback):
             if date == partition:
                 return Reference(date, True, self.readings[date][metric.key])
-            fresh = self._fresh(date, metric) if metric.source.has_past else _UNKNOWN
+            fresh = self._fresh(date, metric) if metric.source.has_past else UNKNOWN
             if isinstance(fresh, MeasureError):
                 raise type(fresh)(f"cannot measure {date}: {fresh}")
-            if fresh is not _UNKNOWN:
+            if fresh is not UNKNOWN:
                 return Reference(date, True, fresh)
-            if (stored := self._stored_value(date, metric)) is not _UNKNOWN:
+            if (stored := self.stored.value(date, metric.key)) is not UNKNOWN:
                 return Reference(date, True, stored, gone=self.is_empty(date, metric.source))
         return Reference(date if date != partition else self._days_before(partition, lookback.days), False)
 
     def recent(self, partition: Partition, lookback: Recent) -> list[Point]:
         metric = lookback.metric
-        dates, stored = self._nearest(partition, lookback)
-        newer = chain(self._unsaved.values(), (row for date, row in self.readings.items() if date < partition))
+        dates, rows = self._nearest(partition, lookback)
+        newer = chain(self.stored.unsaved.values(), (row for date, row in self.readings.items() if date < partition))
         if not any(metric.key in row for row in newer):
             with suppress(KeyError):
-                return list(map(Point, dates, map(itemgetter(metric.key), stored)))
+                return list(map(Point, dates, map(itemgetter(metric.key), rows)))
         points: list[Point] = []
         fault, found = None, self._points[metric.key]
         for date in self._earlier(partition, lookback):
             if date.name in found:
                 points.append(found[date.name])
-            elif (stored := self._not_yet_restated(date, metric, partition)) is not _UNKNOWN:
+            elif (stored := self._not_yet_restated(date, metric, partition)) is not UNKNOWN:
                 points.append(Point(date, stored))
             else:
-                value = self._fresh(date, metric) if metric.source.has_past else _UNKNOWN
+                value = self._fresh(date, metric) if metric.source.has_past else UNKNOWN
                 if isinstance(value, Unavailable | TimedOut):
                     raise value
                 # Any other fault is that date's own, such as a file from before the column was added.
                 if isinstance(value, MeasureError) and not isinstance(value, NoColumn):
                     fault = fault or MeasureError(f"cannot measure {date}: {value}")
-                if value is _UNKNOWN or isinstance(value, MeasureError):
-                    value = self._stored_value(date, metric)
-                if value is not _UNKNOWN:
+                if value is UNKNOWN or isinstance(value, MeasureError):
+                    value = self.stored.value(date, metric.key)
+                if value is not UNKNOWN:
                     points.append(found.setdefault(date.name, Point(date, value)))
             if len(points) == lookback.count:
                 break
         if fault and not points:
             raise fault  # a past that cannot be read is not the lack of one
         return points
-
-    def status_of(self, date: Partition) -> RunStatus | None:
-        if date.name in self.judged:
-            return self.judged[date.name]
-        if date.name not in self._statuses:
-            self._statuses[date.name] = self._past.statuses(date.name, date.name).get(date.name)
-        return self._statuses[date.name]
-
-    def note(self, date: Partition, status: RunStatus, values: Mapping[str, Any]) -> None:
-        """Later dates of this evaluation see a judged date as if it had been stored."""
-        self.judged[date.name] = status
-        self._unsaved[date.name] = values
 
     def worth_storing(self, date: Partition, metrics: Iterable[Metric]) -> dict[str, Any]:
         """Neither errors nor what an empty partition gave, which must never stand in place of stored values."""
@@ -170,7 +135,7 @@ class History:
             if metric.key in self.readings[date]:
                 if lookback.reference != "last_good" or not self.is_empty(date, metric.source):
                     return
-            elif lookback.reference != "stored" or self._stored_value(date, metric) is _UNKNOWN:
+            elif lookback.reference != "stored" or self.stored.value(date, metric.key) is UNKNOWN:
                 yield date, metric
                 return
 
@@ -181,13 +146,13 @@ class History:
             return
         rows, has_value = _rows_of(metric.source), self._has_value[metric.key]
         for distance, date in enumerate(self._earlier(partition, lookback)):
-            if date.name in has_value or self._stored_value(date, metric) is not _UNKNOWN:
+            if date.name in has_value or self.stored.value(date, metric.key) is not UNKNOWN:
                 found += 1
             elif metric.key in self.readings[date] or self.is_empty(date, metric.source):
                 fresh = self._fresh(date, metric)
                 if isinstance(fresh, Unavailable | TimedOut):
                     return
-                if fresh is not _UNKNOWN and not isinstance(fresh, MeasureError):
+                if fresh is not UNKNOWN and not isinstance(fresh, MeasureError):
                     found += 1
                     has_value.add(date.name)
             elif distance < lookback.count or rows.key in self.readings[date] or not metric.source.has_rows:
@@ -202,7 +167,7 @@ class History:
         """The nearest dates and their stored rows. Usually those hold it all, for each of many metrics."""
         if (partition, lookback.count) not in self._nearest_rows:
             dates = list(islice(self._earlier(partition, lookback), lookback.count))
-            self._nearest_rows[partition, lookback.count] = dates, [self._stored.get(date.name, {}) for date in dates]
+            self._nearest_rows[partition, lookback.count] = dates, list(map(self.stored.saved_row, dates))
         return self._nearest_rows[partition, lookback.count]
 
     def _strides(self, partition: Partition, lookback: DaysBack) -> Iterator[Partition]:
@@ -213,7 +178,7 @@ class History:
             first = self._dataset.first_partition
             in_past = date.start < date.end and (first is None or date >= first)
             # A date that was never judged, or could not be, is not known to be bad.
-            if in_past and not (last_good and self.status_of(date) in ("fail", "missing")):
+            if in_past and not (last_good and self.stored.status_of(date) in ("fail", "missing")):
                 yield date
 
     def _days_before(self, partition: Partition, days: int) -> Partition:
@@ -223,7 +188,7 @@ class History:
         dates = self._dates.before(partition, reach_of(lookback, self._dataset.calendar))
         # The store is asked for the farther dates only if the nearest are not enough.
         for part in filter(None, (dates[: lookback.count], dates[lookback.count :])):
-            self._load_from(part[-1])
+            self.stored.load_from(part[-1])
             yield from part
 
     def is_empty(self, date: Partition, source: Source) -> bool:
@@ -233,26 +198,15 @@ class History:
 
     def _fresh(self, date: Partition, metric: Metric) -> Any:
         if date not in self.readings or self.is_empty(date, metric.source):
-            return _UNKNOWN
+            return UNKNOWN
         rows = self.readings[date].get(_rows_of(metric.source).key)
         # Without its row count, a zero could be an empty partition's.
-        return rows if isinstance(rows, MeasureError) else self.readings[date].get(metric.key, _UNKNOWN)
+        return rows if isinstance(rows, MeasureError) else self.readings[date].get(metric.key, UNKNOWN)
 
     def _not_yet_restated(self, date: Partition, metric: Metric, partition: Partition) -> Any:
         """The stored value, if only a later partition has had the date measured again. A single run would see that."""
         is_early = partition.name < self._first_wanted_by[metric.key].get(date.name, "")
-        return self._stored_value(date, metric) if is_early else _UNKNOWN
-
-    def _stored_value(self, date: Partition, metric: Metric) -> Any:
-        if metric.key in self._unsaved.get(date.name, ()):
-            return self._unsaved[date.name][metric.key]
-        self._load_from(date)
-        return self._stored.get(date.name, {}).get(metric.key, _UNKNOWN)
-
-    def _load_from(self, date: Partition) -> None:
-        if self._stored_from is None or date.name < self._stored_from.name:
-            self._stored |= self._past.values(date.name, (self._stored_from or self._last).name)
-            self._stored_from = date
+        return self.stored.value(date, metric.key) if is_early else UNKNOWN
 
 
 @lru_cache(maxsize=4096)

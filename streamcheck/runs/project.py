@@ -12,7 +12,7 @@ from streamcheck.config.loader import read_config
 from streamcheck.config.model import Config
 from streamcheck.runs.compiling import suite_of
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.past import Past
+from streamcheck.runs.known_past import Past
 from streamcheck.values.budget import Budget
 from streamcheck.values.errors import ConfigError
 from streamcheck.values.lazy import lazy

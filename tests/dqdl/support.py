@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from streamcheck.runs.past import NoPast
+from streamcheck.runs.known_past import NoPast
 from streamcheck.values.budget import Budget
 from tests.warehouses import DAY
 

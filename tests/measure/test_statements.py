@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from streamcheck.measure.database import Database
-from streamcheck.runs.past import NoPast
+from streamcheck.runs.known_past import NoPast
 from streamcheck.values.budget import Budget, Cancelled
 from tests.services.fixtures import started
 from tests.services.postgres import PASSWORD, Postgres

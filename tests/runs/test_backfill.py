@@ -58,7 +58,7 @@ def test_a_restated_past_gives_the_verdicts_of_single_runs(sqlite):
         {"type": "interval", "metrics_thresholds": {"COUNT(*)": 3}},
         {"type": "dqdl", "rules": "Rules = [RowCount >= avg(last(3)) * 0.8]"},
     ]
-    with sqlite.load(dict.fromkeys(["together", "alone"], {"table": "t", "checks": checks})) as project:
+    with sqlite.load({name: {"table": "t", "checks": checks} for name in ("together", "alone")}) as project:
         for name in ("together", "alone"):
             project.backfill(name, "2026-03-01", "2026-03-13")
         sqlite.execute("INSERT INTO t SELECT * FROM t WHERE ds BETWEEN '2026-03-07' AND '2026-03-13'")

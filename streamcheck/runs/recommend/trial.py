@@ -13,7 +13,7 @@ from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.measure.errors import Unavailable
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.past import NoPast
+from streamcheck.runs.known_past import NoPast
 from streamcheck.runs.recommend.proposal import Proposal, Series
 from streamcheck.values.budget import Budget
 from streamcheck.values.numbers import is_number
