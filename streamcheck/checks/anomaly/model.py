@@ -25,9 +25,7 @@ from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Rhythm
 _COST_OF_A_MEDIAN = 1.3
 _CLEAR_TREND = 2.5  # standard errors
 _CLEAR_CHANGE = 1.5  # deviations of the noise
-_ALIKE = 2  # the same
 _UNEVEN_RAMP = 3  # how many times as steep one half may be as the other
-_SETTLED_WEEKS = 5
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,8 @@ def fit(series: Floats, rhythm: Rhythm) -> Model:
     if abs(earlier - levels[-1]) > _CLEAR_CHANGE * noise:
         centres.append(earlier + season.next)
     centres += _along_a_ramp(adjusted[-rhythm.level_points :], noise, season.next)
-    centres += _while_young(series[:: rhythm.day], same_weekday, centres[0], noise)
+    if len(same_weekday) < FEWEST_POINTS:
+        centres.extend(same_weekday)  # either of two might have been the incident
     return Model(centres, errors, noise, season.swing, len(same_weekday))
 
 
@@ -89,17 +88,10 @@ def _along_a_ramp(recent: Floats, noise: float, season: float) -> list[float]:
     lesser, greater = sorted((abs(second - first), abs(last - second)))
     if (second - first) * (last - second) <= 0 or lesser < max(noise, greater / _UNEVEN_RAMP):
         return []
-    return [last + (last - second) * (third + 1) / (2 * third) + season]
-
-
-def _while_young(days: Floats, same_weekday: Floats, expected: float, noise: float) -> list[float]:
-    """A few weeks cannot outvote incidents. But a weekday that has once been like any other day may be so again."""
-    if len(same_weekday) >= _SETTLED_WEEKS:
+    # On the stairs that two incidents make, most values equal the one before.
+    if third * median(np.diff(recent)) * math.copysign(1, last - second) < lesser / 2:
         return []
-    any_day, near = median(days), _ALIKE * noise
-    if len(same_weekday) > 1 and (np.abs(same_weekday - any_day) <= near).any():
-        return [any_day] if abs(any_day - expected) > near else []
-    return same_weekday.tolist() if len(same_weekday) < FEWEST_POINTS else []  # either may have been the incident
+    return [last + (last - second) * (third + 1) / (2 * third) + season]
 
 
 def _slope(series: Floats, rhythm: Rhythm) -> float:

@@ -52,11 +52,20 @@ def test_follows_a_straight_fall_nearly_to_zero_and_a_rise_that_begins():
     assert len(alarms(1000.0 + 30 * np.maximum(np.arange(120) - 60, 0), start=56)) <= 6
 
 
-@pytest.mark.parametrize("incidents", [[10, 17], [17, 24]])
-def test_a_young_history_does_not_take_incidents_for_the_week(incidents):
-    series = np.full(45, 1000.0)
-    series[incidents] = 500
-    assert alarms(series) == incidents
+@pytest.mark.parametrize(
+    "incidents", [[500, 500, 1000, 200, 200, 200], [400, 400, 100, 100, 100, 40], [700, 700, 700, 450, 450, 450, 320]]
+)
+def test_two_incidents_make_no_trend(incidents):
+    series = np.array([1000] * 60 + incidents) * np.random.default_rng(0).normal(1, 0.01, 60 + len(incidents))
+    assert alarms(series, start=56) == [60 + day for day, value in enumerate(incidents) if value != 1000]
+
+
+def test_the_third_week_accepts_either_of_two_unlike_weekdays_and_the_fourth_knows_better():
+    mondays = [1000, 5000, 5000]
+    series = [value for monday in mondays for value in (monday, *[1000] * 6)]
+    assert accepts(series[:14], 5000)
+    assert accepts(series[:14], 1000)
+    assert not accepts(series, 1000)
 
 
 def test_follows_the_hour_and_the_weekday():
