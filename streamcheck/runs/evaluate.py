@@ -133,7 +133,8 @@ class _Measuring:
     measured: dict[Partition, dict[Metric, None]] = field(default_factory=dict)
 
     def measure(self, wants: Wants) -> None:
-        self.history.add(measure(self.session, wants, self.suite.limits))
+        for date, values in measure(self.session, wants, self.suite.limits).items():
+            self.history.readings[date] |= values
         for date, metrics in wants.items():
             self.measured.setdefault(date, {}).update(metrics)
 
@@ -143,9 +144,10 @@ class _Measuring:
             self.measure(wants)
 
     def judge(self, date: Partition, backfill: bool) -> Evaluation:
+        references = [each for each in self.suite.lookbacks if isinstance(each, DaysBack)]
         if self.history.stored.unsaved:
-            # The verdicts so far can move a `last_good` reference.
-            self.measure_past([date], [each for each in self.suite.lookbacks if isinstance(each, DaysBack)])
+            self.measure_past([date], references)  # the verdicts so far can move a `last_good` reference
+        self.history.refresh_references(date, references)
         hearing = Hearing(self.suite, self.session, self.history, date)
         items = hearing.results()
         storable = [metric for metric in self.suite.metrics if metric.source.has_past or not backfill]

@@ -30,7 +30,7 @@ class KnownPast:
 
     def __init__(self, past: Past, last: Partition) -> None:
         self.unsaved: dict[str, Mapping[str, Any]] = {}
-        """The values of the dates that were judged so far."""
+        """The values that would have been saved so far."""
         self._past, self._last = past, last
         self._rows: dict[str, Mapping[str, Any]] = {}
         self._loaded_from: Partition | None = None
@@ -38,6 +38,9 @@ class KnownPast:
 
     def note(self, date: Partition, status: RunStatus, values: Mapping[str, Any]) -> None:
         self._statuses[date.name], self.unsaved[date.name] = status, values
+
+    def refresh(self, date: Partition, key: str, value: Any) -> None:
+        self.unsaved[date.name] = {**self.unsaved.get(date.name, {}), key: value}
 
     def status_of(self, date: Partition) -> RunStatus | None:
         if date.name not in self._statuses:

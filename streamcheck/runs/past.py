@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -43,22 +43,14 @@ class History:
         self._dataset, self._dates = dataset, EarlierDates(dataset)
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
         # The dates of a backfill share nearly all of their past. These are by metric key, and then by date.
-        # Dates are judged in order, so nothing that is noted later can change a point.
         self._points: dict[str, dict[str, Point]] = defaultdict(dict)
         self._has_value: dict[str, set[str]] = defaultdict(set)
-        self._first_wanted_by: dict[str, dict[str, str]] = defaultdict(dict)
-
-    def add(self, readings: Readings) -> None:
-        for date, values in readings.items():
-            self.readings[date] |= values
-        self._points.clear()  # fresh values outrank stored ones
 
     def wanted(self, partition: Partition, lookbacks: Iterable[Lookback], *, without_store: bool = False) -> Wants:
         wants: Wants = defaultdict(dict)
         for lookback in lookbacks:
-            source = lookback.metric.source
             needs_store = isinstance(lookback, Recent) or lookback.reference != "fresh"
-            if not source.has_past or (needs_store and without_store):
+            if not lookback.metric.source.has_past or (needs_store and without_store):
                 continue
             unknown = (
                 self._unknown_recent(partition, lookback)
@@ -66,17 +58,30 @@ class History:
                 else self._unknown_reference(partition, lookback)
             )
             for date, metric in unknown:
-                for each in [_rows_of(source), metric] if source.has_rows else [metric]:
-                    wants[date][each] = None
-                    wanted_by = self._first_wanted_by[each.key]
-                    wanted_by[date.name] = min(wanted_by.get(date.name, partition.name), partition.name)
+                wants[date] |= dict.fromkeys(_with_its_rows(metric))
         return wants
+
+    def refresh_references(self, partition: Partition, lookbacks: Iterable[DaysBack]) -> None:
+        """From now on, what `partition` had measured again stands in for stored values, as after a run of its own."""
+        for lookback in lookbacks:
+            metric = lookback.metric
+            if lookback.reference == "stored" or not metric.source.has_past:
+                continue
+            date = next(
+                (date for date in self._strides(partition, lookback) if not self.is_empty(date, metric.source)), None
+            )
+            if date and date != partition:
+                for key, value in self.worth_storing(date, _with_its_rows(metric)).items():
+                    self.stored.refresh(date, key, value)
+                    self._points[key].pop(date.name, None)
 
     def reference(self, partition: Partition, lookback: DaysBack) -> Reference:
         metric, date = lookback.metric, partition
         for date in self._strides(partition, lookback):
             if date == partition:
                 return Reference(date, True, self.readings[date][metric.key])
+            if lookback.reference == "stored" and (stored := self.stored.value(date, metric.key)) is not UNKNOWN:
+                return Reference(date, True, stored)
             fresh = self._fresh(date, metric) if metric.source.has_past else UNKNOWN
             if isinstance(fresh, MeasureError):
                 raise type(fresh)(f"cannot measure {date}: {fresh}")
@@ -89,28 +94,25 @@ class History:
     def recent(self, partition: Partition, lookback: Recent) -> list[Point]:
         metric = lookback.metric
         dates, rows = self._nearest(partition, lookback)
-        newer = chain(self.stored.unsaved.values(), (row for date, row in self.readings.items() if date < partition))
-        if not any(metric.key in row for row in newer):
+        if not any(metric.key in row for row in self.stored.unsaved.values()):
             with suppress(KeyError):
                 return list(map(Point, dates, map(itemgetter(metric.key), rows)))
         points: list[Point] = []
         fault, found = None, self._points[metric.key]
         for date in self._earlier(partition, lookback):
-            if date.name in found:
-                points.append(found[date.name])
-            elif (stored := self._not_yet_restated(date, metric, partition)) is not UNKNOWN:
-                points.append(Point(date, stored))
-            else:
-                value = self._fresh(date, metric) if metric.source.has_past else UNKNOWN
+            if date.name not in found:
+                value = self.stored.value(date, metric.key)
+                if value is UNKNOWN and metric.source.has_past:
+                    value = self._fresh(date, metric)
                 if isinstance(value, Unavailable | TimedOut):
                     raise value
                 # Any other fault is that date's own, such as a file from before the column was added.
                 if isinstance(value, MeasureError) and not isinstance(value, NoColumn):
                     fault = fault or MeasureError(f"cannot measure {date}: {value}")
                 if value is UNKNOWN or isinstance(value, MeasureError):
-                    value = self.stored.value(date, metric.key)
-                if value is not UNKNOWN:
-                    points.append(found.setdefault(date.name, Point(date, value)))
+                    continue
+                found[date.name] = Point(date, value)
+            points.append(found[date.name])
             if len(points) == lookback.count:
                 break
         if fault and not points:
@@ -203,12 +205,11 @@ class History:
         # Without its row count, a zero could be an empty partition's.
         return rows if isinstance(rows, MeasureError) else self.readings[date].get(metric.key, UNKNOWN)
 
-    def _not_yet_restated(self, date: Partition, metric: Metric, partition: Partition) -> Any:
-        """The stored value, if only a later partition has had the date measured again. A single run would see that."""
-        is_early = partition.name < self._first_wanted_by[metric.key].get(date.name, "")
-        return self.stored.value(date, metric.key) if is_early else UNKNOWN
-
 
 @lru_cache(maxsize=4096)
 def _rows_of(source: Source) -> Count:
     return Count(source)
+
+
+def _with_its_rows(metric: Metric) -> list[Metric]:
+    return [_rows_of(metric.source), metric] if metric.source.has_rows else [metric]

@@ -52,16 +52,21 @@ def test_a_year_of_flights_gets_the_verdicts_of_single_runs(new_warehouse, share
     assert echoes == ["2013-02-15", "2013-02-16"]
 
 
-def test_a_restated_past_gives_the_verdicts_of_single_runs(sqlite):
+@pytest.mark.parametrize("restated", [(7, 13), (13, 13), (10, 10)])
+@pytest.mark.parametrize(("reference", "days_back"), [("fresh", 7), ("last_good", 1), ("stored", 4)])
+def test_a_restated_past_gives_the_verdicts_of_single_runs(sqlite, restated, reference, days_back):
     sqlite.create("t", {"ds": "date"}, [(date(2026, 3, number),) for number in range(1, 21) for _ in range(10)])
+    volume = {"type": "interval", "metrics_thresholds": {"COUNT(*)": 1.5}}
     checks = [
-        {"type": "interval", "metrics_thresholds": {"COUNT(*)": 3}},
         {"type": "dqdl", "rules": "Rules = [RowCount >= avg(last(3)) * 0.8]"},
+        {"name": "weekly", **volume},
+        {"name": "other", "reference": reference, "days_back": days_back, **volume},
     ]
     with sqlite.load({name: {"table": "t", "checks": checks} for name in ("together", "alone")}) as project:
         for name in ("together", "alone"):
             project.backfill(name, "2026-03-01", "2026-03-13")
-        sqlite.execute("INSERT INTO t SELECT * FROM t WHERE ds BETWEEN '2026-03-07' AND '2026-03-13'")
+        first, last = (date(2026, 3, number) for number in restated)
+        sqlite.execute(f"INSERT INTO t SELECT * FROM t WHERE ds BETWEEN '{first}' AND '{last}'")
         together = project.backfill("together", "2026-03-14", "2026-03-20")
         assert verdicts(together) == verdicts(project.run("alone", run.partition) for run in together)
 
