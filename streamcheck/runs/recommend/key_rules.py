@@ -28,7 +28,8 @@ def key_candidates(profile: Profile, singles: Sequence[ColumnProfile]) -> Iterat
         best = max(range(len(keys)), key=lambda index: min(bounds[index].usual, _GOOD_KEY))
         (first, *others), bound = keys[best], bounds[best]
         # A timestamp or an amount may be unique by luck.
-        is_meant = first.named_like_identifier or (first.kind != "moment" and first.nearly_unique)
+        is_lucky = first.kind == "moment" or first.named_like_a_measure
+        is_meant = first.named_like_identifier or (first.nearly_unique and not is_lucky)
         if bound.lowest_seen == 1 and not others and is_meant and first.filled == 1:
             yield Proposal(f"IsPrimaryKey {spelt[best]}", "never NULL, and never repeated within a partition")
         elif bound.is_useful:

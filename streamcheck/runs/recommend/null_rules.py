@@ -65,7 +65,7 @@ def first_null_candidates(columns: Sequence[ColumnProfile], profile: Profile) ->
         complete = [column for column, series in zip(hopeful, measured, strict=True) if series.values.min() == 1]
         for start in range(0, len(complete), _COLUMNS_IN_A_RULE):
             any_null = " or ".join(f"{column.sql} is null" for column in complete[start : start + _COLUMNS_IN_A_RULE])
-            evidence = "fails on the first NULL in any of these in 28 partitions, and then on ten times as many"
+            evidence = "fails on the first NULL in any of these in 28 partitions, and then on over ten times as many"
             yield Proposal(f'RowCount <= max(last(28)) * 10 where "{any_null}"', evidence)
 
     yield Candidate(tuple(f"Completeness {quoted(column.name)} >= 0" for column in hopeful), fit)

@@ -14,7 +14,6 @@ from streamcheck.runs.recommend.forecast_rules import (
     forecast_of,
     usual_step,
 )
-from streamcheck.runs.recommend.personal import mean_gives_away
 from streamcheck.runs.recommend.profile import (
     ENOUGH_PARTITIONS,
     FEW_VALUES,
@@ -70,9 +69,9 @@ def number_candidates(column: ColumnProfile, profile: Profile, personal: bool, h
     if column.kind == "number":
         fraction = f"<> floor({column.sql})"
         yield from _always_some(column, profile, lambda value: value % 1 > 0, fraction, "its fractions are not cut off")
-    # A few codes have no mean to speak of, and the forecast of their mix watches each one.
-    if len(column.counts) > (FEW_VALUES if column.named_like_identifier else 1) and not mean_gives_away(column):
-        yield _level(column, values, personal, has_edges)
+    # A few codes have no mean to speak of. A result shows its rule's number, and the mean of one salary is that salary.
+    if len(column.counts) > (FEW_VALUES if column.named_like_identifier else 1) and not personal:
+        yield _level(column, values, has_edges)
 
 
 def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
@@ -85,7 +84,7 @@ def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator
         bounds = bounds_around(column, means.values, "the values keep their size")
         yield bounds and replace(bounds, rule=bounds.rule + filled.where_filled)
 
-    if not mean_gives_away(filled):
+    if not personal:
         yield Candidate((f"Mean {quoted(column.name)} >= 0{filled.where_filled}",), fit)
 
 
@@ -129,13 +128,13 @@ def _is_limit(column: ColumnProfile, extreme: float) -> bool:
     return is_usual and is_end and len(column.counts) > 2 and not column.named_like_identifier
 
 
-def _level(column: ColumnProfile, values: Floats, personal: bool, has_edges: bool) -> Candidate:
+def _level(column: ColumnProfile, values: Floats, has_edges: bool) -> Candidate:
     """A steady mean shows changed units. For a wild or near-zero one, the spread stands in."""
     is_amount = not (column.is_identifier or column.is_counter)
 
     def fit(measured: Series) -> Iterator[Proposal | None]:
         means = measured.values
-        evidence = "it is steady" if personal else span(means)
+        evidence = span(means)
         if len(means) < ENOUGH_PARTITIONS:
             # With no history to look at, only the mean of a plain amount can be trusted to be steady.
             if values.min() > 0 and is_amount:

@@ -25,10 +25,7 @@ _THINGS |= {"product", "category", "event", "status", "type", "method", "plan", 
 # PostgreSQL makes `customerid` of an unquoted CustomerId.
 _ENDING = re.compile(r"(id|key|no|num|number|code|s)$")
 _TWO_WORDS = re.compile(r"[^\W\d_]+\.?((, ?| )[^\W\d_][\w.'-]*){1,3}")
-_LONG_NUMBER = 10**8  # as a phone or a card has
-# The mean of this many different values is nobody's own.
-_CROWD = 10
-_JITTER = 0.001  # as one place's latitude has
+_PHONE_DIGITS = 10
 _MANY_TEXTS = 20
 
 
@@ -42,8 +39,8 @@ def looks_personal(column: ColumnProfile) -> bool:
     if subject and not _PEOPLE.isdisjoint((subject[-1], _ENDING.sub("", subject[-1]))):
         # `passengers` and `guests` are counts.
         return column.kind == "text" or not subject[-1].endswith("s")
-    if column.kind == "integer":
-        return 2 * sum(value >= _LONG_NUMBER for value in column.counts) > len(column.counts)
+    if column.kind in ("integer", "number"):
+        return not column.named_like_a_measure and _are_long_numbers(column)
     if column.kind != "text":
         return False
     if any(may_identify(value) for value in column.counts):
@@ -64,11 +61,11 @@ def may_hold_anything(column: ColumnProfile) -> bool:
     return 2 * sentences > len(column.counts) and (is_mostly_distinct or one_offs >= _MANY_TEXTS)
 
 
-def mean_gives_away(column: ColumnProfile) -> bool:
-    """A result shows its rule's number, and the mean of one salary is that salary."""
-    least, most = min(column.counts), max(column.counts)
-    is_one_value = most - least <= _JITTER * abs(most)
-    return (is_one_value or min(map(len, column.counts_by_partition.values())) < _CROWD) and looks_personal(column)
+def _are_long_numbers(column: ColumnProfile) -> bool:
+    """Phone and card numbers are whole, and may be kept in any type."""
+    return 2 * sum(value >= 10 ** (_PHONE_DIGITS - 1) and value % 1 == 0 for value in column.counts) > len(
+        column.counts
+    )
 
 
 def _looks_like_a_name(value: str) -> bool:

@@ -28,6 +28,8 @@ ENOUGH_PARTITIONS = 14
 _CALENDAR_WORDS = {"year", "yr", "season", "quarter", "month", "week", "day", "weekday", "dow", "date", "dt", "ds"}
 _CALENDAR_WORDS |= {"hour", "hr"}
 _IDENTIFIER_WORDS = {"id", "key", "uuid", "guid", "pk", "no", "num", "number", "code"}
+_MEASURE_WORDS = {"cents", "micros", "amount", "revenue", "budget", "price", "cost", "balance", "value", "total", "sum"}
+_MEASURE_WORDS |= {"count", "bytes", "size", "volume", "time", "timestamp", "ts", "at", "epoch", "ms", "us", "ns"}
 # A column moves if its partition explains this much of its values' ranks, or if they shift this far over the window.
 _EXPLAINED_BY_PARTITION = 0.25
 _SHIFT_IN_RANK = 0.1
@@ -97,6 +99,10 @@ class ColumnProfile:
     @property
     def named_like_identifier(self) -> bool:
         return not _IDENTIFIER_WORDS.isdisjoint(words_of(self.name)[-1:])
+
+    @property
+    def named_like_a_measure(self) -> bool:
+        return not (self.named_like_identifier or _MEASURE_WORDS.isdisjoint(words_of(self.name)))
 
     @property
     def named_like_a_date(self) -> bool:

@@ -33,6 +33,7 @@ URL_VARIABLE = "DATABASE_URL"
 _DAYS = 56
 # A table with rows on fewer days than this has days off, such as weekends, rather than outages.
 _NEARLY_EVERY_DAY = 0.9
+_AS_A_WHOLE = "as a whole, since no column holds only dates, with rows on most days before its newest"
 _HEADER = """\
 # The rules are in rulesets/, each with its evidence. Review them, and each dataset's `partition`, which is a guess.
 # Dates are in UTC unless `partition` names a `timezone`.
@@ -73,9 +74,9 @@ def write_starter(
                     raise
                 report(f"{table}: left out, as {error}")
                 continue
-            by = "as a whole" if settings["partition"] == "none" else f"by {settings['partition']['column']}"
+            by = _AS_A_WHOLE if settings["partition"] == "none" else f"by {settings['partition']['column']}"
             report(f"{table}: {count_of(found.rules, 'rule')}, checked {by}")
-            datasets[name] = _entry(name, table.replace("${", "$${"), **settings)
+            datasets[name] = _entry(name, table, **settings)
             recommendations.append(found)
     if not datasets:
         raise UsageError("found no table with rows; name one with --table, or a schema with --schema")
@@ -84,8 +85,9 @@ def write_starter(
     for found in recommendations:
         rulesets.save(found.dataset, found.ruleset)
     sections = {"connections": {CONNECTION: written}}, {"datasets": datasets}
-    blocks = (yaml.safe_dump(section, sort_keys=False, allow_unicode=True) for section in sections)
-    path.write_text(_HEADER + "\n".join(blocks), "utf-8")
+    connection, checks = (yaml.safe_dump(section, sort_keys=False, allow_unicode=True) for section in sections)
+    # A table or a column may be named like a variable.
+    path.write_text(_HEADER + connection + "\n" + checks.replace("${", "$${"), "utf-8")
     return Starter(rulesets.folder, max(recommendations, key=lambda found: found.rows), variable)
 
 

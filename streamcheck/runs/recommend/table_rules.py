@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from streamcheck.runs.recommend.forecast_rules import usual_step
 from streamcheck.runs.recommend.key_rules import key_candidates
-from streamcheck.runs.recommend.personal import mean_gives_away
+from streamcheck.runs.recommend.personal import looks_personal
 from streamcheck.runs.recommend.profile import ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted, round_down, span
 from streamcheck.runs.recommend.shares import bound_for
@@ -39,7 +39,7 @@ def _volume(profile: Profile) -> Iterator[Proposal]:
 def _no_gaps(profile: Profile) -> Iterator[Candidate]:
     """Lost rows leave gaps in a counter, however much the volume varies by itself."""
     counter = next((column for column in profile.columns if column.is_counter and column.filled == 1), None)
-    if counter is None:
+    if counter is None or profile.usual_rows < 2:
         return
     query = quoted(f"select count(*) / (max({counter.sql}) - min({counter.sql}) + 1) from primary")
 
@@ -59,7 +59,7 @@ def _no_copy(profile: Profile) -> Iterator[Candidate]:
     """A job that reads a stale source writes the same rows again, which every other rule finds in order."""
     numbers = [column for column in profile.columns if column.kind in ("integer", "number") and column.filled > 0.9]
     numbers = [column for column in numbers if len(column.counts) > _VARIED and not column.describes_partition]
-    numbers = [column for column in numbers if not mean_gives_away(column)]
+    numbers = [column for column in numbers if not looks_personal(column)]
     # A sum of floats may differ in its last digit when the same rows are added up in another order.
     numbers.sort(key=lambda column: (column.kind != "integer", -len(column.counts)))
     statistics = [f"Mean {quoted(column.name)}" for column in numbers[:_MOST_MEANS]]

@@ -164,3 +164,12 @@ def test_one_persons_values_reach_no_result_and_no_store(sqlite):
     assert run.status == "fail"
     assert "looks personal" in seen
     assert not re.search(r"55500|912\d\d\.5|51\.507|Spoke|example", seen)
+
+
+def test_a_large_daily_total_is_neither_a_key_nor_personal(sqlite):
+    totals = [5_000_000_000 + 1_234_567 * number for number in range(21)]
+    totals[20] *= 100
+    sqlite.create("t", {"ds": "date", "revenue_cents": "bigint"}, [(day(n), total) for n, total in enumerate(totals)])
+    ruleset = ruleset_for(sqlite, 19, 20)
+    assert not re.search("IsPrimaryKey|no gaps|personal", ruleset)
+    assert any("Mean" in item for item in failed(sqlite, ruleset, day(20)))

@@ -58,6 +58,8 @@ def test_a_pattern_is_valid_and_matches_its_values(values):
         ("c8", ["山田 太郎"], True),
         ("c9", ["@jdoe"], True),
         ("cc", [4111111111111111], True),
+        ("caller", [4155551234.0], True),
+        ("revenue_cents", [5_000_000_000], False),
         ("customerid", [7], True),
         ("users", ["jdoe"], True),
         ("passengers", [2], False),
