@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
-from itertools import islice
-from operator import itemgetter
+from functools import lru_cache, partial
+from itertools import islice, repeat
+from operator import contains, itemgetter
 from typing import Any
 
 from streamcheck.checks.item import DaysBack, Lookback, Point, Recent, Reference
@@ -21,6 +21,8 @@ from streamcheck.values.partitions import Calendar, Partition
 MEASURED_REACH = 100  # how many partitions back to look for data, at least
 STORED_REACH = 400  # the same, for a past that only the store has
 LAST_GOOD_STRIDES = 8
+# Twice as quick as Point(...), and an hourly forecast makes hundreds for each metric.
+_as_point = partial(tuple.__new__, Point)
 
 Wants = dict[Partition, dict[Metric, None]]
 
@@ -96,7 +98,7 @@ class History:
         dates, rows = self._nearest(partition, lookback)
         if not any(metric.key in row for row in self.stored.unsaved.values()):
             with suppress(KeyError):
-                return list(map(Point, dates, map(itemgetter(metric.key), rows)))
+                return list(map(_as_point, zip(dates, map(itemgetter(metric.key), rows), strict=True)))
         points: list[Point] = []
         fault, found = None, self._points[metric.key]
         for date in self._earlier(partition, lookback):
@@ -144,7 +146,7 @@ class History:
     def _unknown_recent(self, partition: Partition, lookback: Recent) -> Iterator[tuple[Partition, Metric]]:
         """The nearest dates are taken to have data. Further back, a cheap count first finds those that do."""
         metric, found = lookback.metric, 0
-        if all(metric.key in row for row in self._nearest(partition, lookback)[1]):
+        if all(map(contains, self._nearest(partition, lookback)[1], repeat(metric.key))):
             return
         rows, has_value = _rows_of(metric.source), self._has_value[metric.key]
         for distance, date in enumerate(self._earlier(partition, lookback)):
