@@ -69,9 +69,8 @@ class History:
             metric = lookback.metric
             if lookback.reference == "stored" or not metric.source.has_past:
                 continue
-            date = next(
-                (date for date in self._strides(partition, lookback) if not self.is_empty(date, metric.source)), None
-            )
+            with_rows = (date for date in self._strides(partition, lookback) if not self.is_empty(date, metric.source))
+            date = next(with_rows, None)
             if date and date != partition:
                 for key, value in self.worth_storing(date, _with_its_rows(metric)).items():
                     self.stored.refresh(date, key, value)

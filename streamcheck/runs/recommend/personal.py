@@ -25,7 +25,7 @@ _THINGS |= {"product", "category", "event", "status", "type", "method", "plan", 
 # PostgreSQL makes `customerid` of an unquoted CustomerId.
 _ENDING = re.compile(r"(id|key|no|num|number|code|s)$")
 _TWO_WORDS = re.compile(r"[^\W\d_]+\.?((, ?| )[^\W\d_][\w.'-]*){1,3}")
-_PHONE_DIGITS = 10
+_LEAST_PHONE_NUMBER = 10**9
 _MANY_TEXTS = 20
 
 
@@ -63,9 +63,8 @@ def may_hold_anything(column: ColumnProfile) -> bool:
 
 def _are_long_numbers(column: ColumnProfile) -> bool:
     """Phone and card numbers are whole, and may be kept in any type."""
-    return 2 * sum(value >= 10 ** (_PHONE_DIGITS - 1) and value % 1 == 0 for value in column.counts) > len(
-        column.counts
-    )
+    long = sum(value >= _LEAST_PHONE_NUMBER and value % 1 == 0 for value in column.counts)
+    return 2 * long > len(column.counts)
 
 
 def _looks_like_a_name(value: str) -> bool:
