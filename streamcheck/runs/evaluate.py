@@ -145,8 +145,7 @@ class _Measuring:
 
     def judge(self, date: Partition, backfill: bool) -> Evaluation:
         references = [each for each in self.suite.lookbacks if isinstance(each, DaysBack)]
-        if self.history.stored.unsaved:
-            self.measure_past([date], references)  # the verdicts so far can move a `last_good` reference
+        self.measure_past([date], references)  # the verdicts so far can move a `last_good` reference
         self.history.refresh_references(date, references)
         hearing = Hearing(self.suite, self.session, self.history, date)
         items = hearing.results()

@@ -44,9 +44,8 @@ class History:
         self.stored = KnownPast(past, last)
         self._dataset, self._dates = dataset, EarlierDates(dataset)
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
-        # The dates of a backfill share nearly all of their past. These are by metric key, and then by date.
+        # The dates of a backfill share nearly all of their past. It is kept by metric key, and then by date.
         self._points: dict[str, dict[str, Point]] = defaultdict(dict)
-        self._has_value: dict[str, set[str]] = defaultdict(set)
 
     def wanted(self, partition: Partition, lookbacks: Iterable[Lookback], *, without_store: bool = False) -> Wants:
         wants: Wants = defaultdict(dict)
@@ -147,9 +146,9 @@ class History:
         metric, found = lookback.metric, 0
         if all(map(contains, self._nearest(partition, lookback)[1], repeat(metric.key))):
             return
-        rows, has_value = _rows_of(metric.source), self._has_value[metric.key]
+        rows, points = _rows_of(metric.source), self._points[metric.key]
         for distance, date in enumerate(self._earlier(partition, lookback)):
-            if date.name in has_value or self.stored.value(date, metric.key) is not UNKNOWN:
+            if date.name in points or self.stored.value(date, metric.key) is not UNKNOWN:
                 found += 1
             elif metric.key in self.readings[date] or self.is_empty(date, metric.source):
                 fresh = self._fresh(date, metric)
@@ -157,7 +156,7 @@ class History:
                     return
                 if fresh is not UNKNOWN and not isinstance(fresh, MeasureError):
                     found += 1
-                    has_value.add(date.name)
+                    points[date.name] = Point(date, fresh)
             elif distance < lookback.count or rows.key in self.readings[date] or not metric.source.has_rows:
                 found += 1
                 yield date, metric
