@@ -63,7 +63,8 @@ def measure(folder: Path, grain: str, metrics: int) -> None:
                 started = time.process_time()
                 run = project.run(name, last)
                 taken.append(time.process_time() - started)
-                if {item.status for item in run.checks} != {"pass"}:
+                items = MIXES if name in ("entropies", "mixes") else metrics
+                if [item.status for item in run.checks] != ["pass"] * (items + 1):
                     raise SystemExit(f"{name} did not judge every metric: {run.checks}")
     fixed, forecast, grouped, mixed = (1000 * statistics.median(taken) for taken in seconds.values())
     print(

@@ -147,8 +147,8 @@ def test_a_column_that_is_empty_or_new_is_skipped(sqlite):
 
 
 def test_hidden_values_reach_neither_the_result_nor_the_store(sqlite, tmp_path):
-    people = {"ann@example.com": 1, "bob@example.com": 1}
-    sqlite.create("t", COLUMNS, past(regions=people) + orders(TODAY, {"ann@example.com": 1}))
+    people = {"ann example": 1, "bob example": 1}  # addresses would be masked even without the option
+    sqlite.create("t", COLUMNS, past(regions=people) + orders(TODAY, {"ann example": 1}))
     [run] = backfill(sqlite, rule('"Distribution" "region" with hideValues = "true"'), TODAY, TODAY)
     assert run.status == "fail"
     with closing(sqlite3.connect(tmp_path / "streamcheck.db")) as store:

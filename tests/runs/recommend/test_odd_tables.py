@@ -2,19 +2,13 @@
 
 import random
 import re
-from datetime import date, timedelta
 
 import pytest
 
 from streamcheck.runs.recommend import sample
 from streamcheck.runs.recommend.patterns import MIXED_CASE
+from tests.runs.recommend.shop import day
 from tests.runs.recommend.test_recommend import failed
-
-MONDAY = date(2026, 1, 5)
-
-
-def day(number):
-    return MONDAY + timedelta(number)
 
 
 def ruleset_for(warehouse, last, days, **dataset):

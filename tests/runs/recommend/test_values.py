@@ -72,5 +72,5 @@ def test_a_pattern_is_valid_and_matches_its_values(values):
     ],
 )
 def test_what_looks_personal(name, values, personal):
-    kind = "text" if isinstance(values[0], str) else "integer"
+    kind = {str: "text", int: "integer", float: "number"}[type(values[0])]
     assert looks_personal(ColumnProfile(name, kind, values, [])) is personal
