@@ -15,7 +15,7 @@ from streamcheck.measure.user_sql import bracketed, level_of
 from streamcheck.values.numbers import count_of
 
 
-@definition
+@definition("Answers(source, condition)")
 class Answers(OwnStatement):
     """(true answers, answers) of a condition that may be about each row or about all: the database knows."""
 

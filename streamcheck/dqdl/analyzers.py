@@ -50,7 +50,7 @@ def _metrics_of(statistics: Iterable[Statistic]) -> list[Metric]:
     return list(dict.fromkeys(metric for statistic in statistics for metric in statistic.metrics))
 
 
-@definition
+@definition("EveryStatistic(source, column)")
 class EveryStatistic(Computed):
     """((name, value), ...). Which metrics that takes is known only once the columns have been looked up."""
 

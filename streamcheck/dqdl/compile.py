@@ -56,7 +56,7 @@ def _leaf(context: RuleContext, compiler: Callable[[RuleContext], Item]) -> Item
         return context.item([Unworkable(context.source, f"{context.rule.text[:80]}: {error}")], lambda _: verdict, "")
 
 
-@definition
+@definition("Unworkable(source, reason)")
 class Unworkable(Aggregate):
     """Stands for a rule that can never be judged, so that `explain` and `validate --connect` report it."""
 

@@ -1,4 +1,7 @@
-"""A parsed ruleset, as plain values."""
+"""A parsed ruleset, as plain values.
+
+Those that can be part of a metric write out their own repr, because its stored key is made from that.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +17,9 @@ class Keyword(Enum):
     NULL = "NULL"
     EMPTY = "EMPTY"
     WHITESPACES_ONLY = "WHITESPACES_ONLY"
+
+    def __repr__(self) -> str:
+        return f"<Keyword.{self.value}: {self.value!r}>"
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,16 @@ class Day:
 
     text: str
 
+    def __repr__(self) -> str:
+        return f"Day(text={self.text!r})"
+
 
 @dataclass(frozen=True)
 class Now:
     offset: timedelta = timedelta()
+
+    def __repr__(self) -> str:
+        return f"Now(offset={self.offset!r})"
 
 
 Expression: TypeAlias = Fraction | Call | Arithmetic

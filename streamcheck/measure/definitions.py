@@ -1,11 +1,12 @@
 """Immutable values that say what to measure, and where."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import Field, dataclass, fields, replace
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.templates import fixed_variables, is_template, names_in, render, without_tags
@@ -17,28 +18,49 @@ FILES = ""
 T = TypeVar("T")
 
 
+class StoredName(NamedTuple):
+    name: str
+    fields: dict[str, Field[Any]]
+    """By their stored names."""
+
+
+STORED_NAMES: dict[type, StoredName] = {}
+
+
 @dataclass_transform(frozen_default=True)
-def definition(cls: type[T]) -> type[T]:
-    """Makes a Definition's subclass a frozen dataclass that keeps the base's equality."""
-    return dataclass(frozen=True, eq=False)(cls)
+def definition(stored_as: str | None = None) -> Callable[[type[T]], type[T]]:
+    """Makes a Definition's subclass a frozen dataclass. A base class needs no `stored_as`.
+
+    `stored_as`, such as "Sum(source, column, where)", names the class and then its fields, in order. Keys are made
+    from these names, so the Python ones are free to change. Change the first only when the value's meaning changes,
+    since that leaves its stored history behind.
+    """
+
+    def decorate(cls: type[T]) -> type[T]:
+        made: Any = dataclass(frozen=True, eq=False)(cls)
+        if stored_as:
+            name, *names = re.findall(r"\w+", stored_as)
+            compared = [field for field in fields(made) if field.compare]
+            STORED_NAMES[cls] = StoredName(name, dict(zip(names, compared, strict=True)))
+        return cls
+
+    return decorate
 
 
-@definition
+@definition()
 class Definition:
     """Equal to every value of its class with the same fields, which are plain values, tuples or Definitions."""
 
     @cached_property
     def key(self) -> str:
-        """The store keeps metrics under this, so renaming a class or a field orphans what was stored.
-
-        Fields at their default are left out, so adding one is safe.
-        """
+        """The store keeps metrics under this. Fields at their default are left out, so adding one is safe."""
+        stored = STORED_NAMES[type(self)]
         given = [
-            f"{field.name}={_spell(value)}"
-            for field in fields(self)
-            if field.compare and (value := getattr(self, field.name)) != field.default
+            f"{name}={_spell(value)}"
+            for name, field in stored.fields.items()
+            if (value := getattr(self, field.name)) != field.default
         ]
-        return blake2b(f"{type(self).__name__}({','.join(given)})".encode(), digest_size=9).hexdigest()
+        return blake2b(f"{stored.name}({','.join(given)})".encode(), digest_size=9).hexdigest()
 
     @cached_property
     def dated(self) -> bool:
@@ -73,7 +95,7 @@ def _definitions_in(value: object) -> Iterator[Definition]:
             yield from _definitions_in(item)
 
 
-@definition
+@definition("Template(text, params, shift_days)")
 class Template(Definition):
     """A user's text, which may still have to be rendered for a date. Make one with `of`."""
 
@@ -107,7 +129,10 @@ class Template(Definition):
         return replace(self, shift_days=days) if self.dated else self
 
 
-@definition
+@definition(
+    "Source(connection, database, table, files, file_options, where, column, hour_column, format, grain, timezone, "
+    "has_past)"
+)
 class Source(Definition):
     """The rows that a metric reads on a given date. With no table and no files it is only a connection."""
 

@@ -26,7 +26,7 @@ MAX_SEGMENTS = 200
 _USUAL_AGGREGATE = re.compile(r"\b(count|sum|avg|min|max|list)\s*\(", re.IGNORECASE)
 
 
-@definition
+@definition()
 class Metric(Definition):
     """Subclass one of the four kinds below: Aggregate, OverGroups, OwnStatement or Computed."""
 
@@ -37,7 +37,7 @@ class Metric(Definition):
         raise error
 
 
-@definition
+@definition()
 class Aggregate(Metric):
     """Aggregates over the partition's rows. These share one scan."""
 
@@ -52,7 +52,7 @@ class Aggregate(Metric):
         return cells[0]
 
 
-@definition
+@definition()
 class OverGroups(Metric):
     """Aggregates over the distinct values of `columns`, NULL among them. Those with equal fields share a scan."""
 
@@ -67,7 +67,7 @@ class OverGroups(Metric):
         return cells[0]
 
 
-@definition
+@definition()
 class OwnStatement(Metric):
     """Needs a statement to itself, on each date."""
 
@@ -79,7 +79,7 @@ class OwnStatement(Metric):
         return answer.rows[0] if answer.rows else None
 
 
-@definition
+@definition()
 class Computed(Metric):
     """Worked out in Python: from the catalogue, from files, or with `scope.session.query`."""
 
@@ -92,7 +92,7 @@ def kept(sql: str, where: Predicate | None, scope: Scope) -> str:
     return f"CASE WHEN {where.sql(scope)} THEN {sql} END" if where else sql
 
 
-@definition
+@definition("Count(source, where, column)")
 class Count(Aggregate):
     """Rows; or only those that `where` keeps, and that have a value in `column`."""
 
@@ -108,7 +108,7 @@ class Count(Aggregate):
         return 0
 
 
-@definition
+@definition("Share(source, predicate, where)")
 class Share(Aggregate):
     """(rows that satisfy `predicate`, rows), among those that `where` keeps. Both come from one statement."""
 
@@ -127,7 +127,7 @@ class Share(Aggregate):
         return (0, 0)
 
 
-@definition
+@definition()
 class OfColumn(Aggregate):
     """An aggregate of one column's values. It is None when there are none."""
 
@@ -138,7 +138,7 @@ class OfColumn(Aggregate):
         return None
 
 
-@definition
+@definition("Present(source, column, where)")
 class Present(OfColumn):
     """(rows with a value, rows)."""
 
@@ -153,7 +153,7 @@ class Present(OfColumn):
         return (0, 0)
 
 
-@definition
+@definition("Distinct(source, column, where)")
 class Distinct(Present):
     """(distinct values, rows with a value)."""
 
@@ -164,7 +164,7 @@ class Distinct(Present):
         return [distinct, *Count(self.source, self.where, self.column).expressions(scope)]
 
 
-@definition
+@definition("Extreme(source, column, where, function)")
 class Extreme(OfColumn):
     function: Literal["MIN", "MAX"] = "MIN"
 
@@ -180,13 +180,13 @@ def summable(column: Column, scope: Scope) -> str:
     return f"CAST({column.sql} AS {scope.dialect.double})" if is_single else column.sql
 
 
-@definition
+@definition("Sum(source, column, where)")
 class Sum(OfColumn):
     def expressions(self, scope: Scope) -> Sequence[str]:
         return [f"SUM({kept(summable(scope.column(self.column, *NUMERIC), scope), self.where, scope)})"]
 
 
-@definition
+@definition("Mean(source, column, where)")
 class Mean(OfColumn):
     """Divided here, because several engines round AVG to the column's own scale."""
 
@@ -201,7 +201,7 @@ class Mean(OfColumn):
         return total if isinstance(total, float) else Fraction(total, count)
 
 
-@definition
+@definition("Expression(source, sql)")
 class Expression(Aggregate):
     """A user's own aggregate, such as SUM(amount)."""
 
@@ -226,7 +226,7 @@ class Expression(Aggregate):
         return cells[0]
 
 
-@definition
+@definition("DistinctExpression(source, sql)")
 class DistinctExpression(Expression):
     COSTLY = True
 
@@ -238,7 +238,7 @@ def expression_metric(source: Source, sql: Template) -> Aggregate:
     return (DistinctExpression if re.search(r"\(\s*distinct\b", sql.text, re.IGNORECASE) else Expression)(source, sql)
 
 
-@definition
+@definition("PerSegment(source, metric, by)")
 class PerSegment(Metric):
     """`metric` for each combination of values in `by`: ((values, the metric's value), ...), in a fixed order.
 
@@ -262,7 +262,7 @@ class Mix(NamedTuple):
     counts: tuple[int, ...]
 
 
-@definition
+@definition("Commonest(source, column, hides_values)")
 class Commonest(Metric):
     """The fields of a Mix, for one column.
 
@@ -300,7 +300,7 @@ class Commonest(Metric):
         return f"{shown} (#{checksum})" if is_cut else shown
 
 
-@definition
+@definition("Frequencies(source, columns, where)")
 class Frequencies(OverGroups):
     """(values seen once, distinct values, rows with a value, rows with none). Only all-NULL is no value."""
 
@@ -318,7 +318,7 @@ class Frequencies(OverGroups):
         return (0, 0, 0, 0)
 
 
-@definition
+@definition("Query(source, sql, parameters)")
 class Query(OwnStatement):
     """The first row of a user's query."""
 
@@ -331,7 +331,7 @@ class Query(OwnStatement):
         return Statement(scope.dialect.first_rows.format(query=query, rows=1), 1, json.loads(self.parameters))
 
 
-@definition
+@definition("Columns(source)")
 class Columns(Computed):
     """((name, type, kind), ...), in table order."""
 

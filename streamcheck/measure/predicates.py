@@ -4,7 +4,7 @@ from streamcheck.measure.definitions import Definition, Template, definition
 from streamcheck.measure.scope import Scope
 
 
-@definition
+@definition()
 class Predicate(Definition):
     def sql(self, scope: Scope) -> str:
         """Safe to put beside AND, OR and NOT. It may be NULL, which counts as false."""
@@ -16,7 +16,7 @@ class Predicate(Definition):
         return None
 
 
-@definition
+@definition("Holds(condition)")
 class Holds(Predicate):
     """A user's condition is true."""
 
@@ -26,7 +26,7 @@ class Holds(Predicate):
         return scope.expression(self.condition)
 
 
-@definition
+@definition("IsNull(column)")
 class IsNull(Predicate):
     column: str
 
@@ -34,7 +34,7 @@ class IsNull(Predicate):
         return f"{scope.column(self.column).sql} IS NULL"
 
 
-@definition
+@definition("Fails(predicate)")
 class Fails(Predicate):
     """False or NULL, so it picks exactly the rows that `predicate` does not."""
 
@@ -44,7 +44,7 @@ class Fails(Predicate):
         return f"CASE WHEN {self.predicate.sql(scope)} THEN 0 ELSE 1 END = 1"
 
 
-@definition
+@definition("AllOf(predicates)")
 class AllOf(Predicate):
     predicates: tuple[Predicate, ...]
 
@@ -57,7 +57,7 @@ def all_of(*predicates: Predicate | None) -> Predicate | None:
     return AllOf(given) if len(given) > 1 else next(iter(given), None)
 
 
-@definition
+@definition("Repeated(columns, where)")
 class Repeated(Predicate):
     """The row's values in `columns` occur again among the partition's rows that `where` keeps."""
 

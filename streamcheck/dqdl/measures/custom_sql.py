@@ -62,7 +62,7 @@ def _table_name(number: int) -> str:
     return f"sc_reference_{number}" if number else "sc_primary"
 
 
-@definition
+@definition("SparkCondition(condition)")
 class SparkCondition(Predicate):
     """A rule's `where`."""
 
@@ -76,7 +76,7 @@ class SparkCondition(Predicate):
         return bracketed(_translated(self.condition, scope, {}))
 
 
-@definition
+@definition("CustomQuery(text, references)")
 class CustomQuery(Definition):
     """A query in which `primary` and each alias stand for a source's rows on the date."""
 
@@ -106,7 +106,7 @@ class CustomQuery(Definition):
         return [left for left, _ in pairs], [right for _, right in pairs], rows
 
 
-@definition
+@definition("OneNumber(source, query)")
 class OneNumber(OwnStatement):
     """What a query returns, which must be a single number or NULL."""
 
@@ -125,7 +125,7 @@ class OneNumber(OwnStatement):
         raise MeasureError(_NOT_ONE_NUMBER.format(found))
 
 
-@definition
+@definition("PlainAggregate(source, sql)")
 class PlainAggregate(Aggregate):
     """The same for a query so simple that it can share a scan, with other metrics and with other dates."""
 
@@ -149,7 +149,7 @@ def _number(cell: Any) -> Any:
     return cell
 
 
-@definition
+@definition("RowsReturned(source, query)")
 class RowsReturned(Counts):
     """(rows that equal one of the query's on the columns that it returns, rows)."""
 
@@ -161,7 +161,7 @@ class RowsReturned(Counts):
         return Statement(f"SELECT SUM(CASE WHEN rights > 0 THEN lefts END), SUM(lefts) FROM (\n{both}\n) AS sc_rows")
 
 
-@definition
+@definition("NotReturned(query)")
 class NotReturned(Predicate):
     query: CustomQuery
 

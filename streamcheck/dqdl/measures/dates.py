@@ -34,7 +34,7 @@ def _midnight(day: date, zone: ZoneInfo) -> datetime:
     return datetime.combine(day, time(), zone if day > date.min else UTC)  # or it might be before the calendar starts
 
 
-@definition
+@definition("MomentIs(column, operator, moments, timezone, days_start_at_midnight)")
 class MomentIs(OnColumn):
     """Compares by whole days where either side is only a day, and exactly otherwise.
 

@@ -19,7 +19,7 @@ from streamcheck.values.numbers import show
 _LONGEST_VALUE = 200
 
 
-@definition
+@definition("BinsOrCommonest(source, column, bins)")
 class BinsOrCommonest(Computed):
     column: str
     bins: int

@@ -33,7 +33,7 @@ class FileTally(NamedTuple):
     largest: int | None
 
 
-@definition
+@definition("FileChoice(path, filters)")
 class FileChoice(Definition):
     """A path or glob, and the filters that narrow it, in order: a regex for the path, or how many of the newest."""
 
@@ -53,7 +53,7 @@ class FileChoice(Definition):
         return files
 
 
-@definition
+@definition()
 class OverFiles(Computed):
     choice: FileChoice
 
@@ -65,7 +65,7 @@ class OverFiles(Computed):
         raise NotImplementedError
 
 
-@definition
+@definition("FilesOfSize(source, choice, operator, sizes)")
 class FilesOfSize(OverFiles):
     operator: str
     sizes: tuple[Exact, ...]
@@ -74,7 +74,7 @@ class FilesOfSize(OverFiles):
         return lambda file: holds(self.operator, _known(file, "size"), self.sizes)
 
 
-@definition
+@definition("FilesModified(source, choice, operator, moments, timezone)")
 class FilesModified(OverFiles):
     operator: str
     moments: tuple[Moment, ...]
@@ -85,7 +85,7 @@ class FilesModified(OverFiles):
         return lambda file: holds(self.operator, _known(file, "modified"), instants)
 
 
-@definition
+@definition("FilesWithoutTwin(source, choice, by_name)")
 class FilesWithoutTwin(OverFiles):
     by_name: bool
 
@@ -102,7 +102,7 @@ class FilesWithoutTwin(OverFiles):
         return lambda file: copies[identities[file]] == 1
 
 
-@definition
+@definition("FilesWithChecksum(source, choice, operator, checksums, algorithm)")
 class FilesWithChecksum(OverFiles):
     operator: str
     checksums: tuple[str, ...]
@@ -112,7 +112,7 @@ class FilesWithChecksum(OverFiles):
         return lambda file: holds(self.operator, _checksum(file, self.algorithm, scope), self.checksums)
 
 
-@definition
+@definition("FilesOnBothSides(source, choices, by_name)")
 class FilesOnBothSides(Computed):
     """Of the files at either path, those whose content the other path has just as often."""
 

@@ -59,13 +59,13 @@ def has_no_equal(left: Sequence[str], right: Sequence[str], right_rows: str, dia
     return f"NOT EXISTS (SELECT 1 FROM ({others}) AS sc_other WHERE {' AND '.join(same)}{dialect.uncached})"
 
 
-@definition
+@definition()
 class Counts(OwnStatement):
     def read(self, answer: Answer) -> Any:
         return tuple(int(cell or 0) for cell in answer.rows[0])
 
 
-@definition
+@definition("KeysFound(source, reference, keys)")
 class KeysFound(Counts):
     """(rows whose key the reference has, rows)."""
 
@@ -93,7 +93,7 @@ def _compared(keys: Pairs, values: Pairs | None, scope: Scope) -> Pairs:
     return (*keys, *values)
 
 
-@definition
+@definition("RowsMatched(source, reference, keys, values)")
 class RowsMatched(Counts):
     """(rows that the reference has too, rows, bad keys of the primary, bad keys of the reference).
 
@@ -121,7 +121,7 @@ class RowsMatched(Counts):
         )
 
 
-@definition
+@definition("Unmatched(reference, keys, values)")
 class Unmatched(Predicate):
     """The reference has no row with these keys and values."""
 
@@ -135,7 +135,7 @@ class Unmatched(Predicate):
         return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(self.keys))
 
 
-@definition
+@definition("WholeRowFrequencies(source, where)")
 class WholeRowFrequencies(OwnStatement):
     """Frequencies over all the columns, whichever they are."""
 

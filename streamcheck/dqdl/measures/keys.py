@@ -10,7 +10,7 @@ from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.scope import Scope
 
 
-@definition
+@definition("BadKeys(source, columns, where)")
 class BadKeys(OverGroups):
     """Rows whose key is repeated or has a NULL part."""
 
@@ -22,7 +22,7 @@ class BadKeys(OverGroups):
         return int(cells[0] or 0)
 
 
-@definition
+@definition("HasBadKey(columns, where)")
 class HasBadKey(Predicate):
     """Picks those rows. Its subquery does not refer to the row, so it runs only once."""
 

@@ -24,7 +24,7 @@ def comparison(sql: str, operator: str, literals: Sequence[str]) -> str:
     return f"{sql} {operator.replace('!=', '<>')} {literals[0]}"
 
 
-@definition
+@definition("NumberIs(column, operator, numbers)")
 class NumberIs(OnColumn):
     """NaN meets no condition. NULL meets only `!=` and `not in`."""
 
@@ -49,7 +49,7 @@ class NumberIs(OnColumn):
         return f"({test} OR {value} IS NULL)" if self.operator in ("!=", "not in") else test
 
 
-@definition
+@definition("IsZero(column)")
 class IsZero(OnColumn):
     def sql(self, scope: Scope) -> str:
         return f"{scope.column(self.column, *NUMERIC).sql} = 0"
@@ -64,7 +64,7 @@ def length_of(name: str, scope: Scope, *, as_written: bool) -> str:
     return f"COALESCE({scope.dialect.length.format(as_text(column, scope.dialect))}, 0)"
 
 
-@definition
+@definition("LengthIs(column, operator, numbers, as_written)")
 class LengthIs(OnColumn):
     operator: str
     numbers: tuple[Exact, ...]
@@ -75,7 +75,7 @@ class LengthIs(OnColumn):
         return comparison(length, self.operator, list(map(scope.dialect.literal, self.numbers)))
 
 
-@definition
+@definition("LeastAndGreatest(source, column, where, optional)")
 class LeastAndGreatest(OfColumn):
     """Of a numeric column. With `optional`, a column of another type gives () and no error."""
 
@@ -100,7 +100,7 @@ class LeastAndGreatest(OfColumn):
         return scope.dialect.only_number.format(scope.column(self.column, *NUMERIC).sql)
 
 
-@definition
+@definition("ShortestAndLongest(source, column, where, optional, as_written)")
 class ShortestAndLongest(LeastAndGreatest):
     as_written: bool = False
 

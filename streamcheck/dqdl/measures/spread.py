@@ -33,13 +33,13 @@ def rows_kept(where: Predicate | None, scope: Scope) -> str:
     return f"FROM {scope.relation.sql} WHERE {scope.filter}" + (f" AND {where.sql(scope)}" if where else "")
 
 
-@definition
+@definition("PopulationVariance(source, column, where)")
 class PopulationVariance(OfColumn):
     def expressions(self, scope: Scope) -> Sequence[str]:
         return [str(scope.dialect.variance).format(kept(as_double(self.column, scope), self.where, scope))]
 
 
-@definition
+@definition("Pearson(source, column, where, other)")
 class Pearson(OfColumn):
     other: str = ""
 
@@ -48,7 +48,7 @@ class Pearson(OfColumn):
         return [str(scope.dialect.correlation).format(first, as_double(self.other, scope))]
 
 
-@definition
+@definition("CentralMoments(source, columns, where)")
 class CentralMoments(OwnStatement):
     """Means of products of deviations, over the rows that have a value in every column; None if there are none.
 
@@ -77,7 +77,7 @@ class CentralMoments(OwnStatement):
         return None if None in answer.rows[0] else tuple(map(float, answer.rows[0]))
 
 
-@definition
+@definition("ShannonEntropy(source, columns, where)")
 class ShannonEntropy(OverGroups):
     """In natural logarithms, of the values that are not NULL."""
 
@@ -89,7 +89,7 @@ class ShannonEntropy(OverGroups):
         return tidied(math.log(cells[0]) - float(cells[1]) / int(cells[0]), scale=10) if cells[0] else None
 
 
-@definition
+@definition("Quartiles(source, column, where)")
 class Quartiles(OwnStatement):
     """The first and third, each interpolated between the two nearest values; None if there are no values."""
 

@@ -45,12 +45,12 @@ def wrong_type(column: Column, wanted: str) -> NoColumn:
     return NoColumn(f"the column '{column.name}' is {column.type}, not {wanted}")
 
 
-@definition
+@definition()
 class OnColumn(Predicate):
     column: str
 
 
-@definition
+@definition("MatchesRegex(column, pattern, negated)")
 class MatchesRegex(OnColumn):
     """The whole value matches, or with `negated` does not. NULL does neither."""
 
@@ -66,7 +66,7 @@ class MatchesRegex(OnColumn):
         return self.column
 
 
-@definition
+@definition("CastsToDate(column, pattern, negated)")
 class CastsToDate(MatchesRegex):
     """A column that is stored as dates needs no spelling."""
 
@@ -77,7 +77,7 @@ class CastsToDate(MatchesRegex):
         return super().sql(scope)
 
 
-@definition
+@definition("AnyOf(predicates)")
 class AnyOf(Predicate):
     predicates: tuple[Predicate, ...]
 
@@ -90,7 +90,7 @@ class AnyOf(Predicate):
         return columns.pop() if len(columns) == 1 else None
 
 
-@definition
+@definition("TextIn(column, values, ignore_case)")
 class TextIn(OnColumn):
     """The value is one of these strings, or is blank in one of these ways. Against numbers, "1.0" means 1."""
 
