@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from streamcheck.measure.errors import MeasureError
 
@@ -43,6 +44,9 @@ class Dialect:
     total: str = "SUM"
     """A sum for means, which may round but must not overflow."""
     length: str = "LENGTH({})"
+    substring: str = "SUBSTR"
+    without_clock: str = "LTRIM({}, '0123456789:.')"
+    """Text less the digits, colons and points that it starts with."""
     exact_text: str = "{}"
     """Text that compares by its characters, whatever the column's collation."""
     regex_match: str | None = None
@@ -69,8 +73,15 @@ class Dialect:
     max_columns: int = 900
     describe: str | None = None
     """Gives a table's (column, type) rows. It may use {table}, and as literals {quoted} and {name}."""
+    type_of: str | None = None
+    """Gives the type of the one column of {query}. Without it, a value is fetched to see."""
     begin: str | None = None
     """Starts a read-only transaction."""
+    set_zone: str | None = None
+    """Puts a session in the time {zone}, or at the fixed {offset} if the server does not know the name."""
+    zone_outlasts_transaction: bool = True
+    knows_zone: str | None = None
+    """Gives a true value if the server knows the time {zone}. None if every server does."""
     passing_fault: str = r"(?i)timed out|connection (reset|refused|aborted)|temporarily unavailable"
     """Matches errors that trying again may cure."""
 
@@ -84,6 +95,10 @@ class Dialect:
     key_bit: str | None = None
     """An integer's bit within its 64-bit word, where counting those beats COUNT(DISTINCT)."""
     in_few_texts: str = "{value} IN ({texts})"
+    seldom: str = "{}"
+    """A condition that few rows meet, for an engine that has to be told so before it uses an index."""
+    prunes_or: bool = True
+    """False if ranges prune a table only when each has a SELECT of its own."""
 
     def quote(self, name: str) -> str:
         opening, closing = self.quotes[0], self.quotes[1]
@@ -111,6 +126,12 @@ class Dialect:
         escaped = text.replace("\\", "\\\\").replace("'", "\\'") if self.backslash_escapes else text.replace("'", "''")
         return f"{self.text_prefix}'{escaped}'"
 
+    def zone_setting(self, timezone: str, at: datetime | None = None) -> str | None:
+        """The statement that puts a session in a time zone. `at` is when its offset is taken, by default now."""
+        offset = (at or datetime.now(UTC)).astimezone(ZoneInfo(timezone)).strftime("%z")
+        literals = {"zone": self.literal(timezone), "offset": self.literal(f"{offset[:3]}:{offset[3:5]}")}
+        return self.set_zone and self.set_zone.format(**literals)
+
     def cannot(self, what: str) -> MeasureError:
         return MeasureError(f"streamcheck cannot {what} on {self.name}")
 
@@ -133,6 +154,9 @@ _POSTGRESQL = Dialect(
     ),
     # Compiling a statement with many aggregates takes longer than running it.
     begin="BEGIN READ ONLY; SET LOCAL jit = off",
+    set_zone="SET LOCAL TIME ZONE {zone}",
+    zone_outlasts_transaction=False,
+    type_of="SELECT CAST(pg_typeof(({query} LIMIT 0)) AS TEXT)",
     passing_fault=r"^(08|40|53|57P|55P03)",
     splits_distinct=True,
     by_bytes='{} COLLATE "C"',
@@ -148,6 +172,7 @@ _MYSQL = Dialect(
     double="DOUBLE",
     text="CHAR",
     length="CHAR_LENGTH({})",
+    without_clock="REGEXP_REPLACE({}, '^[0-9:.]+', '')",
     exact_text="CAST(CONVERT({} USING utf8mb4) AS BINARY)",
     regex_match="CONVERT({value} USING utf8mb4) COLLATE utf8mb4_bin REGEXP {pattern}",
     regex_flavour="pcre",
@@ -159,6 +184,9 @@ _MYSQL = Dialect(
     correlation=None,
     describe="SHOW COLUMNS FROM {table}",
     begin="START TRANSACTION READ ONLY",
+    # A server knows zones by name only once its time zone tables have been loaded.
+    set_zone="SET time_zone = IF(CONVERT_TZ('2000-01-01', '+00:00', {zone}) IS NULL, {offset}, {zone})",
+    knows_zone="SELECT CONVERT_TZ('2000-01-01', '+00:00', {zone}) IS NOT NULL",
     passing_fault=r"^\((1040|1053|1205|1213|1927|20\d\d),",
 )
 _LAKEHOUSE = Dialect("", quotes="``", backslash_escapes=True, text="STRING", timestamp_has_zone=True)
@@ -175,12 +203,15 @@ DIALECTS = {
             is_nan="isnan({})",
             instant_of_text="CAST({0} AS TIMESTAMPTZ)",
             describe="DESCRIBE SELECT * FROM {table}",
+            type_of="SELECT typeof(({query} LIMIT 0))",
             begin="BEGIN TRANSACTION READ ONLY",
+            set_zone="SET SESSION TimeZone = {zone}",
             passing_fault=r"Could not set lock|database has been invalidated",
             splits_distinct=True,
             by_bytes="{} COLLATE C",
             key_bit="1::UBIGINT << ({} & 63)::UBIGINT",
             in_few_texts="list_contains([{texts}], {value})",  # unlike IN, it works on a column's dictionary
+            prunes_or=False,
         ),
         Dialect(
             "sqlite",
@@ -201,6 +232,7 @@ DIALECTS = {
             describe="SELECT name, type FROM pragma_table_xinfo({name}) WHERE hidden != 1",
             passing_fault=r"database (table )?is locked|disk I/O error",
             by_bytes="{} COLLATE BINARY",
+            seldom="likelihood({}, 0.001)",
         ),
         _MYSQL,
         replace(_MYSQL, name="mariadb"),
@@ -216,6 +248,8 @@ DIALECTS = {
             is_nan="is_nan({})",
             instant_of_text="from_iso8601_timestamp(replace({0}, ' ', 'T'))",
             max_columns=200,
+            type_of="SELECT typeof(({query} LIMIT 0))",
+            set_zone="SET TIME ZONE {zone}",
             describe="SHOW COLUMNS FROM {table}",
             passing_fault=(
                 r"^(failed to (execute|fetch)|error (429|50\d))|name=(SERVER_(STARTING_UP|SHUTTING_DOWN)|"
@@ -232,7 +266,9 @@ DIALECTS = {
             correlation=None,
             wide_integer="DECIMAL(38, 0)",
             first_rows=_POSTGRESQL.first_rows,
+            substring="SUBSTRING",
             begin="BEGIN READ ONLY",
+            set_zone="SET timezone TO {zone}",
         ),
         Dialect(
             "snowflake",
@@ -241,6 +277,7 @@ DIALECTS = {
             backslash_escapes=True,
             timestamp="'{}'::TIMESTAMP_NTZ",
             utc_timestamp="'{} +00:00'::TIMESTAMP_TZ",
+            set_zone="ALTER SESSION SET TIMEZONE = {zone}",
         ),
         replace(
             _LAKEHOUSE,
@@ -261,6 +298,8 @@ DIALECTS = {
             utc_timestamp="TIMESTAMP '{}+00:00'",
             double="DOUBLE",
             wide_integer="DECIMAL(38, 0)",
+            without_clock="TRIM(LEADING '0123456789:.' FROM {})",
+            set_zone="SET TIME ZONE {zone}",
             regex_match="{value} RLIKE {pattern}",
             regex_flavour="java",
         ),
@@ -281,6 +320,7 @@ DIALECTS = {
             correlation=None,
             wide_integer="DECIMAL(38, 0)",
             length="(LEN({} + 'x') - 1)",  # LEN leaves out trailing spaces
+            substring="SUBSTRING",
             exact_text="{} COLLATE Latin1_General_BIN2",
             limit="SELECT TOP {rows} * FROM ({query}) AS limited",
             trial="SET FMTONLY ON {query} SET FMTONLY OFF",
