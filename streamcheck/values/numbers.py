@@ -1,7 +1,7 @@
 """Comparing numbers exactly, and writing values down for JSON and for people."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
@@ -42,6 +42,19 @@ def _exact_decimal(text: str) -> Exact | None:
         return float(decimal)
     numerator, denominator = decimal.as_integer_ratio()
     return numerator if denominator == 1 else Fraction(numerator, denominator)
+
+
+def with_short_floats(rows: list[tuple[Any, ...]], description: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
+    """A cursor's rows with each 4-byte float as its shortest decimal. Some drivers give 0.3 as 0.30000001192..."""
+    singles = [str(column[1]) == "FLOAT" for column in description]
+    if not any(singles):
+        return rows
+    from numpy import float32
+
+    return [
+        tuple(float(str(float32(cell))) if single and cell else cell for cell, single in zip(row, singles, strict=True))
+        for row in rows
+    ]
 
 
 def is_nan(value: object) -> bool:

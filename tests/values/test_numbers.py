@@ -6,7 +6,7 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamcheck.values.numbers import exact, show, to_json
+from streamcheck.values.numbers import exact, show, to_json, with_short_floats
 
 
 @given(st.floats(allow_nan=False), st.floats(allow_nan=False))
@@ -27,3 +27,9 @@ def test_a_long_decimal_keeps_its_digits():
 def test_rounding_never_makes_a_share_look_whole():
     assert show(Fraction(9_999_999, 10_000_000)) == "0.9999999"
     assert show(Fraction(2, 3)) == "0.666667"
+
+
+def test_a_four_byte_float_comes_back_as_its_shortest_decimal():
+    widened = 0.30000001192092896
+    rows = with_short_floats([(widened, widened), (None, None)], [("a", "FLOAT"), ("b", "DOUBLE")])
+    assert rows == [(0.3, widened), (None, None)]
