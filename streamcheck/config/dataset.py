@@ -114,6 +114,8 @@ class Dataset(PlacedSection):
     checks: tuple[Check, ...] = ()
     sample_columns: Names = ()
     """Columns to show from a few failing rows. Without them, no row leaves the database."""
+    private: Names = ()
+    """Columns whose values are never shown, not even as a common category or as a least or greatest value."""
     sensitivity: Sensitivity = "medium"
     """How readily anomaly checks alarm, for the dataset as a whole."""
     timeout: Duration | None = None
