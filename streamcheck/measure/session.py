@@ -44,6 +44,8 @@ class Session:
         self.lessons, self.last_rows = databases.lessons, databases.last_rows
         # The second is the session's own, to stop its statements when it is left early.
         self.budgets = (budget, Budget())
+        self.partition_filters: dict[tuple[object, ...], Any] = {}
+        """Each keeps what it has seen of its column, for all the dates of the run."""
         self._databases = databases
         self._cleanup = ExitStack()
         self._named_files: list[NamedFiles] = []
