@@ -1,12 +1,12 @@
 """One of the user's databases."""
 
+import logging
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,29 @@ from sqlalchemy import Engine, PoolProxiedConnection, make_url
 
 from streamcheck.config.connections import FILE_ENGINES, ConnectionSettings
 from streamcheck.measure.dialects import dialect_named
-from streamcheck.measure.drivers import interrupt, is_duckdb_file, make_engine
+from streamcheck.measure.drivers import (
+    CONNECT_SECONDS,
+    hang_up,
+    interrupt,
+    is_duckdb_file,
+    make_engine,
+    was_never_taken,
+)
 from streamcheck.measure.errors import MeasureError, Unavailable
+from streamcheck.measure.threads import Threads
 from streamcheck.measure.user_sql import one_statement
-from streamcheck.measure.watchdog import raise_if_over, watched
+from streamcheck.measure.watchdog import GRACE_SECONDS, watched
 from streamcheck.values.budget import Budget
 from streamcheck.values.errors import StreamcheckError
+from streamcheck.values.numbers import with_short_floats
 from streamcheck.values.secrets import redact
 
 LOCK_WAIT_SECONDS = 5
 MAX_ERROR_LENGTH = 600
+_LEAST_TO_CONNECT = timedelta(seconds=CONNECT_SECONDS)
 Row = tuple[Any, ...]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,10 @@ class Statement:
     max_rows: int = 1
     parameters: Mapping[str, Any] | Sequence[Any] | None = None
     timeout: timedelta | None = None
+    timezone: str = "UTC"
+    """The zone in which the engine reads days and clocks."""
+    at: datetime | None = None
+    """When to take its offset, on a server that knows no zones by name."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +70,7 @@ class Database:
         self.settings = settings
         self.url = url.set(database=database) if database else url
         self.dialect = dialect_named(url.get_backend_name())
-        self.threads = ThreadPoolExecutor(settings.max_connections, f"streamcheck-{name}")
+        self.threads = Threads(settings.max_connections, f"streamcheck-{name}")
         """Statements run here, which keeps them within `max_connections`."""
         self._folder = folder
         self._locks_writers_out = is_duckdb_file(url)
@@ -107,37 +123,46 @@ class Database:
         return self._engine(for_checks=False, read_only=False)
 
     def query(self, statement: Statement, *budgets: Budget) -> Answer:
-        """Runs one query in a read-only transaction, on the calling thread. Raises MeasureError or Cancelled."""
+        """Runs one query in a read-only transaction, on one of `threads`. Raises MeasureError or Cancelled."""
         if ";" in statement.sql:
             one_statement(statement.sql, self.dialect)
-        try:
-            return self._query(statement, budgets)
-        except _Disconnected:
-            self.engine.dispose()  # the pool's other connections are as old
-            return self._query(statement, budgets)
+
+        def query() -> Answer:
+            try:
+                return self._query(statement, budgets)
+            except _Disconnected:
+                self.engine.dispose()  # the pool's other connections are as old
+                return self._query(statement, budgets)
+
+        return self.threads.run(query, budgets=budgets)
 
     def connect(self, engine: Engine, *budgets: Budget) -> PoolProxiedConnection:
         """A DBAPI connection. It waits briefly for a file that another process has locked."""
-        raise_if_over(*budgets)
-        try:
-            try:
-                return engine.raw_connection()
-            except Exception as error:
-                if not (self._locks_writers_out and self._is_passing(error)):
-                    raise
-            from tenacity import Retrying, stop_after_delay, wait_fixed
-
-            retrying = Retrying(stop=stop_after_delay(LOCK_WAIT_SECONDS), wait=wait_fixed(0.05), reraise=True)
-            return retrying(engine.raw_connection)
-        except Exception as error:  # noqa: BLE001 - each driver has errors of its own
-            file = f" ({self.url.database})" if self.dialect.name == "sqlite" else ""  # its errors name no file
-            raise Unavailable(f"cannot connect to '{self.name}'{file}: {_text_of(error)}") from None
+        pooled = self._check_out(engine, budgets, None)
+        if self.dialect.name == "duckdb" and "zone" in pooled.info:
+            _set_zone(pooled, pooled.dbapi_connection, self.dialect.zone_setting("UTC") or "")
+        return pooled
 
     def watching(
-        self, connection: Any, cursor: Any, timeout: timedelta | None, *budgets: Budget
+        self,
+        connection: Any,
+        cursor: Any,
+        timeout: timedelta | None,
+        *budgets: Budget,
+        is_new: bool = False,
+        interrupts: bool = True,
     ) -> AbstractContextManager[None]:
         """Interrupts what a DBAPI connection runs inside the block, once time is up or the run is called off."""
-        return watched(lambda: interrupt(self.engine, connection, cursor), timeout or self.settings.timeout, *budgets)
+
+        def stop_waiting() -> Unavailable | None:
+            return self._hang_up(connection, reached=not (is_new and was_never_taken(cursor)))
+
+        return watched(
+            (lambda: interrupt(self.engine, connection, cursor)) if interrupts else None,
+            timeout or self.settings.timeout,
+            *budgets,
+            hang_up=None if self.dialect.name in FILE_ENGINES else stop_waiting,
+        )
 
     def explain_error(self, error: Exception) -> MeasureError:
         """A driver's error as ours, with no secret in it."""
@@ -147,18 +172,53 @@ class Database:
         return MeasureError(_text_of(error))
 
     def close(self) -> None:
-        self.threads.shutdown(wait=False, cancel_futures=True)
+        self.threads.close()
         self._disconnect()
+
+    def _check_out(self, engine: Engine, budgets: Sequence[Budget], timeout: timedelta | None) -> PoolProxiedConnection:
+        # A statement's own limit is no reason to be short with a server that is slow to log in.
+        limit = max(timeout or self.settings.timeout, _LEAST_TO_CONNECT)
+        with watched(None, limit, *budgets, hang_up=lambda: self._hang_up(None, reached=False)):
+            try:
+                return self._connect(engine)
+            except Exception as error:  # noqa: BLE001 - each driver has errors of its own
+                cause = _text_of(error)
+        file = f" ({self.url.database})" if self.dialect.name == "sqlite" else ""  # its errors name no file
+        raise Unavailable(f"cannot connect to '{self.name}'{file}: {cause}")
+
+    def _connect(self, engine: Engine) -> PoolProxiedConnection:
+        try:
+            return engine.raw_connection()
+        except Exception as error:
+            if not (self._locks_writers_out and self._is_passing(error)):
+                raise
+        from tenacity import Retrying, stop_after_delay, wait_fixed
+
+        retrying = Retrying(stop=stop_after_delay(LOCK_WAIT_SECONDS), wait=wait_fixed(0.05), reraise=True)
+        return retrying(engine.raw_connection)
+
+    def _hang_up(self, connection: Any, *, reached: bool) -> Unavailable | None:
+        """Pooled connections are likely to be as silent, and an engine may be stuck in its first connect."""
+        if self.dialect.name not in FILE_ENGINES:
+            log.warning("connection '%s' does not answer; later statements will connect anew", self.name)
+            hang_up(connection)
+            with self._holding:
+                old, self._engines = self._engines, {}
+            for engine in old.values():
+                threading.Thread(target=engine.dispose, daemon=True).start()  # a driver's close may block too
+        return None if reached else Unavailable(f"cannot connect to '{self.name}': it did not answer in time")
 
     def _query(self, statement: Statement, budgets: tuple[Budget, ...]) -> Answer:
         engine = self.engine
-        pooled = self.connect(engine, *budgets)
+        pooled = self._check_out(engine, budgets, statement.timeout)
         connection: Any = pooled.dbapi_connection
+        is_new, pooled.info["used"] = "used" not in pooled.info, True
         try:
             cursor = connection.cursor()
-            with self.watching(connection, cursor, statement.timeout, *budgets):
-                still_open = self._execute(cursor, statement, engine.dialect.driver)
+            with self.watching(connection, cursor, statement.timeout, *budgets, is_new=is_new):
+                still_open = self._execute(pooled, cursor, statement, engine.dialect.driver)
                 rows = [tuple(row) for row in cursor.fetchmany(statement.max_rows)]
+                rows = with_short_floats(rows, cursor.description or ())
                 answer = Answer(rows, tuple(column[0] for column in cursor.description or ()))
                 cursor.close()
             if still_open:
@@ -176,9 +236,13 @@ class Database:
         finally:
             pooled.close()
 
-    def _execute(self, cursor: Any, statement: Statement, driver: str) -> bool:
+    def _execute(self, pooled: PoolProxiedConnection, cursor: Any, statement: Statement, driver: str) -> bool:
         """Leaves the cursor at the statement's rows, and says whether a transaction is still open."""
-        begin = self.dialect.begin
+        begin, zone = self.dialect.begin, self.dialect.zone_setting(statement.timezone, statement.at)
+        if zone and not self.dialect.zone_outlasts_transaction:
+            begin = f"{begin}; {zone}"
+        elif zone:
+            _set_zone(pooled, cursor, zone)
         if begin and driver == "psycopg" and not statement.parameters:
             cursor.execute(f"{begin};\n{statement.sql}\n;ROLLBACK")  # one round trip in place of three
             for _ in begin.split(";"):
@@ -193,7 +257,9 @@ class Database:
     def _roll_back(self, pooled: PoolProxiedConnection) -> None:
         try:
             if self.dialect.begin:
-                pooled.cursor().execute("ROLLBACK")
+                cursor = pooled.cursor()
+                with self.watching(pooled.dbapi_connection, cursor, timedelta(seconds=GRACE_SECONDS)):
+                    cursor.execute("ROLLBACK")
         except Exception:  # noqa: BLE001 - the statement's own outcome is the one to report
             with suppress(Exception):
                 pooled.invalidate()
@@ -213,6 +279,15 @@ class Database:
     def _disconnect(self) -> None:
         for engine in list(self._engines.values()):
             engine.dispose()
+
+
+def _set_zone(pooled: PoolProxiedConnection, cursor: Any, setting: str) -> None:
+    """Datasets in different zones share connections."""
+    if pooled.info.get("zone") != setting:
+        cursor.execute(setting)
+        if cursor.description:
+            cursor.fetchall()  # Trino applies it only once its answer is read
+        pooled.info["zone"] = setting
 
 
 def _text_of(error: Exception) -> str:

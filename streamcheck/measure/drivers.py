@@ -1,9 +1,7 @@
 """Opening each driver's connections, and interrupting their statements."""
 
-import re
 import socket
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +11,7 @@ from sqlalchemy.exc import ArgumentError, DisconnectionError, NoSuchModuleError
 
 from streamcheck.measure.dialects import dialect_named
 from streamcheck.measure.errors import MeasureError
+from streamcheck.measure.regex_search import is_found
 from streamcheck.values.secrets import redact
 
 CONNECT_SECONDS = 10
@@ -106,7 +105,7 @@ def _follow_replacements(engine: Engine, path: Path) -> None:
 
 
 def _sqlite_regexp(pattern: str, value: object) -> bool | None:
-    return None if value is None else re.search(pattern, str(value)) is not None
+    return None if value is None else is_found(pattern, str(value))
 
 
 def interrupt(engine: Engine, connection: Any, cursor: Any) -> None:
@@ -114,32 +113,29 @@ def interrupt(engine: Engine, connection: Any, cursor: Any) -> None:
     if hasattr(connection, "interrupt"):
         connection.interrupt()
     elif hasattr(connection, "cancel_safe"):
-        with _or_hang_up(connection.fileno()):
-            connection.cancel_safe(timeout=CONNECT_SECONDS)
-    elif _is_pymysql(connection):
-        # A new connection, since only that has a time limit of its own.
-        _, options = engine.dialect.create_connect_args(engine.url)
-        options = {**options, "read_timeout": CONNECT_SECONDS}
-        with _or_hang_up(connection._sock.fileno()), closing(engine.dialect.connect(**options)) as other:
-            other.cursor().execute(f"KILL QUERY {connection.thread_id()}")
+        connection.cancel_safe(timeout=CONNECT_SECONDS)
     elif hasattr(connection, "thread_id"):
-        with closing(engine.raw_connection()) as pooled:
-            pooled.cursor().execute(f"KILL QUERY {connection.thread_id()}")
+        # A new connection, since those in the pool may be as silent as this one.
+        _, options = engine.dialect.create_connect_args(engine.url)
+        with closing(engine.dialect.connect(**{**options, "read_timeout": CONNECT_SECONDS})) as other:
+            other.cursor().execute(f"KILL QUERY {connection.thread_id()}")
     elif hasattr(connection, "cancel"):
         connection.cancel()
     else:
         cursor.cancel()
 
 
-@contextmanager
-def _or_hang_up(descriptor: int) -> Iterator[None]:
-    """A server that takes no request to cancel will not answer the statement either, so stop waiting for it."""
-    with socket.socket(fileno=socket.dup(descriptor)) as line:
-        try:
-            yield
-        except Exception:
+def hang_up(connection: Any) -> None:
+    """From another thread, wake the one that waits on a DBAPI connection, if its driver shows its socket."""
+    with suppress(Exception):
+        descriptor = (connection._sock if _is_pymysql(connection) else connection).fileno()
+        with socket.socket(fileno=socket.dup(descriptor)) as line:
             line.shutdown(socket.SHUT_RDWR)
-            raise
+
+
+def was_never_taken(cursor: Any) -> bool:
+    """Trino's client connects with its first statement, which gets an id once the server has it."""
+    return getattr(cursor, "query_id", "") is None
 
 
 def _is_pymysql(connection: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from streamcheck.measure import regex_classes as classes
 from streamcheck.measure.errors import MeasureError
+from streamcheck.measure.regex_search import compiled
 from streamcheck.measure.regex_syntax import Anchor, Backreference, Characters, Group, Part, Repeat, read_regex
 
 RegexFlavour = Literal["re2", "are", "python", "pcre", "java"]
@@ -96,7 +97,10 @@ def _width(part: Part) -> int | None:
 
 def _written(parts: Group, pattern: str, spelling: _Spelling, *, whole: bool) -> str:
     body = _Writer(spelling, pattern, captures=_has_backreference(parts)).write(parts)
-    return spelling.prefix + (rf"\A{body}{spelling.end}" if whole else body)
+    written = spelling.prefix + (rf"\A{body}{spelling.end}" if whole else body)
+    if spelling is _SPELLINGS["python"]:
+        compiled(written)  # SQLite would not pass on why it is refused
+    return written
 
 
 def _has_backreference(part: Part) -> bool:

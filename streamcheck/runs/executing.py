@@ -2,15 +2,16 @@
 
 import logging
 import math
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import timedelta
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from streamcheck.measure.errors import MeasureError
-from streamcheck.runs import deadlines, hangs, retries
+from streamcheck.measure.errors import MeasureError, TimedOut
+from streamcheck.measure.threads import Threads
+from streamcheck.runs import deadlines, retries
 from streamcheck.runs.evaluate import Evaluation
 from streamcheck.runs.setting import Setting
 from streamcheck.runs.stored_past import PastInProgress, StoredPast
@@ -27,6 +28,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
+# Statements and jobs end by themselves sooner than this. It is for the rest: a user's function, a store of files.
+_GIVE_UP_SECONDS = 8
+_threads = Threads(sys.maxsize, "streamcheck-timed", _GIVE_UP_SECONDS)
+
 
 def execute(setting: Setting, turn: Turn, parallel: int = 1) -> Ending:
     execution = _Execution(setting, turn, parallel)
@@ -38,6 +45,8 @@ def execute(setting: Setting, turn: Turn, parallel: int = 1) -> Ending:
     except Exception as error:
         if len(turn.requests) > 1:
             return Ending.put_back(turn, alone=True)
+        if isinstance(error, TimedOut):
+            return execution.without_checks("error", str(error))
         log.exception("the run broke off", extra={"dataset": turn.dataset.name})
         return execution.without_checks("error", f"the run broke off: {type(error).__name__}: {error}")
 
@@ -48,7 +57,6 @@ class _Execution:
         self._dataset, self._first = turn.dataset, turn.requests[0]
         self._started_at = setting.clock()
         self._ending = Ending(turn)
-        self._is_hung = cache(hangs.is_hung)  # once for all the turn's dates
 
     def run(self) -> Ending:
         if self._first.crashes >= GIVE_UP_AFTER_CRASHES:
@@ -104,13 +112,15 @@ class _Execution:
 
     def _evaluate(self, dates: Sequence[Partition]) -> list[Evaluation]:
         def evaluate(chunk: Sequence[Partition], past: StoredPast | PastInProgress) -> list[Evaluation]:
-            return self._setting.evaluator.evaluate(
-                self._dataset,
-                chunk,
-                past,
-                clock=self._started_at,
-                budget=self._turn.budget,
-                backfill=self._first.backfill is not None,
+            return self._in_time(
+                lambda: self._setting.evaluator.evaluate(
+                    self._dataset,
+                    chunk,
+                    past,
+                    clock=self._started_at,
+                    budget=self._turn.budget,
+                    backfill=self._first.backfill is not None,
+                )
             )
 
         stored = StoredPast(self._setting.store, self._dataset.name)
@@ -169,7 +179,21 @@ class _Execution:
             repeated=turn.repeated,
             confirm_lease=lambda: setting.holder.confirm(self._dataset.name, turn.token),
         )
-        return run_steps(phase, getattr(self._dataset, phase), context)
+        steps = getattr(self._dataset, phase)
+        return self._in_time(lambda: run_steps(phase, steps, context)) if steps else []
+
+    def _in_time(self, work: Callable[[], T]) -> T:
+        """Raises TimedOut if the work does not stop at the dataset's timeout. It then goes on, but cannot commit."""
+        budget = self._turn.budget
+        if budget.timeout is None:
+            return work()
+        future = _threads.submit(work, budgets=[budget])
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            budget.cancel()
+            wait([future])
+            raise
 
     def _postponed(self, request: Request, unavailable: str | None, *, empty: bool = False) -> bool:
         """Whether the request is to run again later, in place of a verdict now."""
@@ -183,27 +207,26 @@ class _Execution:
         else:
             again = retries.second_look(request, now) if empty else None
         if again:
-            wait = (again.not_before - now) / timedelta(seconds=1)
+            seconds = (again.not_before - now) / timedelta(seconds=1)
             where = {"dataset": request.dataset, "partition": request.partition, "run_id": request.run_id}
-            log.info("trying again in %g s: %s", wait, unavailable or "the partition is empty", extra=where)
+            log.info("trying again in %g s: %s", seconds, unavailable or "the partition is empty", extra=where)
             self._ending.follow_ups.append(replace(again, crashes=0))
         return again is not None
 
     def _can_recheck(self, request: Request) -> bool:
         return request.publish and self._setting.config.kafka is not None  # without Kafka there is no worker to do it
 
-    def _met_a_hang(self, request: Request, evaluation: Evaluation) -> bool:
-        """Whether a timeout calls for a recheck. That of a recheck never does: its own query may stall the server."""
-        if request.trigger == "recheck" or evaluation.unavailable or not self._can_recheck(request):
-            return False
-        databases = self._setting.evaluator.databases
-        return any(self._is_hung(databases.get(each.connection, each.database)) for each in evaluation.timed_out)
+    def _met_silence(self, request: Request, run: Run, evaluation: Evaluation | None) -> bool:
+        """Whether an error calls for a recheck. That of a recheck never does: its own query may stall the server."""
+        cut_short = _failed(run.steps) or (evaluation and evaluation.timed_out)
+        is_first = request.trigger != "recheck" and not self._ending.outage
+        return bool(self._turn.budget.met_silence and cut_short and is_first and self._can_recheck(request))
 
     def _conclude(
         self, request: Request, partition: Partition, run: Run, evaluation: Evaluation | None, *, wrote: bool = False
     ) -> None:
         self._ending.outcomes.append(Outcome(request, partition, run, evaluation.values if evaluation else {}, wrote))
-        if evaluation and self._met_a_hang(request, evaluation):
+        if self._met_silence(request, run, evaluation):
             self._ending.follow_ups.append(retries.recheck(self._dataset, request, self._setting.clock()))
         past = self._ending.past_values
         for name, values in evaluation.past_values.items() if evaluation else ():

@@ -29,16 +29,18 @@ patiently = retry(
 class Store:
     """Safe to share between threads. It connects on first use.
 
-    With `create=False` it neither creates nor migrates anything.
+    With `create=False` it neither creates nor migrates anything. With `allow_older` it reads a store from an older
+    streamcheck as it is, and `is_older` says so.
     """
 
-    def __init__(self, url: str, *, create: bool = True) -> None:
+    def __init__(self, url: str, *, create: bool = True, allow_older: bool = False) -> None:
         parsed = make_url(url)
         self.engine = store_engine(parsed)
         self._file = Path(str(parsed.database)) if self.engine.name == "sqlite" else None
         self.name = str(self._file or parsed.set(query={}))
         self._create = create
-        self._opened = False
+        self._allow_older = allow_older
+        self._opened = self.is_older = False
         self._newer_revision: str | None = None
         # SQLite makes a second writer sleep and poll. Threads of one process can queue without that delay.
         self._one_writer = threading.Lock() if self._file else nullcontext()
@@ -53,12 +55,13 @@ class Store:
             return
         revision = self._revision()
         self._refuse_newer(revision)
-        if revision != REVISION:
+        self.is_older = self._allow_older and revision not in (None, REVISION)
+        if revision != REVISION and not self.is_older:
             if not self._create:
                 state = "is from an older streamcheck" if revision else "does not exist yet"
                 raise StoreError(f"the store {self.name} {state}; `streamcheck run` or a worker sets it up")
             self._migrate()
-        self._opened = True
+        self._opened = not self.is_older  # it may be migrated meanwhile
 
     def raise_if_outdated(self) -> None:
         """Raises NewerStore if opening or a write has ever found a newer schema. It asks the database nothing."""

@@ -18,6 +18,10 @@ class Budget:
         self.timeout = timeout
         self._ends = None if timeout is None else time.monotonic() + timeout.total_seconds()
         self._cancelled = threading.Event()
+        self.checked_at = time.monotonic()
+        """When the work last asked whether it may go on, as it does before each statement and while it waits."""
+        self.met_silence = False
+        """Some of its time went on a connection that had stopped answering, and not on a slow query."""
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -31,7 +35,12 @@ class Budget:
         """Out of time. Unlike a cancelled run, an expired one ends with a verdict: `error`."""
         return self._ends is not None and time.monotonic() >= self._ends
 
+    @property
+    def seconds_left(self) -> float:
+        return float("inf") if self._ends is None else max(0, self._ends - time.monotonic())
+
     def raise_if_cancelled(self) -> None:
+        self.checked_at = time.monotonic()
         if self.cancelled:
             raise Cancelled("the run was called off")
 

@@ -2,15 +2,13 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager
-from datetime import timedelta
 
 import psycopg
 import pytest
 from sqlalchemy import make_url
 
 from streamcheck.measure import drivers
-from streamcheck.measure.database import Statement
-from streamcheck.runs import dispatcher, hangs, holder, loops, recording, retries
+from streamcheck.runs import dispatcher, holder, loops, recording, retries
 from streamcheck.runs.claiming import Appetite, claim
 from streamcheck.runs.clock import system_clock
 from streamcheck.runs.errors import NotSent
@@ -116,10 +114,7 @@ def test_a_date_that_timed_out_on_a_hung_database_is_checked_again_when_it_answe
         assert [rig.last[0][key] for key in ("trigger", "change")] == ["recheck", "recovered"]
 
 
-@pytest.mark.parametrize("seems_hung", [False, True])
-def test_a_slow_query_is_not_tried_without_end(remote, seems_hung, monkeypatch):
-    if seems_hung:  # such as a server that is too busy to answer
-        monkeypatch.setattr(hangs, "_PROBE", Statement("SELECT pg_sleep(60)", timeout=timedelta(seconds=0.1)))
+def test_a_slow_query_is_not_repeated(remote):
     remote.configure(orders={"checks": [{"type": "sql", "sql": "SELECT pg_sleep(60)", "timeout": "1s"}]})
     remote.worker()
     remote.land("orders", day(14))
@@ -127,7 +122,7 @@ def test_a_slow_query_is_not_tried_without_end(remote, seems_hung, monkeypatch):
     for _ in range(3):
         published += remote.settle()
         remote.advance(seconds=30)
-    assert published == [("orders", day(14), "error")] * (2 if seems_hung else 1)
+    assert published == [("orders", day(14), "error")]
     assert remote.open_requests("orders") == []
 
 
