@@ -63,6 +63,7 @@ class Errand:
                 raise NotSent(message)
             log.warning("%s", message)
 
+    @patiently
     def _ask(self, own: Sequence[Request]) -> list[Request]:
         """Make the requests, in place of like ones that a command left behind. Returns those to see through."""
         dates = {request.partition for request in own}
@@ -101,7 +102,8 @@ class Errand:
                 self.outage = ending.outage
             else:
                 log.warning("first finished the interrupted run of %s %s: %s", run.dataset, run.partition, run.status)
-        if recorded.messages and self.publisher and not self._unsent:
+        # If an answer to the commit was lost, the try that went through found nothing left to store.
+        if (recorded.messages or (ending.outcomes and not recorded.runs)) and self.publisher and not self._unsent:
             try:
                 send_outbox(self.setting.store, self.publisher, [self.dataset.name])
             except StreamcheckError as error:

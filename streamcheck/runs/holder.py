@@ -27,7 +27,8 @@ class Holder:
 
     def start(self) -> None:
         if self._heart is None:
-            self._renew()
+            self._store.open()  # a store that was never reached is not waited for
+            (self._renew if self.is_worker else patiently(self._renew))()
             self._heart = threading.Thread(target=self._beat, name="streamcheck-heartbeat", daemon=True)
             self._heart.start()
 

@@ -24,7 +24,7 @@ _RENEW = update(holders).where(holders.c.id == bindparam("holder")).values(expir
 _ANY_WORKER = select(exists(ALIVE.where(holders.c.is_worker)))
 _CUT_OFF = text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-    "WHERE datname = current_database() AND usename = current_user AND application_name = :name "
+    "WHERE datname = current_database() AND usename = current_user AND starts_with(application_name, :name) "
     "AND state = 'active' AND wait_event_type = 'Client' AND backend_xid IS NOT NULL "
     "AND state_change < clock_timestamp() - make_interval(secs => :seconds)"
 )

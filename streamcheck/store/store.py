@@ -1,9 +1,11 @@
 """The store's connections and transactions. The modules beside this one hold the statements, a table or two each."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, exc, inspect, make_url, select
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
@@ -15,6 +17,8 @@ from streamcheck.store.statements import Upsert
 from streamcheck.values.secrets import redact
 
 _MIGRATION_LOCK = 0x73747265616D  # any number that other users of the database are unlikely to lock
+_READ_ONLY = "25006"
+_READ_ONLY_SECONDS = 5  # a worker tries to write more often than this
 _ADD_FACT = Upsert(facts)
 
 patiently = retry(
@@ -42,8 +46,14 @@ class Store:
         self._allow_older = allow_older
         self._opened = self.is_older = False
         self._newer_revision: str | None = None
+        self._read_only_at = float("-inf")
         # SQLite makes a second writer sleep and poll. Threads of one process can queue without that delay.
         self._one_writer = threading.Lock() if self._file else nullcontext()
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether it has just refused a write as read-only. This asks the database nothing."""
+        return time.monotonic() < self._read_only_at + _READ_ONLY_SECONDS
 
     def exists(self) -> bool:
         return self._opened or self._revision() is not None
@@ -79,10 +89,13 @@ class Store:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction. To write anything of a dataset, begin with `datasets.lock`."""
+    def writing(self, *, long: bool = False) -> Iterator[Connection]:
+        """One transaction. To write anything of a dataset, begin with `datasets.lock`.
+
+        It may have committed although it raises StoreUnavailable. The statements of a `long` one have no time limit.
+        """
         self.open()
-        with self._transaction() as connection:
+        with self._transaction(long=long) as connection:
             self._refuse_newer(_revision_in(connection))
             yield connection
 
@@ -117,9 +130,8 @@ class Store:
             except OSError as error:
                 raise StoreError(f"cannot create the store {self.name}: {error.strerror}") from None
             self._use_write_ahead_log()
-        with self._transaction() as connection:
+        with self._transaction(long=True) as connection:
             if not self._file:
-                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
                 if inspect(connection).has_table(VERSION_TABLE):
                     # Every write reads this table first, so each is over before the migration, or sees its revision.
@@ -132,11 +144,13 @@ class Store:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
+    def _transaction(self, *, long: bool) -> Iterator[Connection]:
         with self._one_writer, self._connection() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self._file else "BEGIN ISOLATION LEVEL READ COMMITTED")
-            yield connection
-            connection.commit()
+            driver: Any = connection.connection.dbapi_connection
+            with nullcontext("BEGIN IMMEDIATE") if self._file else driver.beginning(long=long) as begin:
+                connection.exec_driver_sql(begin)
+                yield connection
+                connection.commit()
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
@@ -148,6 +162,10 @@ class Store:
         except exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
             passing = error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError)
+            if getattr(error.orig, "sqlstate", None) == _READ_ONLY:
+                passing, cause = True, f"it is read-only ({cause})"
+                self._read_only_at = time.monotonic()
+                self.engine.dispose()  # after a failover, only a new connection reaches the new primary
             kind = StoreUnavailable if passing else StoreError
             raise kind(redact(f"cannot use the store {self.name}: {cause}")) from error
 
