@@ -86,8 +86,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell is no error
     try:
         cli(prog_name="streamcheck")
-    except Exception:  # noqa: BLE001 - Python would exit with 1, which here means bad data
-        import traceback
+    except Exception as error:  # noqa: BLE001 - Python would exit with 1, which here means bad data
+        from streamcheck.values.tracebacks import format_traceback
 
-        click.echo(redact(traceback.format_exc()), err=True)
+        click.echo(format_traceback(error), err=True)
         sys.exit(3)

@@ -1,0 +1,44 @@
+"""Python's exceptions, told without the values that their text may quote."""
+
+import traceback
+
+from streamcheck.values.database_errors import database_message
+from streamcheck.values.errors import StreamcheckError
+from streamcheck.values.secrets import redact
+
+# These are about code, files or the network.
+_QUOTE_NO_DATA = (StreamcheckError, OSError, ImportError, SyntaxError, NameError, AttributeError, RecursionError)
+_LIBRARIES_WITHOUT_ROWS = ("aiokafka", "faust", "mode", "aiohttp", "asyncio")
+
+
+def describe(error: BaseException, *known: str) -> str:
+    """Its class and its text. Of the text, what the code that raised it spells out stays, and what `known` has."""
+    if isinstance(error, _QUOTE_NO_DATA) or type(error).__module__.partition(".")[0] in _LIBRARIES_WITHOUT_ROWS:
+        text = redact(str(error))
+    else:
+        text = database_message(error, *known, *_spelled_in_code(error), str(getattr(error, "statement", "")))
+    name = type(error).__name__
+    return name if text in ("", name) else f"{name}: {text}"
+
+
+def format_traceback(error: BaseException) -> str:
+    """As Python prints it, causes first."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in chain:
+        chain.append(link)
+        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+    return "\n\nThat led to:\n\n".join(map(_format_one, reversed(chain)))
+
+
+def _format_one(error: BaseException) -> str:
+    frames = redact("".join(traceback.format_tb(error.__traceback__)))
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    return "\n".join([f"Traceback (most recent call last):\n{frames}{describe(error)}", *map(_format_one, members)])
+
+
+def _spelled_in_code(error: BaseException) -> list[str]:
+    """The short texts and the names in the function that raised it. Long texts are docstrings, with examples."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    constants = (text for frame in frames[-1:] for text in (*frame.f_code.co_consts, *frame.f_code.co_names))
+    return [text for text in constants if isinstance(text, str) and text.count("\n") < 3]
