@@ -9,6 +9,7 @@ from streamcheck.cli.common import config_option, date_option, json_option, part
 from streamcheck.cli.render import print_json
 from streamcheck.runs.explain import explain
 from streamcheck.steps.explaining import explain_steps
+from streamcheck.values.secrets import redact, redact_within
 
 
 @click.command()
@@ -24,7 +25,7 @@ def command(dataset: str, date: str | None, config_path: str, as_json: bool) -> 
         explanation = explain(project.evaluator, chosen, partition)
         steps = explain_steps(project.config, chosen, partition)
     if as_json:
-        print_json({**asdict(explanation), "steps": [asdict(step) for step in steps]})
+        print_json(redact_within({**asdict(explanation), "steps": [asdict(step) for step in steps]}))
         return
     for note in explanation.notes:
         _print(note, None)
@@ -39,5 +40,5 @@ def command(dataset: str, date: str | None, config_path: str, as_json: bool) -> 
 
 
 def _print(comment: str, sql: str | None) -> None:
-    click.secho(f"-- {' '.join(comment.split())}", dim=True)
-    click.echo(f"{sql};\n" if sql else "")
+    click.secho(f"-- {' '.join(redact(comment).split())}", dim=True)
+    click.echo(f"{redact(sql)};\n" if sql else "")

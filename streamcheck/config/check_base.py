@@ -33,19 +33,24 @@ SqlOrFile = Annotated[Code, AfterValidator(_inline_or_file)]
 class PlacedSection(Section):
     """A section that can say where its keys stand, for problems that are found after reading."""
 
-    _places: dict[str, Place] = PrivateAttr(default_factory=dict)
+    _keys: dict[str, Key] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
     @classmethod
-    def _keep_places(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+    def _keep_keys(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         section = handler(data)
         if isinstance(data, dict):
-            section._places = {str(key): key.place for key in data if isinstance(key, Key)}
+            section._keys = {str(key): key for key in data if isinstance(key, Key)}
         return section
 
     def place_of(self, key: str = "") -> Place:
         """Where `key` stands, or else where the section does."""
-        return self._places.get(key) or next(iter(self._places.values()), Place("config"))
+        found = self._keys.get(key) or next(iter(self._keys.values()), None)
+        return found.place if found else Place("config")
+
+    def as_written(self, key: str) -> Any:
+        """The value of `key` with its ${VAR}s, to show."""
+        return getattr(self._keys.get(key), "written", None) or getattr(self, key)
 
 
 class CheckBase(PlacedSection):

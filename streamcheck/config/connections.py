@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from streamcheck.config.base import Duration, Section, config_folder
-from streamcheck.values.secrets import remember_secret
+from streamcheck.values.secrets import MASKS, remember_secret
 
 FILE_ENGINES = ("sqlite", "duckdb")
 _SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|credential|odbc_connect", re.IGNORECASE)
@@ -31,6 +31,7 @@ def _database_url(text: str, info: ValidationInfo) -> str:
             remember_secret(value)
     if url.get_backend_name() in FILE_ENGINES and url.database and not url.database.startswith((":memory:", "md:")):
         url = url.set(database=str(config_folder(info) / os.path.expanduser(url.database)))  # noqa: PTH111 - it never raises
+    MASKS.add_made_from(text, str(url.set(query={})))  # how messages name it
     return url.render_as_string(hide_password=False)
 
 

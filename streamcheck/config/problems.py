@@ -36,7 +36,7 @@ def problems_of(error: ValidationError, data: Any, place: Place, path: str = "")
             message = f"unknown key '{last}'{key.hint if key is not None else ''}"
         else:
             message = f"`{last}` is missing" if details["type"] == "missing" else _describe(details)
-        yield Problem(found_place, redact(f"{found_path}: {message}" if found_path else message))
+        yield Problem(found_place, f"{found_path}: {message}" if found_path else message)
 
 
 def _follow(steps: tuple[int | str, ...], data: Any, place: Place, path: str) -> tuple[Place, str, Key | None]:
@@ -60,7 +60,7 @@ def _is_tag(step: int | str, data: dict[Any, Any]) -> bool:
 def _describe(details: ErrorDetails) -> str:
     kind, context = details["type"], details.get("ctx", {})
     if kind in ("literal_error", "union_tag_invalid"):
-        given = str(context.get("tag", details["input"]))[:80]
+        given = redact(str(context.get("tag", details["input"])))[:80]
         choices = re.findall(r"'([^']*)'", context.get("expected") or context["expected_tags"])
         return f"'{given}' is not one of {', '.join(choices)}{did_you_mean(given, choices)}"
     if kind == "value_error":

@@ -4,16 +4,18 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from streamcheck.values.errors import UsageError, did_you_mean
 from streamcheck.values.partitions import Calendar, Partition
+from streamcheck.values.secrets import MASKS, redact
 
 if TYPE_CHECKING:
-    import jinja2
+    from streamcheck.config.template_limits import LimitedEnvironment
 
 _FORMATS: dict[str, Callable[[datetime], str]] = {
     "ds": lambda moment: moment.strftime("%Y-%m-%d"),
@@ -40,12 +42,35 @@ def without_tags(text: str, filler: str) -> str:
 def render(text: str, variables: Mapping[str, Any]) -> str:
     if not is_template(text):
         return text
-    unknown = sorted(names_in(text) - variables.keys() - _environment().globals.keys())
     try:
-        return _compiled(text).render(variables)
+        return _compiled(text)(variables)
     except Exception as error:  # noqa: BLE001 - a user's expression can raise anything
+        unknown = sorted(names_in(text) - variables.keys() - _environment().globals.keys())
         hint = did_you_mean(unknown[0], variables) if unknown else ""
-        raise TemplateError(f"cannot render the template: {error}{hint}") from None
+        raise TemplateError(f"cannot render the template: {redact(str(error))[:500]}{hint}") from None
+
+
+def check_limits(text: str, variables: Mapping[str, Any]) -> None:
+    """Raises TemplateError if it goes past a limit. Other errors pass, since `variables` may be stand-ins."""
+    from streamcheck.config.template_limits import PastLimit
+
+    try:
+        _compiled(text)(variables)
+    except PastLimit as error:
+        raise TemplateError(f"cannot render the template: {error}") from None
+    except Exception:  # noqa: BLE001 - a user's expression can raise anything
+        return
+
+
+def pieces_of(text: str) -> list[tuple[str, str]]:
+    """Its tokens as (kind, text), as far as it can be read. Text in a raw block has the kind `raw`."""
+    from jinja2 import TemplateSyntaxError
+
+    pieces: list[tuple[str, str]] = []
+    with suppress(TemplateSyntaxError):
+        for _, kind, piece in _environment().lex(text):
+            pieces.append(("raw" if pieces and pieces[-1][0] == "raw_begin" and kind == "data" else kind, piece))
+    return pieces
 
 
 @lru_cache(maxsize=4096)
@@ -58,9 +83,11 @@ def names_in(text: str) -> frozenset[str]:
     try:
         return frozenset(meta.find_undeclared_variables(_environment().parse(text)))
     except TemplateSyntaxError as error:
-        raise TemplateError(f"bad template on its line {error.lineno}: {error.message}") from None
+        raise TemplateError(f"bad template on its line {error.lineno}: {redact(error.message or '')}") from None
     except RecursionError:
         raise TemplateError("the template is nested too deeply") from None
+    except ValueError:  # Python reads no longer number
+        raise TemplateError("the template has a number with too many digits") from None
 
 
 def date_variables(partition: Partition, calendar: Calendar, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,9 +107,13 @@ class _AirflowVariables:
         self._read = read
 
     def __getitem__(self, name: str) -> Any:
-        if f"AIRFLOW_VAR_{name.upper()}" not in os.environ:
-            raise ValueError(f"the environment variable AIRFLOW_VAR_{name.upper()} is not set")
-        return self._read(os.environ[f"AIRFLOW_VAR_{name.upper()}"])
+        variable = f"AIRFLOW_VAR_{name.upper()}"
+        if variable not in os.environ:
+            raise ValueError(f"the environment variable {variable} is not set")
+        MASKS.add_variable(variable, os.environ[variable])
+        value = self._read(os.environ[variable])
+        MASKS.add_within(variable, value)
+        return value
 
 
 _VAR = SimpleNamespace(value=_AirflowVariables(str), json=_AirflowVariables(json.loads))
@@ -112,30 +143,34 @@ def _dates(partition: Partition, calendar: Calendar) -> dict[str, Any]:
 def _macros() -> SimpleNamespace:
     from dateutil import parser, relativedelta, tz
 
+    def ds_format(text: object, given: str, wanted: str) -> str:
+        return datetime.strptime(str(text), given).strftime(wanted)
+
+    def gettz(name: str) -> tzinfo | None:
+        """By name only. Left to itself, dateutil would open any path, or read TZ."""
+        return tz.gettz(name) if re.fullmatch(r"\w[\w/+:-]*", name) else None
+
     return SimpleNamespace(
         ds_add=lambda ds, days: (date.fromisoformat(str(ds)) + timedelta(days=days)).isoformat(),
-        ds_format=lambda text, given, wanted: datetime.strptime(str(text), given).strftime(wanted),
+        ds_format=ds_format,
         datetime=datetime,
         timedelta=timedelta,
         # Chosen names, not whole modules: through those a template could reach the rest of Python.
         dateutil=SimpleNamespace(
             parser=SimpleNamespace(parse=parser.parse, isoparse=parser.isoparse),
             relativedelta=SimpleNamespace(**{name: getattr(relativedelta, name) for name in relativedelta.__all__}),
-            tz=SimpleNamespace(gettz=tz.gettz, UTC=UTC),
+            tz=SimpleNamespace(gettz=gettz, UTC=UTC),
         ),
     )
 
 
 @lru_cache(maxsize=4096)
-def _compiled(text: str) -> "jinja2.Template":
-    return _environment().from_string(text)
+def _compiled(text: str) -> Callable[[Mapping[str, Any]], str]:
+    return _environment().limited(text)
 
 
 @cache
-def _environment() -> "jinja2.Environment":
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
+def _environment() -> "LimitedEnvironment":
+    from streamcheck.config.template_limits import LimitedEnvironment  # Jinja is slow to import
 
-    environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
-    environment.filters.update(_FORMATS)
-    return environment
+    return LimitedEnvironment(_FORMATS)

@@ -28,6 +28,8 @@ class Key(str):
     place: Place
     hint = ""
     """What to write instead, if the key turns out to be unknown."""
+    written: Any = None
+    """Its value before environment variables were filled in."""
 
     @classmethod
     def at(cls, text: str, place: Place) -> Self:

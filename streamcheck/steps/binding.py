@@ -80,7 +80,8 @@ def bind(
 
 def _marking(template: str) -> str:
     """The template with each {{ x }} turned into {{ _mark(x) }}."""
-    names_in(template)  # reports bad syntax in the user's own terms
+    if "_mark" in names_in(template):  # which also reports bad syntax in the user's own terms
+        raise StepError("cannot render the template: '_mark' is undefined")
     wrappers = {"variable_begin": "{} _mark((", "variable_end": ")) {}"}
     return "".join(wrappers.get(kind, "{}").format(text) for _, kind, text in Environment().lex(template))
 

@@ -9,7 +9,7 @@ from sqlalchemy import make_url
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
-from streamcheck.config.templates import render
+from streamcheck.config.templates import names_in, render
 from streamcheck.measure.catalogue import unchecked_relation
 from streamcheck.measure.dialects import dialect_named
 from streamcheck.measure.files.info import label_of
@@ -22,7 +22,7 @@ from streamcheck.steps.variables import PHASES, step_variables
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.numbers import show
 from streamcheck.values.partitions import Partition
-from streamcheck.values.secrets import redact
+from streamcheck.values.secrets import redact, redact_within
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ def explain_steps(config: Config, dataset: Dataset, partition: Partition) -> lis
             try:
                 if isinstance(step, TransformStep):
                     sql, parameters = _query(config, dataset, step, variables)
-                    summary += f", with {', '.join(map(show, parameters))}" if parameters else ""
+                    summary += (
+                        f", with {', '.join(show(redact_within(each)) for each in parameters)}" if parameters else ""
+                    )
             except StreamcheckError as error:
                 summary += f": {error}"
             explained.append(ExplainedStep(phase, redact(summary), sql and redact(sql)))
@@ -52,13 +54,18 @@ def explain_steps(config: Config, dataset: Dataset, partition: Partition) -> lis
 
 def _summary(step: Step, variables: dict[str, Any]) -> str:
     if isinstance(step, JobStep):
-        return f"job {shlex.join(render(word, variables) for word in step.job)}"
+        return f"job {' '.join(_shown(str(word), variables) for word in step.as_written('job'))}"
     into = render(step.into, variables) if step.into else "a temporary table"
     if isinstance(step, MergeStep):
         by = f"by {', '.join(step.keys)}, if_conflicts: {step.if_conflicts}"
         return f"merge {render(step.merge, variables)} into {into} {by}"
     source = label_of(render(step.load, variables)) if isinstance(step, LoadStep) else step.transform
     return f"{step.TYPE} {source} into {into}" + (f", mode: {step.mode}" if step.mode else "")
+
+
+def _shown(word: str, variables: dict[str, Any]) -> str:
+    """A word of a command. One that reads the environment stays as it was written."""
+    return shlex.quote(word if "${" in word or "var" in names_in(word) else redact(render(word, variables)))
 
 
 def _query(config: Config, dataset: Dataset, step: TransformStep, variables: dict[str, Any]) -> tuple[str, list[Any]]:

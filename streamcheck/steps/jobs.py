@@ -25,7 +25,7 @@ from streamcheck.steps.errors import JobFailed
 from streamcheck.steps.job_slots import jobs_folder, slot
 from streamcheck.steps.outcome import Outcome
 from streamcheck.values.budget import Budget
-from streamcheck.values.secrets import redact
+from streamcheck.values.secrets import MASKS, Masks, redact
 
 TAIL_LINES = 20
 TAIL_CHARACTERS = 4000
@@ -88,7 +88,7 @@ class _Job:
         """Why it failed, if it did."""
         self._tail.clear()
         with self._keeper(lock, subprocess.PIPE) as keeper:
-            relay = threading.Thread(target=self._relay, args=(keeper.stderr,), daemon=True)
+            relay = threading.Thread(target=self._relay, args=(keeper.stderr, _masks_for_output()), daemon=True)
             relay.start()
             try:
                 news = self._news(keeper)
@@ -140,10 +140,10 @@ class _Job:
         line = keeper.stdout.readline()
         return dict(json.loads(line)) if line else _KEEPER_GONE
 
-    def _relay(self, output: IO[bytes]) -> None:
+    def _relay(self, output: IO[bytes], masks: Masks) -> None:
         with io.TextIOWrapper(io.BufferedReader(output), encoding="utf-8", errors="replace") as text:  # type: ignore[type-var]
             while line := text.readline(_LONGEST_LINE):
-                said = redact(line.rstrip().replace("\0", ""))
+                said = masks.redact(line.rstrip().replace("\0", ""))
                 self._tail.append(said)
                 log.info("%s: %s", self.step.label, said, extra=self._about)
 
@@ -165,6 +165,15 @@ class _Job:
             "STREAMCHECK_ATTEMPT": str(self.attempts),
             **{name: self.context.render(value) for name, value in self.step.env.items()},
         }
+
+
+def _masks_for_output() -> Masks:
+    """A job inherits every variable, and may print any. Folders such as HOME stay, to keep its tracebacks whole."""
+    masks = MASKS.copy()
+    for name, value in os.environ.items():
+        if not os.path.isdir(value):  # noqa: PTH112 - it never raises
+            masks.add_variable(name, value)
+    return masks
 
 
 def _close(stream: IO[bytes] | None) -> None:

@@ -113,6 +113,9 @@ def _identity(dataset: Dataset, config: Config) -> tuple[str, str] | None:
     if dataset.files:
         # The folder above the first date or glob. A URL's query and login are dropped, as they may be secret.
         location = dataset.files.partition("?")[0] if is_http(dataset.files) else dataset.files
+        written = re.sub(r"(?<=://)[^/]*@|(\?|\{\{).*", "", dataset.as_written("files"), flags=re.DOTALL)
+        if is_http(location) and "${" in written:
+            return "http", written  # so may any part of it that comes from the environment
         folder = re.sub(r"[^/]*[{*?\[].*", "", location, flags=re.DOTALL).rstrip("/")
         if remote := re.fullmatch(r"(\w+://)(?:[^/]*@)?([^/]+)/?(.*)", folder):
             return remote[1] + remote[2], remote[3] or "/"

@@ -4,9 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from streamcheck.values.secrets import redact
+
 
 class StreamcheckError(Exception):
     """Something went wrong that is not the data's fault. Commands exit with 3."""
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
 
 class UsageError(StreamcheckError, ValueError):
@@ -28,6 +33,9 @@ class Place:
 class Problem:
     place: Place
     message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", redact(self.message))
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}"

@@ -36,11 +36,23 @@ class Masks:
             self._shown_as = dict.fromkeys(filter(is_hidden, _spellings(text)), shown_as) | self._shown_as
 
     def add_variable(self, name: str, value: str, *, is_password: bool = False) -> None:
-        self.add(value, f"${{{name}}}", is_password=is_password or bool(_PASSWORD_NAME.search(name)))
+        is_named_so = bool(_PASSWORD_NAME.search(name)) and value.lower() not in ("true", "false", "none")
+        self.add(value, f"${{{name}}}", is_password=is_password or is_named_so)
 
-    def shown_as(self, text: str) -> str | None:
-        """What stands for the first hidden text in `text`."""
-        return next((mask for hidden, mask in self._shown_as.items() if hidden in text), None)
+    def add_within(self, name: str, value: object, key: str = "") -> None:
+        """Each text and number in a variable's JSON."""
+        if isinstance(value, dict | list):
+            for inner, item in value.items() if isinstance(value, dict) else enumerate(value):
+                self.add_within(name, item, str(inner))
+        else:
+            self.add_variable(name, str(value), is_password=bool(_PASSWORD_NAME.search(key)))
+
+    def add_made_from(self, source: object, made: object) -> None:
+        """What a template makes of a hidden text, such as its capitals or a part of it, is hidden too."""
+        if isinstance(source, str) and (shown_as := self._shown_as.get(source)):
+            for text in made if isinstance(made, list | tuple) else [made]:
+                if isinstance(text, str):
+                    self.add(text, shown_as)
 
     def copy(self) -> "Masks":
         masks = Masks()
@@ -79,7 +91,7 @@ redact = MASKS.redact
 
 def remember_secret(secret: str) -> None:
     """From now on, `redact` masks this password, however plain it is."""
-    MASKS.add(secret, MASKS.shown_as(secret) or MASK, is_password=True)
+    MASKS.add(secret, MASK, is_password=True)
 
 
 def redact_within(value: object) -> object:
