@@ -27,12 +27,11 @@ from streamcheck.measure.threads import Threads
 from streamcheck.measure.user_sql import one_statement
 from streamcheck.measure.watchdog import GRACE_SECONDS, watched
 from streamcheck.values.budget import Budget
+from streamcheck.values.database_errors import connection_message, database_message
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.numbers import with_short_floats
-from streamcheck.values.secrets import redact
 
 LOCK_WAIT_SECONDS = 5
-MAX_ERROR_LENGTH = 600
 _LEAST_TO_CONNECT = timedelta(seconds=CONNECT_SECONDS)
 Row = tuple[Any, ...]
 
@@ -164,12 +163,12 @@ class Database:
             hang_up=None if self.dialect.name in FILE_ENGINES else stop_waiting,
         )
 
-    def explain_error(self, error: Exception) -> MeasureError:
-        """A driver's error as ours, with no secret in it."""
+    def explain_error(self, error: Exception, *known: str) -> MeasureError:
+        """A driver's error as ours, with no secret or row's value. `known` is the statement, and catalogue names."""
         error = getattr(error, "orig", None) or error
         if self._is_passing(error):
-            return Unavailable(f"connection '{self.name}': {_text_of(error)}")
-        return MeasureError(_text_of(error))
+            return Unavailable(f"connection '{self.name}': {database_message(error, *known)}")
+        return MeasureError(database_message(error, *known))
 
     def close(self) -> None:
         self.threads.close()
@@ -182,7 +181,7 @@ class Database:
             try:
                 return self._connect(engine)
             except Exception as error:  # noqa: BLE001 - each driver has errors of its own
-                cause = _text_of(error)
+                cause = connection_message(error)
         file = f" ({self.url.database})" if self.dialect.name == "sqlite" else ""  # its errors name no file
         raise Unavailable(f"cannot connect to '{self.name}'{file}: {cause}")
 
@@ -230,9 +229,10 @@ class Database:
         except Exception as error:  # noqa: BLE001 - each driver has errors of its own
             if engine.dialect.is_disconnect(error, connection, None):  # type: ignore[arg-type]
                 pooled.invalidate()
-                raise _Disconnected(f"lost the connection to '{self.name}': {_text_of(error)}") from None
+                cause = database_message(error, statement.sql)
+                raise _Disconnected(f"lost the connection to '{self.name}': {cause}") from None
             self._roll_back(pooled)
-            raise self.explain_error(error) from None
+            raise self.explain_error(error, statement.sql) from None
         finally:
             pooled.close()
 
@@ -288,12 +288,3 @@ def _set_zone(pooled: PoolProxiedConnection, cursor: Any, setting: str) -> None:
         if cursor.description:
             cursor.fetchall()  # Trino applies it only once its answer is read
         pooled.info["zone"] = setting
-
-
-def _text_of(error: Exception) -> str:
-    cause: Any = getattr(error, "orig", None) or error
-    # Trino's own text is a repr, with a query id that would make each repeat of one fault look new.
-    text = (cause.message if hasattr(cause, "query_id") and hasattr(cause, "message") else str(cause)) or repr(cause)
-    # Engines quote the statement under their message, and a shared one would only confuse.
-    first_part = re.split(r"\n+LINE \d+:", text)[0]
-    return redact(" ".join(first_part.split()))[:MAX_ERROR_LENGTH]

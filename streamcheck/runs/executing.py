@@ -22,6 +22,7 @@ from streamcheck.values.errors import UsageError
 from streamcheck.values.partitions import Calendar, Partition
 from streamcheck.values.results import PASSING, Run, RunStatus, StepResult, score_of, status_of
 from streamcheck.values.secrets import redact
+from streamcheck.values.tracebacks import describe
 
 if TYPE_CHECKING:
     from streamcheck.steps.context import Phase
@@ -48,7 +49,7 @@ def execute(setting: Setting, turn: Turn, parallel: int = 1) -> Ending:
         if isinstance(error, TimedOut):
             return execution.without_checks("error", str(error))
         log.exception("the run broke off", extra={"dataset": turn.dataset.name})
-        return execution.without_checks("error", f"the run broke off: {type(error).__name__}: {error}")
+        return execution.without_checks("error", f"the run broke off: {describe(error)}")
 
 
 class _Execution:
@@ -158,7 +159,7 @@ class _Execution:
             if failed.message.startswith(UNAVAILABLE) and self._postponed(request, failed.message):
                 return
             message = f"the {failed.phase} step '{failed.name}' failed: {failed.message}"
-            run = run.model_copy(update={"status": "error", "message": message})
+            run = run.model_copy(update={"status": "error", "message": redact(message)})
         wrote = run.status in PASSING or any(step.phase == "on_pass" and step.status == "ok" for step in steps)
         self._conclude(request, partition, run, evaluation, wrote=wrote)
 

@@ -14,6 +14,7 @@ from streamcheck.store.engines import BUSY_SECONDS, store_engine
 from streamcheck.store.errors import NewerStore, StoreError, StoreUnavailable
 from streamcheck.store.schema import REVISION, VERSION_TABLE, facts
 from streamcheck.store.statements import Upsert
+from streamcheck.values.database_errors import database_message
 from streamcheck.values.secrets import redact
 
 _MIGRATION_LOCK = 0x73747265616D  # any number that other users of the database are unlikely to lock
@@ -160,7 +161,7 @@ class Store:
         except exc.TimeoutError as error:
             raise StoreUnavailable(f"the store {self.name} is busy: all its connections are in use") from error
         except exc.DBAPIError as error:
-            cause = str(error.orig).strip().partition("\n")[0]
+            cause = database_message(error, error.statement or "")
             passing = error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError)
             if getattr(error.orig, "sqlstate", None) == _READ_ONLY:
                 passing, cause = True, f"it is read-only ({cause})"
