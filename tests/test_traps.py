@@ -36,8 +36,10 @@ def test_a_secondary_query_keeps_the_partition_filter(every_warehouse, sent):
     check = rules('ReferentialIntegrity "customer" "known.id" = 1', references={"known": "customers"})
     assert outcomes(every_warehouse.check(check)) == [("pass", 1)]
     reading_t = [sql for sql in sent if f"FROM {every_warehouse.dialect.quote('t')}" in sql and "WHERE" in sql]
-    assert reading_t
-    assert all(DAY in sql for sql in reading_t)
+    [spellings, *measuring] = reading_t
+    assert "customer" not in spellings
+    assert measuring
+    assert all(DAY in sql for sql in measuring)
 
 
 def test_a_regex_is_anchored_alike_and_keeps_its_backslashes(every_warehouse):

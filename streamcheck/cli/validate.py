@@ -11,7 +11,7 @@ from streamcheck.cli.common import config_option, date_option, json_option, part
 from streamcheck.cli.render import print_json
 from streamcheck.config.checks import DqdlCheck, IntervalCheck
 from streamcheck.dqdl.review import review_check
-from streamcheck.runs.explain import connection_problems
+from streamcheck.runs.explain import connection_problems, connection_warnings
 from streamcheck.runs.project import Project
 from streamcheck.values.errors import ConfigError, Problem
 from streamcheck.values.numbers import count_of
@@ -25,19 +25,19 @@ from streamcheck.values.numbers import count_of
 def command(connect: bool, date: str | None, config_path: str, as_json: bool) -> None:
     """Check the config, its SQL files and its rulesets. With --connect, databases plan the SQL but run none.
 
+    It also reads each partition column, for values that are no dates.
     Tables and files with the date in their name are looked for on --date, by default the last whole partition.
     """
     try:
         with streamcheck.load(config_path) as project:
-            if problems := _connection_problems(project, date) if connect else []:
-                raise ConfigError(problems)
+            doubts = _try_connections(project, date) if connect else []
     except ConfigError as error:
         if as_json:
             found = [{"file": p.place.file, "line": p.place.line, "message": p.message} for p in error.problems]
             print_json({"valid": False, "problems": found, "warnings": []})
         raise
     datasets = project.config.datasets.values()
-    warnings = list(dict.fromkeys(_warnings(project)))
+    warnings = list(dict.fromkeys([*_warnings(project), *doubts]))
     if as_json:
         print_json({"valid": True, "problems": [], "warnings": warnings})
         return
@@ -66,9 +66,15 @@ def _doubts(check: IntervalCheck) -> Iterator[str]:
             yield f"{metric} can never pass: {check.ratio_formula} is at least {least}, and must be below {limit}"
 
 
-def _connection_problems(project: Project, date: str | None) -> list[Problem]:
+def _try_connections(project: Project, date: str | None) -> list[str]:
+    """Gives warnings, or raises ConfigError."""
     problems: list[Problem] = []
+    warnings: list[str] = []
     for dataset in project.config.datasets.values():
         latest = dataset.calendar.previous(dataset.calendar.containing(datetime.now(UTC)))
-        problems += connection_problems(project.evaluator, dataset, partition_of(dataset, date) if date else latest)
-    return problems
+        partition = partition_of(dataset, date) if date else latest
+        problems += connection_problems(project.evaluator, dataset, partition)
+        warnings += () if problems else connection_warnings(project.evaluator, dataset, partition)
+    if problems:
+        raise ConfigError(problems)
+    return warnings

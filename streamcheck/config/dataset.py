@@ -16,6 +16,7 @@ from streamcheck.config.checks import Check
 from streamcheck.config.files import FileOptions
 from streamcheck.config.sources import LandedWhen
 from streamcheck.config.steps import Step
+from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.partitions import Calendar, Grain, Partition
 
@@ -40,11 +41,11 @@ def _weekday(name: Any) -> int:
 
 class Partitioning(Section):
     column: Code = "ds"
-    """A date, timestamp, text or integer column."""
+    """A date, timestamp, text or number column, or an SQL expression."""
     hour_column: Code | None = None
     """For hourly data whose date and hour are in two columns."""
     format: Text | None = None
-    """How a text or integer column spells the date, in strftime codes."""
+    """How a text or number column spells the date: strftime codes, or epoch_s, epoch_ms, epoch_us or epoch_ns."""
     timezone: Annotated[str, AfterValidator(_time_zone)] = "UTC"
     grain: Grain = "day"
 
@@ -52,13 +53,19 @@ class Partitioning(Section):
     def _tells_partitions_apart(self) -> Self:
         if self.hour_column and self.grain != "hour":
             raise ValueError("`hour_column` needs `grain: hour`")
-        if self.format:
-            moment = datetime(2026, 3, 14, 5)
-            others = [moment.replace(year=2027), moment.replace(month=4), moment.replace(day=15)]
-            if self.grain == "hour" and not self.hour_column:
-                others.append(moment.replace(hour=17))
-            if any(other.strftime(self.format) == moment.strftime(self.format) for other in others):
-                raise ValueError(f"the format '{self.format}' does not name one {self.grain}; use codes such as %Y%m%d")
+        if self.format and self.format not in EPOCH_UNITS:
+            spelling = DateFormat(self.format, "day" if self.hour_column else self.grain)
+            if spelling.head is None:
+                raise ValueError(
+                    f"the format '{self.format}' does not name one {self.grain}, before any finer time; "
+                    "use codes such as %Y%m%d, or epoch_s, epoch_ms, epoch_us or epoch_ns"
+                )
+            is_local = not spelling.has_zone or (self.timezone == "UTC" and "%z" not in self.format.lower())
+            if not (is_local or spelling.is_iso):
+                raise ValueError(
+                    f"the format '{self.format}' has a time zone, which is read only in ISO text: "
+                    "make `column` an expression that gives a timestamp"
+                )
         return self
 
 

@@ -14,6 +14,7 @@ from streamcheck.measure.scans import Scan
 from streamcheck.measure.session import Session
 from streamcheck.measure.shortcuts import Shortcut
 from streamcheck.values.partitions import Partition
+from streamcheck.values.tracebacks import describe
 
 Readings = dict[Partition, dict[str, Any]]
 """By date and metric key: a value, or the MeasureError that stands in its place."""
@@ -57,7 +58,8 @@ class _Work:
                 # Half is left for other datasets, so that a slow one holds up no other.
                 if len(self.running) >= max(1, database.settings.max_connections // 2):
                     return
-                self.running[database.threads.submit(database.query, scan.statement(), *self.session.budgets)] = scan
+                statement, budgets = scan.scope.in_zone(scan.statement()), self.session.budgets
+                self.running[database.threads.submit(database.query, statement, *budgets, budgets=budgets)] = scan
             except MeasureError as error:
                 self.fail(self._dates_of(scan), scan.metrics, error)
             del self.waiting[0]
@@ -71,7 +73,7 @@ class _Work:
                 except MeasureError as error:
                     self._narrow_down(scan, error)
                 except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-                    self._narrow_down(scan, MeasureError(f"could not read the database's answer: {error}"))
+                    self._narrow_down(scan, MeasureError(f"could not read the database's answer: {describe(error)}"))
             self.start_more()
 
     def fail(self, partitions: Iterable[Partition], metrics: Iterable[Metric], error: MeasureError) -> None:

@@ -1,22 +1,40 @@
-"""The conditions that pick partitions. They leave the column bare, so that the engine can prune."""
+"""The conditions that pick partitions, and the look at a text or number column that proves them right."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from typing import Any
 
-from streamcheck.measure.catalogue import Column, Relation, unquoted
+from streamcheck.measure.catalogue import NUMERIC, TEMPORAL, Column, Kind, Relation, kind_of, unquoted
+from streamcheck.measure.database import Row
+from streamcheck.measure.date_columns import (
+    DateColumn,
+    EpochColumn,
+    FormattedColumn,
+    IsoColumn,
+    Range,
+    Span,
+    SpeltColumn,
+    any_of,
+    first_of,
+    one_of,
+    within,
+)
 from streamcheck.measure.definitions import Source
-from streamcheck.measure.dialects import Dialect
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.user_sql import bracketed
+from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat
+from streamcheck.values.numbers import is_number
 from streamcheck.values.partitions import Partition
 
-_DEFAULT_FORMATS = {
-    ("day", False): "%Y-%m-%d",
-    ("day", True): "%Y%m%d",
-    ("hour", False): "%Y-%m-%dT%H",
-    ("hour", True): "%Y%m%d%H",
-}
+MOST_SPELLINGS = 500_000
+"""The rows that `ask` must be ready to give: one for each hour and offset that it finds."""
+
+_EXPRESSION = re.compile(r"[(*/'|+]|::| - ")
+_EPOCH_HINT = "`format: epoch_s` (or epoch_ms, epoch_us, epoch_ns)"
+
+Ask = Callable[[str], Sequence[Row]]
 
 
 @dataclass(frozen=True)
@@ -31,117 +49,205 @@ class Grouping:
 
 @dataclass(frozen=True)
 class PartitionFilter:
+    """Right for the rows that `relation` had when it was asked, and that `where` keeps. Make another after a write."""
+
     source: Source
-    column: Column
+    relation: Relation
+    dates: DateColumn
     hour_column: Column | None
-    dialect: Dialect
+    ask: Ask | None
+    where: tuple[str, ...]
+    _faults: dict[Partition, MeasureError | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Source, relation: Relation) -> "PartitionFilter | None":
-        """None if every row counts."""
+    def of(
+        cls, source: Source, relation: Relation, ask: Ask | None = None, where: Sequence[str] = ()
+    ) -> "PartitionFilter | None":
+        """None if every row counts. `ask` runs a query; it is None only if there are no rows to look at."""
         if source.column is None:
             return None
-        is_expression = ("(" in source.column or "::" in source.column) and unquoted(source.column) == source.column
-        try:
-            expression = Column(source.column, "", "unknown", bracketed(source.column))
-            column = expression if is_expression else relation.column(source.column)
-        except MeasureError as error:
-            raise MeasureError(f"{error} (set the partition column, or `partition: none`)") from None
-        if column.kind in ("float", "boolean", "other"):
-            raise MeasureError(f"the partition column '{column.name}' is {column.type}, which holds no date")
-        if column.kind == "date" and source.grain == "hour" and not source.hour_column:
-            raise MeasureError(f"the partition column '{column.name}' holds no hour: name an `hour_column`")
-        return cls(
-            source, column, relation.column(source.hour_column) if source.hour_column else None, relation.dialect
-        )
+        column = _typed(_column(source.column, relation), relation, ask, where)
+        hour_column = relation.column(source.hour_column) if source.hour_column else None
+        if hour_column and hour_column.kind not in (*NUMERIC, "text", "unknown"):
+            raise MeasureError(f"the `hour_column` '{hour_column.name}' is {hour_column.type}, not a number or text")
+        return cls(source, relation, _dates(column, source, relation), hour_column, ask, tuple(where))
+
+    @property
+    def column(self) -> Column:
+        """As the catalogue has it, unless it is an expression."""
+        return self.relation.find(self.dates.column.name) or self.dates.column
 
     def condition(self, partition: Partition) -> str:
-        if self.hour_column:
-            return f"{self._equals(partition)} AND {self._hour(self.hour_column, partition)}"
-        return self._range(partition, partition) if self._is_range else self._equals(partition)
+        self._prove([partition])
+        if not self.hour_column:
+            return self.dates.condition(self._spans([partition]))
+        calendar = self.source.calendar
+        return any_of(
+            [
+                f"{self.dates.condition(self._spans([hour]))} AND {self._is_hour([hour.wall_start.hour])}"
+                for hour in map(calendar.containing, Span.of(partition, calendar).walls(calendar.step))
+            ]
+        )
 
     def grouping(self, partitions: Sequence[Partition]) -> Grouping:
         """`partitions` are in order."""
-        name = self.column.sql
-        if self._is_range:
-            index = self._search(partitions, 0, len(partitions))
-            return Grouping(self._ranges(partitions), index, index)
-        if self.hour_column or self._is_iso_text:
-            conditions = [self.condition(partition) for partition in partitions]
-            index = f"CASE {' '.join(f'WHEN {sql} THEN {number}' for number, sql in enumerate(conditions))} END"
-            return Grouping(_any_of(conditions), index, index)
-        values = [self._value(partition) for partition in partitions]
-        index = f"CASE {name} {' '.join(f'WHEN {value} THEN {number}' for number, value in enumerate(values))} END"
-        condition = self._ranges(partitions) if self.column.kind == "date" else f"{name} IN ({', '.join(values)})"
-        return Grouping(condition, name, index)
-
-    @property
-    def _is_iso_text(self) -> bool:
-        """An engine without date types may hold a date or a whole timestamp in any text column."""
-        return self.dialect.dates_are_text and not self.source.format and not self._is_number
-
-    @property
-    def _is_number(self) -> bool:
-        return self.column.kind in ("integer", "decimal")
-
-    @property
-    def _is_range(self) -> bool:
+        self._prove(partitions)
         if self.hour_column:
-            return False
-        if self.dialect.dates_are_text:
-            return self._is_iso_text and self.source.grain == "day"
-        return self.column.kind in ("timestamp", "timestamptz")
+            conditions = [self.condition(partition) for partition in partitions]
+            return Grouping(any_of(conditions), first_of(conditions), first_of(conditions))
+        spans = self._spans(partitions)
+        index = self.dates.index(spans)
+        is_quicker = self.dates.has_few_values and self.dates.column in (self.relation.columns or ())
+        return Grouping(self.dates.condition(spans), self.dates.column.sql if is_quicker else index, index)
 
-    def _equals(self, partition: Partition) -> str:
-        if self._is_iso_text and not self.hour_column:
-            # An hour follows its date after a T or a space, and ";" sorts just after the ":" before its minutes.
-            hours = (partition.name, partition.name.replace("T", " "))
-            return _any_of([f"{self.column.sql} >= '{hour}' AND {self.column.sql} < '{hour};'" for hour in hours])
-        return f"{self.column.sql} = {self._value(partition)}"
+    def values(self, partition: Partition) -> dict[Column, str]:
+        """Literals that put a row into the partition."""
+        if not self.hour_column:
+            return {self.column: self.dates.value(partition)}
+        day = self.dates.calendar.containing(partition.wall_start)
+        return {self.column: self.dates.value(day), self.hour_column: str(partition.wall_start.hour)}
 
-    def _value(self, partition: Partition) -> str:
-        wall = partition.wall_start
-        if self.column.kind in ("date", "timestamp") and not self.dialect.dates_are_text:
-            return self.dialect.literal(wall.date())
-        grain = "day" if self.hour_column else self.source.grain
-        text = wall.strftime(self.source.format or _DEFAULT_FORMATS[grain, self._is_number])
-        if not self._is_number:
-            return self.dialect.literal(text)
-        if not text.isdigit():
-            raise MeasureError(f"the partition column '{self.column.name}' is a number, but its format gives '{text}'")
-        return str(int(text))
+    def faults(self, partitions: Collection[Partition]) -> dict[Partition, MeasureError]:
+        """Why some of them cannot be filtered rightly. It looks at those that are new to it, all at once."""
+        if new := sorted(set(partitions) - self._faults.keys()):
+            try:
+                self._faults.update(dict.fromkeys(new) | self._look_at(new))
+            except MeasureError as error:
+                self._faults.update(dict.fromkeys(new, error))
+        return {partition: fault for partition in partitions if (fault := self._faults[partition])}
 
-    def _hour(self, column: Column, partition: Partition) -> str:
-        hour = partition.wall_start.hour
-        return f"{column.sql} IN ('{hour:02}', '{hour}')" if column.kind == "text" else f"{column.sql} = {hour}"
+    def unreadable(self, ranges: Sequence[Range] = ((None, None),)) -> list[Any]:
+        """Values whose date cannot be told: one or two of each sort, by default from the whole column."""
+        dates, dialect = self.dates, self.relation.dialect
+        if self.ask is None or not isinstance(dates, SpeltColumn):
+            return []
+        tests = [within(self.dates.column.sql, bounds, dialect.seldom) for bounds in ranges]
+        if dialect.prunes_or or self.source.files:  # each SELECT would open all the files again
+            tests = [any_of(tests)]
+        found = " UNION ALL ".join(f"SELECT DISTINCT {dates.column.sql} AS sc_value {self._rows(t)}" for t in tests)
+        likeness = ", ".join(dates.likeness("sc_value"))
+        rows = self.ask(f"SELECT MIN(sc_value), MAX(sc_value) FROM ({found}) AS sc_spellings GROUP BY {likeness}")
+        is_padded = re.match(r"(n?char|character|bpchar)(\(|$)", self.dates.column.type)
+        values = (v.rstrip(" ") if is_padded and isinstance(v, str) else v for row in rows for v in row)
+        unread = [value for value in dict.fromkeys(values) if not dates.read(value)]
+        if len(rows) >= MOST_SPELLINGS and not unread:
+            raise MeasureError(f"the partition column '{self.column.name}' has too many hours and offsets to look at")
+        return unread
 
-    def _bound(self, instant: datetime, wall: datetime) -> str:
-        if self.dialect.dates_are_text or self.column.kind == "date":
-            return self.dialect.literal(wall.date())
-        return self.dialect.literal(instant if self.column.kind == "timestamptz" else wall)
+    def refusal(self, value: Any) -> MeasureError:
+        """It gives only the value's shape, since a shifted line can put anything into this column."""
+        assert isinstance(self.dates, SpeltColumn)
+        text = str(value)[:40]
+        shape = re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", text))
+        fix = _EPOCH_HINT if is_number(value) and abs(value) > 10**8 else "`format`"
+        return MeasureError(
+            f"the partition column '{self.column.name}' has a value shaped like '{shape}', which is not "
+            f"{self.dates.expected}, so its row's {self.source.grain} cannot be told: "
+            f"say how the column spells dates with the partition's {fix}, or leave such rows out with `where`"
+        )
 
-    def _range(self, first: Partition, last: Partition) -> str:
-        start, end = self._bound(first.start, first.wall_start), self._bound(last.end, last.wall_end)
-        return f"{self.column.sql} >= {start} AND {self.column.sql} < {end}"
+    def has_nulls(self) -> bool:
+        """Whether any row has no date, and so is in no partition."""
+        query = f"SELECT 1 AS sc_one {self._rows(f'{self.dates.column.sql} IS NULL')}"
+        return bool(self.ask and self.ask(self.relation.dialect.limit.format(query=query, rows=1)))
 
-    def _ranges(self, partitions: Sequence[Partition]) -> str:
-        stretches: list[list[Partition]] = []
-        for partition in partitions:
-            if stretches and stretches[-1][1].wall_end == partition.wall_start:
-                stretches[-1][1] = partition
-            else:
-                stretches.append([partition, partition])
-        return _any_of([self._range(first, last) for first, last in stretches])
+    def _prove(self, partitions: Sequence[Partition]) -> None:
+        for fault in self.faults(partitions).values():
+            raise fault.with_traceback(None)
 
-    def _search(self, partitions: Sequence[Partition], low: int, high: int) -> str:
-        """A binary search, so that a row costs a few comparisons however many partitions there are."""
-        if high - low == 1:
-            return str(low)
-        middle = (low + high) // 2
-        bound = self._bound(partitions[middle].start, partitions[middle].wall_start)
-        below, above = self._search(partitions, low, middle), self._search(partitions, middle, high)
-        return f"CASE WHEN {self.column.sql} < {bound} THEN {below} ELSE {above} END"
+    def _look_at(self, partitions: Sequence[Partition]) -> dict[Partition, MeasureError]:
+        faults: dict[Partition, MeasureError] = {}
+        spans = self._spans(partitions)
+        if isinstance(self.dates, SpeltColumn) and (unread := self.unreadable(self.dates.suspects(spans))):
+            for partition in partitions:
+                [span] = self._spans([partition])
+                if (value := next((v for v in unread if self.dates.concerns(v, span)), None)) is not None:
+                    faults[partition] = self.refusal(value)
+        if self.hour_column and self.ask:
+            no_hour = f"({self.hour_column.sql} IS NULL OR NOT ({self._is_hour(range(24))}))"
+            rows = self._rows(f"{self.dates.condition(spans)} AND {no_hour}")
+            days = {spans[int(row[0])] for row in self.ask(f"SELECT DISTINCT {self.dates.index(spans)} {rows}")}
+            fault = MeasureError(
+                f"on this day the `hour_column` '{self.hour_column.name}' has a value that is no hour from 0 to 23, "
+                "so its row's hour cannot be told: leave such rows out with `where`"
+            )
+            faults |= {partition: fault for partition in partitions if self._spans([partition])[0] in days}
+        return faults
+
+    def _spans(self, partitions: Sequence[Partition]) -> list[Span]:
+        """As the date column sees them: whole days, if the hour is in another."""
+        calendar = self.dates.calendar
+        own = dict.fromkeys(calendar.containing(partition.wall_start) for partition in partitions)
+        return [Span.of(partition, calendar) for partition in (own if self.hour_column else partitions)]
+
+    def _is_hour(self, hours: Sequence[int]) -> str:
+        assert self.hour_column
+        kind = self.hour_column.kind
+        values = [str(hour) for hour in hours if kind != "text"]
+        if kind == "text" or (kind == "unknown" and self.relation.dialect.dates_are_text):
+            values += dict.fromkeys(text for hour in hours for text in (f"'{hour:02}'", f"'{hour}'"))
+        return one_of(self.hour_column.sql, values)
+
+    def _rows(self, condition: str) -> str:
+        return f"FROM {self.relation.sql} WHERE {' AND '.join([condition, *self.where])}"
 
 
-def _any_of(conditions: Sequence[str]) -> str:
-    return conditions[0] if len(conditions) == 1 else f"({' OR '.join(f'({sql})' for sql in conditions)})"
+def _column(written: str, relation: Relation) -> Column:
+    is_named = relation.columns is not None and relation.find(written)
+    if not is_named and _EXPRESSION.search(written) and unquoted(written) == written:
+        return Column(written, "", "unknown", bracketed(written))
+    try:
+        return relation.column(written)
+    except MeasureError as error:
+        raise MeasureError(f"{error} (set the partition column, or `partition: none`)") from None
+
+
+def _typed(column: Column, relation: Relation, ask: Ask | None, where: Sequence[str]) -> Column:
+    """The column with the kind that its values have, where the catalogue does not say or is not to be believed."""
+    dialect = relation.dialect
+    is_loose = dialect.dates_are_text and column.kind != "text"
+    query = f"SELECT {column.sql} AS sc_value FROM {relation.sql}"
+    if ask and column.kind == "unknown" and dialect.type_of:
+        spelled = str(ask(dialect.type_of.format(query=query))[0][0]).lower()
+        column = replace(column, type=spelled, kind=kind_of(spelled, dialect))
+    elif ask and (column.kind == "unknown" or is_loose):
+        query += f" WHERE {' AND '.join([f'{column.sql} IS NOT NULL', *where])}"
+        for (value,) in ask(dialect.limit.format(query=query, rows=1)):
+            return replace(column, type=column.type or type(value).__name__, kind=_kind_of_value(value))
+    if column.type.startswith("enum"):  # it sorts in the order of its definition
+        return replace(column, sql=f"CAST({column.sql} AS {dialect.text})")
+    return replace(column, kind="unknown") if is_loose and column.kind in TEMPORAL else column
+
+
+def _kind_of_value(value: Any) -> Kind:
+    if isinstance(value, datetime):
+        return "timestamptz" if value.tzinfo else "timestamp"
+    if is_number(value):
+        return "float" if isinstance(value, float) and not value.is_integer() else "decimal"
+    return "date" if isinstance(value, date) else "text" if isinstance(value, str | bytes) else "other"
+
+
+def _dates(column: Column, source: Source, relation: Relation) -> DateColumn:
+    dialect, about = relation.dialect, f"the partition column '{column.name}'"
+    calendar = replace(source.calendar, grain="day") if source.hour_column else source.calendar
+    if column.kind in TEMPORAL:
+        if column.kind == "date" and calendar.grain == "hour":
+            raise MeasureError(f"{about} holds no hour: name an `hour_column`")
+        return DateColumn(column, dialect, calendar)
+    if column.kind in ("boolean", "other"):
+        raise MeasureError(f"{about} is {column.type}, which holds no date: name another `column`, or an expression")
+    if source.format in EPOCH_UNITS:
+        if column.kind == "text":
+            column = replace(column, sql=f"CAST({column.sql} AS DECIMAL(38, 9))")
+        return EpochColumn(column, dialect, calendar, EPOCH_UNITS[str(source.format)])
+    if column.kind == "float":
+        raise MeasureError(f"{about} is {column.type}: if it counts from 1970, set the partition's {_EPOCH_HINT}")
+    declared = DateFormat(source.format, calendar.grain) if source.format else None
+    if column.kind not in NUMERIC:
+        if declared is None or declared.is_iso:
+            return IsoColumn(column, dialect, calendar, declared)
+        return FormattedColumn(replace(column, kind="text"), dialect, calendar, declared)
+    spelling = declared or DateFormat("%Y%m%d%H" if calendar.grain == "hour" else "%Y%m%d", calendar.grain)
+    if not spelling.digits or not (spelling.sorts_by_time or spelling.head == spelling.codes):
+        raise MeasureError(f"{about} is a number, which the `format` {spelling.written} does not suit")
+    return FormattedColumn(column, dialect, calendar, spelling)

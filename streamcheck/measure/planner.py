@@ -2,22 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from streamcheck.measure.definitions import Source
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.metrics import Aggregate, Commonest, Computed, Metric, OverGroups, PerSegment
+from streamcheck.measure.partition_filter import PartitionFilter
 from streamcheck.measure.scans import CommonestScan, GroupScan, LoneScan, Scan, SegmentScan
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.session import Session
 from streamcheck.measure.shortcuts import SHORTCUTS
+from streamcheck.measure.zones import check_zone, offsets_of
 from streamcheck.values.partitions import Partition
 
 MAX_DATES = 400  # in one statement
 FEW_ROWS = 5_000  # below this, one more statement costs more than it saves
 
+T = TypeVar("T")
 Wanted = Mapping[Partition, Collection[Metric]]
 
 
@@ -38,9 +43,9 @@ class Plan:
 
 
 def make_plan(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimit], *, shortcuts: bool = False) -> Plan:
-    """Only with `shortcuts` does planning read rows, to see which of them pay."""
+    """It looks at partition columns of text or numbers, and with `shortcuts` at rows, to see which of those pay."""
     plan = Plan()
-    for source, partitions, metrics in _batches(wanted):
+    for source, partitions, metrics in _batches(session, _without_faults(session, wanted, plan)):
         scope = session.scope(source, partitions[0])
         splits = scope.dialect.splits_distinct and session.last_rows.get(source, FEW_ROWS) * len(partitions) >= FEW_ROWS
         shares: dict[tuple[type[Scan], Hashable, TimeLimit | None], list[Metric]] = defaultdict(list)
@@ -58,7 +63,48 @@ def make_plan(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimi
     return plan
 
 
-def _batches(wanted: Wanted) -> Iterator[tuple[Source, tuple[Partition, ...], Sequence[Metric]]]:
+def _without_faults(session: Session, wanted: Wanted, plan: Plan) -> Wanted:
+    """Refuses what cannot be measured rightly on a date, so that it costs the other dates nothing."""
+    faults: dict[tuple[Partition, Metric], MeasureError] = {}
+    dates_of: dict[Source, list[Partition]] = defaultdict(list)
+    for partition, metrics in wanted.items():
+        for source in {metric.source for metric in metrics}:
+            dates_of[source].append(partition)
+    for source, partitions in dates_of.items():
+        for partition, fault in _filter_faults(session, source, partitions).items():
+            faults |= {(partition, m): fault for m in wanted[partition] if m.source == source and _reads_rows(m)}
+        for partition in partitions if session.dialect(source).knows_zone else ():
+            for metric in (metric for metric in wanted[partition] if metric.source == source):
+                try:
+                    check_zone(metric, session.scope(source, partition))
+                except MeasureError as error:
+                    faults[partition, metric] = error
+    plan.refused += [(partition, metric, error) for (partition, metric), error in faults.items()]
+    if not faults:
+        return wanted
+    return {date: [metric for metric in metrics if (date, metric) not in faults] for date, metrics in wanted.items()}
+
+
+def _reads_rows(metric: Metric) -> bool:
+    """The others may not need the filter, and meet its fault if they do."""
+    return isinstance(metric, Aggregate | OverGroups | PerSegment | Commonest)
+
+
+def _filter_faults(session: Session, source: Source, partitions: list[Partition]) -> dict[Partition, MeasureError]:
+    """Dates that share a filter are looked at in one statement."""
+    sharing: dict[int, tuple[PartitionFilter, list[Partition]]] = {}
+    for partition in sorted(partitions) if source.column and source.has_rows else ():
+        with suppress(MeasureError):  # each metric will say so
+            if found := session.scope(source, partition).partition_filter:
+                sharing.setdefault(id(found), (found, []))[1].append(partition)
+    faults: dict[Partition, MeasureError] = {}
+    for found, dates in sharing.values():
+        for start in range(0, len(dates), MAX_DATES):
+            faults |= found.faults(dates[start : start + MAX_DATES])
+    return faults
+
+
+def _batches(session: Session, wanted: Wanted) -> Iterator[tuple[Source, tuple[Partition, ...], Sequence[Metric]]]:
     """Dates that want the same metrics of a source go together, where one statement can tell them apart."""
     dates_wanting: dict[tuple[Metric, ...], list[Partition]] = defaultdict(list)
     for partition in sorted(wanted):
@@ -68,13 +114,15 @@ def _batches(wanted: Wanted) -> Iterator[tuple[Source, tuple[Partition, ...], Se
             metrics, lambda metric: (metric.source, _spans_dates(metric))
         ).items():
             size = MAX_DATES if together and len(partitions) > 2 else 1  # two plain scans beat one grouped
-            for start in range(0, len(partitions), size):
-                yield source, tuple(partitions[start : start + size]), chosen
+            # A statement has one offset, where that has to stand in for the time zone.
+            by_offset = size > 1 and session.dialect(source).knows_zone
+            for alike in _grouped(partitions, partial(offsets_of, source)).values() if by_offset else [partitions]:
+                for start in range(0, len(alike), size):
+                    yield source, tuple(alike[start : start + size]), chosen
 
 
 def _spans_dates(metric: Metric) -> bool:
-    shareable = isinstance(metric, Aggregate | OverGroups | PerSegment | Commonest)
-    return shareable and metric.source.column is not None and not metric.dated
+    return _reads_rows(metric) and metric.source.column is not None and not metric.dated
 
 
 def _shortcut(metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: TimeLimit | None) -> Scan | None:
@@ -120,8 +168,8 @@ def _chunks(
         yield tuple(chunk)
 
 
-def _grouped(metrics: Sequence[Metric], key: Callable[[Metric], Any]) -> dict[Any, list[Metric]]:
+def _grouped(items: Sequence[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     groups = defaultdict(list)
-    for metric in metrics:
-        groups[key(metric)].append(metric)
+    for item in items:
+        groups[key(item)].append(item)
     return groups

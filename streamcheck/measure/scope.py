@@ -1,16 +1,17 @@
 """What a metric writes its SQL with: one source, on one date."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from streamcheck.config.templates import TemplateError, date_variables, names_in, render
 from streamcheck.measure.catalogue import Column, Kind, Relation
+from streamcheck.measure.database import Answer, Row, Statement
 from streamcheck.measure.definitions import Source, Template
 from streamcheck.measure.dialects import Dialect
 from streamcheck.measure.errors import MeasureError, NoColumn
-from streamcheck.measure.partition_filter import PartitionFilter
+from streamcheck.measure.partition_filter import MOST_SPELLINGS, PartitionFilter
 from streamcheck.measure.user_sql import bracketed, with_names_quoted
 from streamcheck.values.lazy import lazy
 from streamcheck.values.partitions import Partition
@@ -64,7 +65,25 @@ class Scope:
 
     @lazy
     def partition_filter(self) -> PartitionFilter | None:
-        return PartitionFilter.of(self.source, self.relation)
+        """One for all the dates that read the same rows, so that they share its look at the column."""
+        if self.source.column is None:
+            return None
+        known, key = self.session.partition_filters, (self.source.key, self.relation.sql, self.conditions)
+        if key not in known:
+            ask = None if self.session.offline else self._ask
+            known[key] = PartitionFilter.of(self.source, self.relation, ask, self.conditions)
+        found: PartitionFilter = known[key]
+        return found
+
+    def query(self, statement: Statement) -> Answer:
+        """Runs it in the source's time zone, as that is on this date."""
+        return self.session.query(self.source, self.in_zone(statement))
+
+    def in_zone(self, statement: Statement) -> Statement:
+        return replace(statement, timezone=self.source.timezone, at=self.partition.start)
+
+    def _ask(self, sql: str) -> list[Row]:
+        return self.query(Statement(sql, MOST_SPELLINGS)).rows
 
     @lazy
     def conditions(self) -> tuple[str, ...]:
@@ -115,6 +134,6 @@ class Scope:
     def _filter(self) -> str:
         if self.source.has_rows:
             return bracketed(self.filter)
-        # With no table to look the column up in, it is compared with the date as text, as Airflow's users do.
+        # With no table to look the column up in, it is compared with dates as text, as Airflow's users do.
         by_name = PartitionFilter.of(self.source, Relation("", "", self.dialect, None))
         return bracketed(by_name.condition(self.partition) if by_name else "1 = 1")

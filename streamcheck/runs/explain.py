@@ -1,12 +1,14 @@
-"""The statements that a run would send, and trying them against the catalogue without reading data."""
+"""The statements that a run would send, and trying them without running them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.measure.database import Statement
 from streamcheck.measure.errors import MeasureError, NoFiles, NoTable, Unavailable
 from streamcheck.measure.metrics import Metric
+from streamcheck.measure.partition_filter import PartitionFilter
 from streamcheck.measure.planner import Plan, make_plan
 from streamcheck.measure.scans import Scan
 from streamcheck.measure.session import Session
@@ -34,7 +36,7 @@ class Explanation:
 
 
 def explain(evaluator: Evaluator, dataset: Dataset, partition: Partition) -> Explanation:
-    """It reads the catalogue, for column names and types; if it cannot, it takes them as written."""
+    """It reads the catalogue, and how the partition column spells dates; if it cannot, it takes names as written."""
     suite = evaluator.suite(dataset)
     with evaluator.session(dataset) as session:
         explanation, errors = _explain(suite, session, partition)
@@ -69,6 +71,7 @@ def connection_problems(evaluator: Evaluator, dataset: Dataset, partition: Parti
         plan = make_plan(session, {partition: suite.metrics}, suite.limits)
         faults = [(metric, error) for _, metric, error in plan.refused]
         faults += [fault for scan in plan.scans for fault in _faults_of(scan)]
+        undated = [error for found in _filters(suite, session, partition) for error in _undated(found)]
     if is_made_by_steps(evaluator.config, dataset):
         no_table = any(isinstance(error, NoTable) for _, error in faults)
         if no_table or evaluator.databases.get(suite.source.connection).is_absent_file:
@@ -80,13 +83,41 @@ def connection_problems(evaluator: Evaluator, dataset: Dataset, partition: Parti
             name = next(iter(_checks_wanting(suite, metric)), "")
             about = f"check '{name}': " if name in places else ""
             yield Problem(places.get(name) or dataset.place_of("table"), f"datasets.{dataset.name}: {about}{error}")
+    for text in dict.fromkeys(str(error) for error in undated if str(error) not in seen):
+        yield Problem(dataset.place_of("partition"), f"datasets.{dataset.name}: {text}")
+
+
+def connection_warnings(evaluator: Evaluator, dataset: Dataset, partition: Partition) -> Iterator[str]:
+    with evaluator.session(dataset) as session:
+        for found in _filters(evaluator.suite(dataset), session, partition):
+            with suppress(MeasureError):  # some tables refuse any query that names no date
+                if found.has_nulls():
+                    yield (
+                        f"{dataset.place_of('partition')}: datasets.{dataset.name}: rows whose '{found.column.name}' "
+                        "is NULL are in no partition: check them with `scope: table`, or leave them out with `where`"
+                    )
+
+
+def _filters(suite: Suite, session: Session, partition: Partition) -> Iterator[PartitionFilter]:
+    for source in dict.fromkeys(metric.source for metric in suite.metrics if metric.source.has_rows):
+        with suppress(MeasureError):  # the statements that need it say what is wrong
+            if found := session.scope(source, partition).partition_filter:
+                yield found
+
+
+def _undated(found: PartitionFilter) -> list[MeasureError]:
+    """A run looks only near its own date, and this at the whole column."""
+    try:
+        return [found.refusal(value) for value in found.unreadable()[:1]]
+    except MeasureError as error:
+        return [error]
 
 
 def _faults_of(scan: Scan) -> Iterator[tuple[Metric, MeasureError]]:
     try:
         statement = scan.statement()
         trial = scan.scope.dialect.trial.format(query=statement.sql)
-        scan.scope.session.query(scan.scope.source, Statement(trial, parameters=statement.parameters))
+        scan.scope.query(Statement(trial, parameters=statement.parameters))
     except MeasureError as error:
         halves = [] if isinstance(error, Unavailable) else scan.halves()
         if not halves:

@@ -17,17 +17,6 @@ from streamcheck.steps.workbench import StoredTable, Workbench
 from streamcheck.values.partitions import Partition
 
 
-class DateColumns(PartitionFilter):
-    def values(self, partition: Partition) -> dict[Column, str]:
-        """Literals that put a row into the partition."""
-        is_instant = self.column.kind == "timestamptz" or (self.column.kind == "timestamp" and not self.hour_column)
-        if is_instant and not self.dialect.dates_are_text:
-            value = self._bound(partition.start, partition.wall_start)
-        else:
-            value = self._value(partition)
-        return {self.column: value} | ({self.hour_column: str(partition.wall_start.hour)} if self.hour_column else {})
-
-
 @dataclass(frozen=True)
 class Dating:
     """How a table tells dates apart, and the date in question."""
@@ -35,9 +24,9 @@ class Dating:
     source: Source
     partition: Partition
 
-    def filter(self, relation: Relation) -> DateColumns:
-        found = DateColumns.of(self.source, relation)
-        assert isinstance(found, DateColumns)  # the source has a column
+    def filter(self, relation: Relation) -> PartitionFilter:
+        found = PartitionFilter.of(self.source, relation)
+        assert found  # the source has a column
         return found
 
     def new_columns(self) -> dict[str, Kind]:

@@ -165,7 +165,7 @@ def test_rows_that_land_meanwhile_are_not_counted_for_other_empty_dates(sqlite, 
 
     def then_land(database, statement, *budgets):
         answer = query(database, statement, *budgets)
-        if "GROUP BY" in statement.sql:
+        if "AS sc_date" in statement.sql:
             sqlite.insert("t", [("2026-03-12",)])
         return answer
 

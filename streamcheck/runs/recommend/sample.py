@@ -54,8 +54,8 @@ def draw_profile(session: Session, source: Source, rows: dict[Partition, int]) -
     drawn: list[Row] = []
     owners: list[Partition] = []
     for group in [[partition] for partition in partitions] if source.dated else [partitions]:
-        statement = _statement(session.scope(source, group[0]), group, [column.name for column in columns], share)
-        answer = session.query(source, statement)
+        scope = session.scope(source, group[0])
+        answer = scope.query(_statement(scope, group, [column.name for column in columns], share))
         drawn += answer.rows
         owners += [group[int(row[-1])] for row in answer.rows]
     profiles = (_profile(column, [row[place] for row in drawn], owners) for place, column in enumerate(columns))
