@@ -1,14 +1,12 @@
 """Finding a database's tables, and guessing how each is partitioned."""
 
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from sqlalchemy import inspect
 from sqlalchemy.exc import SQLAlchemyError
 
-from streamcheck.config.dataset import Dataset
-from streamcheck.measure.catalogue import TEMPORAL, Column
+from streamcheck.measure.catalogue import TEMPORAL, Column, Relation
 from streamcheck.measure.database import Database
 from streamcheck.measure.definitions import Source
 from streamcheck.measure.measuring import measure
@@ -23,8 +21,9 @@ PARTITION_NAMES = ("ds", "dt", "partition_date", "date", "day")
 _SYSTEM_SCHEMA = re.compile(r"information_schema|performance_schema|pg_.*|mysql|sys|system|temp", re.IGNORECASE)
 _ARRIVAL_WORDS = {"event", "load", "loaded", "ingested", "created", "inserted", "order", "ordered"}
 _TIME_WORDS = {"date", "day", "dt", "at", "ts", "time", "timestamp"}
+_EDIT_WORDS = {"updated", "modified", "changed", "edited", "deleted"}
 # A date that is changed later, or lies ahead, does not say when its row arrived.
-_OTHER_WORDS = {"updated", "modified", "deleted", "last", "birth", "birthday", "dob", "due", "expires", "expiry", "end"}
+_OTHER_WORDS = _EDIT_WORDS | {"last", "birth", "birthday", "dob", "due", "expires", "expiry", "end"}
 
 
 def table_names(database: Database, schema: str | None) -> list[str]:
@@ -53,26 +52,32 @@ def table_names(database: Database, schema: str | None) -> list[str]:
     return sorted(names)
 
 
-def date_columns(session: Session, table: Dataset) -> Iterator[tuple[str, Partition]]:
-    """The columns that could partition `table`, likeliest first, each with its newest whole day."""
-    calendar, source = table.calendar, Source.of(table)
+def date_columns(relation: Relation) -> list[Column]:
+    """The columns that could partition a table, likeliest first."""
+    return sorted(filter(_may_hold_dates, relation.columns or ()), key=_unlikeliness)
+
+
+def is_edited(relation: Relation) -> bool:
+    """Whether a column's name says that rows change after they are written."""
+    return any(not _EDIT_WORDS.isdisjoint(words_of(column.name)) for column in relation.columns or ())
+
+
+def newest_day(session: Session, source: Source) -> Partition | None:
+    """The newest that has ended, unless all rows are today's."""
+    calendar, column = source.calendar, str(source.column)
     today = calendar.containing(datetime.now(UTC))
-    columns = filter(_may_hold_dates, session.scope(source, today).relation.columns or ())
-    ends = {
-        column.name: [Extreme(source, column.name, function="MIN"), Extreme(source, column.name, function="MAX")]
-        for column in sorted(columns, key=_unlikeliness)
-    }
-    measured = measure(session, {today: [metric for pair in ends.values() for metric in pair]})[today]
-    for name, pair in ends.items():
-        try:
-            oldest, newest = (calendar.parse(_within_years(str(measured[metric.key])[:10])) for metric in pair)
-        except UsageError:
-            continue
-        yield name, min(newest, calendar.previous(today)) if oldest < today else newest
+    ends = [Extreme(source.whole(), column, function="MIN"), Extreme(source.whole(), column, function="MAX")]
+    measured = measure(session, {today: ends})[today]
+    try:
+        oldest, newest = (calendar.parse(_within_years(str(measured[metric.key])[:10])) for metric in ends)
+    except UsageError:
+        return None
+    return min(newest, calendar.previous(today)) if oldest < today else newest
 
 
 def _within_years(day: str) -> str:
     """Stand-ins such as 9999-12-31 and 0001-01-01 do not make a column any less one of dates."""
+    day = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", day)
     is_spelt_out = re.fullmatch(r"\d{4}-\d\d-\d\d", day)
     return min(max(day, f"{YEARS[0]}-01-01"), f"{YEARS[-1]}-12-31") if is_spelt_out else day
 

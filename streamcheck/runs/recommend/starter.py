@@ -1,10 +1,10 @@
 """`init --from URL`: a config, and a recommended ruleset for each of a database's tables."""
 
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,13 @@ from sqlalchemy import make_url
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.loader import config_from_text
 from streamcheck.dqdl.library import Rulesets
-from streamcheck.measure.definitions import Source
 from streamcheck.measure.errors import MeasureError, Unavailable
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.recommend.discovery import PARTITION_NAMES, date_columns, table_names
-from streamcheck.runs.recommend.recommender import NothingToProfile, Recommendation, recommend, window
-from streamcheck.runs.recommend.sample import count_rows
+from streamcheck.runs.recommend.discovery import table_names
+from streamcheck.runs.recommend.layout import DAYS, Layout, layout_of
+from streamcheck.runs.recommend.recommender import NothingToProfile, Recommendation, recommend
 from streamcheck.values.errors import ConfigError, UsageError
 from streamcheck.values.numbers import count_of
-from streamcheck.values.partitions import Partition
 from streamcheck.values.secrets import redact
 
 MOST_TABLES = 50
@@ -30,10 +28,8 @@ CONNECTION = "warehouse"
 PASSWORD_VARIABLE = "DATABASE_PASSWORD"
 URL_VARIABLE = "DATABASE_URL"
 
-_DAYS = 56
-# A table with rows on fewer days than this has days off, such as weekends, rather than outages.
-_NEARLY_EVERY_DAY = 0.9
-_AS_A_WHOLE = "as a whole, since no column holds only dates, with rows on most days before its newest"
+_WHOLE = ".whole"  # no dataset's name has a dot
+_WIDTH = 110
 _HEADER = """\
 # The rules are in rulesets/, each with its evidence. Review them, and each dataset's `partition`, which is a guess.
 # Dates are in UTC unless `partition` names a `timezone`.
@@ -58,37 +54,35 @@ def write_starter(
     except ConfigError as error:
         raise UsageError(f"--from: {error.problems[0].message}") from None
     rulesets = Rulesets(path.parent / config.rulesets.name)
-    datasets: dict[str, Any] = {}
-    recommendations = []
+    entries: list[str] = []
+    recommendations: list[Recommendation] = []
     with closing(Evaluator(config)) as evaluator:
         named = _named(tables or table_names(evaluator.databases.get(CONNECTION), schema))
-        for name in named:
-            if rulesets.path(name).exists():
-                raise UsageError(f"{rulesets.path(name)} already exists, and init overwrites nothing")
+        for file in (rulesets.path(name + ending) for name in named for ending in ("", _WHOLE)):
+            if file.exists():
+                raise UsageError(f"{file} already exists, and init overwrites nothing")
         for name, table in named.items():
             try:
-                settings, last = _partitioning(evaluator, name, table)
-                found = recommend(evaluator, _dataset(name, table, **settings), last, _DAYS)
+                layout, found = _set_up(evaluator, name, table)
             except (NothingToProfile, MeasureError) as error:
                 if tables or isinstance(error, Unavailable):
                     raise
                 report(f"{table}: left out, as {error}")
                 continue
-            by = _AS_A_WHOLE if settings["partition"] == "none" else f"by {settings['partition']['column']}"
-            report(f"{table}: {count_of(found.rules, 'rule')}, checked {by}")
-            datasets[name] = _entry(name, table, **settings)
-            recommendations.append(found)
-    if not datasets:
+            rules = count_of(sum(each.rules for each in found), "rule")
+            report(f"{table}: {rules}, {layout.summary}")
+            entries.append(_entry(name, table, layout))
+            recommendations += found
+    if not entries:
         raise UsageError("found no table with rows; name one with --table, or a schema with --schema")
 
     written, variable = (url, None) if "${" in url else _for_the_config(config.connections[CONNECTION].url, path.parent)
-    for found in recommendations:
-        rulesets.save(found.dataset, found.ruleset)
-    sections = {"connections": {CONNECTION: written}}, {"datasets": datasets}
-    connection, checks = (yaml.safe_dump(section, sort_keys=False, allow_unicode=True) for section in sections)
-    # A table or a column may be named like a variable.
-    path.write_text(_HEADER + connection + "\n" + checks.replace("${", "$${"), "utf-8")
-    return Starter(rulesets.folder, max(recommendations, key=lambda found: found.rows), variable)
+    for each in recommendations:
+        rulesets.save(each.dataset, each.ruleset)
+    connection = yaml.safe_dump({"connections": {CONNECTION: written}}, allow_unicode=True)
+    path.write_text(_HEADER + connection + "\ndatasets:\n" + "\n".join(entries), "utf-8")
+    own = (each for each in recommendations if each.dataset in named)
+    return Starter(rulesets.folder, max(own, key=lambda each: each.rows), variable)
 
 
 def _named(tables: Sequence[str]) -> dict[str, str]:
@@ -102,27 +96,35 @@ def _named(tables: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def _dataset(name: str, table: str, **settings: Any) -> Dataset:
-    return Dataset.model_validate({"name": name, "connection": CONNECTION, **_entry(name, table, **settings)})
+def _set_up(evaluator: Evaluator, name: str, table: str) -> tuple[Layout, list[Recommendation]]:
+    """Each recommendation is under the name of its ruleset."""
 
+    def dataset(name: str, **settings: Any) -> Dataset:
+        return Dataset.model_validate(
+            {"name": name, "connection": CONNECTION, "table": table, "checks": [_rules(name)], **settings}
+        )
 
-def _entry(name: str, table: str, **settings: Any) -> dict[str, Any]:
-    """The dataset as the config holds it."""
-    return {"table": table, **settings, "checks": [{"name": "recommended", "type": "dqdl", "ruleset": name}]}
-
-
-def _partitioning(evaluator: Evaluator, name: str, table: str) -> tuple[dict[str, Any], Partition]:
-    """The dataset's settings, and its last day. A table with rows on under half of all days is checked whole."""
-    whole = _dataset(name, table, partition="none")
+    whole = dataset(name, partition="none")
     with evaluator.session(whole) as session:
-        for column, last in date_columns(session, whole):
-            dataset = _dataset(name, table, partition={"column": column})
-            days = list(count_rows(session, Source.of(dataset), window(dataset, last, _DAYS)))
-            is_daily = len(days) > 2 and 2 * len(days) > (last.start - days[0].start).days
-            if is_daily or (days and column.lower() in PARTITION_NAMES):
-                rests = len(days) < _NEARLY_EVERY_DAY * ((days[-1].start - days[0].start).days + 1)
-                return {"partition": {"column": column}} | ({"allow_empty": True} if rests else {}), last
-    return {"partition": "none"}, whole.calendar.containing(datetime.now(UTC))
+        layout = layout_of(session, whole)
+    datasets = [dataset(name, **layout.settings)]
+    if layout.also_whole:
+        datasets.append(dataset(name + _WHOLE, partition="none", where=layout.settings.get("where")))
+    return layout, [recommend(evaluator, each, layout.last, DAYS) for each in datasets]
+
+
+def _rules(ruleset: str) -> dict[str, Any]:
+    return {"name": "recommended", "type": "dqdl", "ruleset": ruleset}
+
+
+def _entry(name: str, table: str, layout: Layout) -> str:
+    """The dataset as the config holds it, under the reasons for its layout."""
+    whole = [_rules(name + _WHOLE) | {"name": "whole_table", "scope": "table"}] * layout.also_whole
+    settings = {"table": table, **layout.settings, "checks": [_rules(name), *whole, *layout.checks]}
+    # A table or a column may be named like a variable.
+    text = yaml.safe_dump({name: settings}, sort_keys=False, allow_unicode=True, width=_WIDTH).replace("${", "$${")
+    comment = "".join(f"# {line}\n" for reason in layout.reasons for line in textwrap.wrap(reason, _WIDTH))
+    return textwrap.indent(comment + text, "  ")
 
 
 def _for_the_config(url: str, folder: Path) -> tuple[str, str | None]:

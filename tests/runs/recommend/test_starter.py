@@ -1,5 +1,7 @@
+import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import yaml
 from sqlalchemy import make_url
 
@@ -73,3 +75,53 @@ def test_writes_nothing_when_it_cannot_finish(sqlite, invoke, tmp_path):
     assert invoke("init", "new", "--from", sqlite.url, "--table", "t", "--table", "absent").exit_code == 3
     assert invoke("init", "new", "--table", "t").exit_code == 2
     assert [path.name for path in tmp_path.iterdir()] == ["warehouse.sqlite"]
+
+
+def days_ago(days):
+    return datetime.now(UTC).date() - timedelta(days)
+
+
+def statuses_on(invoke, day, *names):
+    return [json.loads(invoke("check", name, "--date", day, "--json").stdout)["status"] for name in names]
+
+
+@pytest.mark.parametrize(("column", "kind"), [("created_at", "timestamp"), ("date", "date"), ("signup_day", "text")])
+def test_emptying_a_dimension_or_spoiling_its_old_rows_fails(new_warehouse, invoke, tmp_path, column, kind):
+    warehouse = new_warehouse("duckdb")
+    columns = {"id": "bigint", "tier": "text", column: kind}
+    warehouse.create("customers", columns, [(n, ["gold", "basic"][n % 7 % 2], days_ago(n % 30)) for n in range(900)])
+    warehouse.create("products", columns, [(n, "basic", days_ago(n % 15 * 2)) for n in range(300)])
+    assert invoke("init", "--from", warehouse.url).exit_code == 0
+    assert "nothing proves that its old rows never change" in (tmp_path / "streamcheck.yaml").read_text()
+    assert statuses_on(invoke, days_ago(1), "customers", "products") == ["pass", "pass"]
+    warehouse.insert("customers", [(900 + n, ["gold", "basic"][n % 2], days_ago(-1 - n % 60)) for n in range(1800)])
+    assert statuses_on(invoke, days_ago(1), "customers") == ["pass"]
+    warehouse.execute("UPDATE customers SET tier = '???' WHERE id % 30 > 3", "DELETE FROM products")
+    assert statuses_on(invoke, days_ago(1), "customers", "products") == ["fail", "fail"]
+
+
+def test_emptying_a_table_that_may_rest_fails(sqlite, invoke):
+    sqlite.create("t", {"ds": "date", "n": "integer"}, [(days_ago(back), n) for back in (1, 4, 9) for n in range(20)])
+    assert invoke("init", "--from", sqlite.url).exit_code == 0
+    assert statuses_on(invoke, days_ago(2), "t") == ["pass"]
+    sqlite.execute("DELETE FROM t")
+    assert statuses_on(invoke, days_ago(2), "t") == ["fail"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "junk"), [("text", ["n/a", "", "jo@example.test", "0000-00-00", "14/03/2026", None]), ("bigint", [-1, 0])]
+)
+def test_junk_among_dates_costs_a_table_neither_its_partitions_nor_its_rows(warehouse, invoke, tmp_path, kind, junk):
+    days = [str(days_ago(back)) if kind == "text" else int(f"{days_ago(back):%Y%m%d}") for back in range(1, 21)]
+    rows = [(day, n) for day in days for n in range(20)]
+    warehouse.create("t", {"ds": kind, "n": "integer"}, rows + [(value, 1) for value in junk])
+    assert invoke("init", "--from", warehouse.url).exit_code == 0
+    config = tmp_path / "streamcheck.yaml"
+    assert "example.test" not in config.read_text()
+    assert yaml.safe_load(config.read_text())["datasets"]["t"]["partition"] == {"column": "ds"}
+    config.write_text(config.read_text().replace("${DATABASE_PASSWORD}", make_url(warehouse.url).password or ""))
+    assert statuses_on(invoke, days_ago(1), "t") == ["pass"]
+    warehouse.execute(f"DELETE FROM t WHERE ds = {warehouse.dialect.literal(days[0])}")
+    assert [statuses_on(invoke, days_ago(back), "t") for back in (1, 2)] == [["fail"], ["pass"]]
+    warehouse.insert("t", [(junk[0], 1)])
+    assert statuses_on(invoke, days_ago(2), "t") == ["fail"]
