@@ -1,0 +1,43 @@
+"""What has changed with each message of a turn. The dates of one outage share one `new` and one `recovered`."""
+
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from streamcheck.runs.messages import change_between
+from streamcheck.runs.turns import Ending
+from streamcheck.store import rechecks
+from streamcheck.values.results import Change, Run
+
+
+class Changes:
+    def __init__(self, connection: Connection, ending: Ending, last_published: dict[str, tuple[str, str]]) -> None:
+        self._connection, self._ending, self._last_published = connection, ending, last_published
+        self._published_here: dict[str, str] = {}
+
+    def publish(self, run: Run, faults: str) -> Change | None:
+        """To be called for each run that is published, in order, before the ending is stored."""
+        date, before = self._last_published.get(run.run_id, ("", None))
+        if nearer := max((name for name in self._published_here if date <= name <= run.partition), default=None):
+            date, before = nearer, self._published_here[nearer]
+        self._published_here[run.partition] = faults
+        change = change_between(before, faults)
+        if change == "recovered" and date in self._pending and self._others_pending(run):
+            return None
+        if change == "new" and run.status == "error":
+            known = any(change_between(other, faults) == "ongoing" for other in self._others_pending(run))
+            return "ongoing" if known else "new"
+        return change
+
+    @cached_property
+    def _pending(self) -> dict[str, str]:
+        return rechecks.pending(self._connection, self._ending.turn.dataset.name)
+
+    def _others_pending(self, run: Run) -> list[str]:
+        """The faults of the other dates that still wait for their real verdict."""
+        again = {request.partition for request in self._ending.follow_ups} - {run.partition}
+        return [
+            faults
+            for date, faults in (self._pending | self._published_here).items()
+            if faults and (date in again or date not in self._published_here)
+        ]
