@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset, Deadline
-from streamcheck.store import partitions, requests
+from streamcheck.store import partitions, requests, runs
 from streamcheck.store.requests import DEADLINE, Request
 from streamcheck.values.errors import UsageError
 from streamcheck.values.partitions import Partition
@@ -32,6 +32,13 @@ def was_answered(connection: Connection, request: Request) -> bool:
     """Whether the date has passed, or people have been told what is wrong with it."""
     standing = partitions.get(connection, request.dataset, request.partition)
     return standing is not None and (standing.passed or standing.published_faults is not None)
+
+
+def had_the_last_run(connection: Connection, request: Request) -> bool:
+    """Whether it was the deadline that last ran the date, so that no landing has been run since."""
+    standing = partitions.get(connection, request.dataset, request.partition)
+    run = runs.get(connection, standing.run_id) if standing else None
+    return run is not None and run.trigger == "deadline"
 
 
 def has_landed(connection: Connection, request: Request) -> bool:

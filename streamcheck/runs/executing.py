@@ -16,6 +16,7 @@ from streamcheck.runs.evaluate import Evaluation
 from streamcheck.runs.setting import Setting
 from streamcheck.runs.stored_past import PastInProgress, StoredPast
 from streamcheck.runs.turns import GIVE_UP_AFTER_CRASHES, Ending, Outcome, Turn, runs_steps
+from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.requests import Request
 from streamcheck.values.budget import Cancelled
 from streamcheck.values.errors import UsageError
@@ -40,7 +41,7 @@ def execute(setting: Setting, turn: Turn, parallel: int = 1) -> Ending:
     execution = _Execution(setting, turn, parallel)
     try:
         return execution.run()
-    except Cancelled as reason:
+    except (Cancelled, StoreUnavailable) as reason:
         log.info("%s will be run again: %s", turn.dataset.name, reason, extra={"dataset": turn.dataset.name})
         return Ending.put_back(turn)
     except Exception as error:
@@ -64,8 +65,8 @@ class _Execution:
             message = f"given up: the process died, or lost its lease, in each of {self._first.crashes} tries"
             return self.without_checks("error", message)
         dates = {request.partition: self._partition(request) for request in self._turn.requests}
-        if self._first.trigger == "deadline" and (missing := self._missing(dates[self._first.partition])):
-            return missing
+        if self._first.trigger == "deadline" and self._settled_deadline(self._first, dates[self._first.partition]):
+            return self._ending
         if runs_steps(self._dataset, self._first):
             self._run_with_steps(self._first, dates[self._first.partition])
             return self._ending
@@ -74,7 +75,9 @@ class _Execution:
             return Ending.put_back(self._turn, alone=True)  # `timeout` is each date's own
         for request in self._turn.requests:
             evaluation = evaluations[request.partition]
-            if not self._postponed(request, evaluation.unavailable, empty=evaluation.empty):
+            if evaluation.empty and self._stands_for_deadline(request):
+                self._conclude_missing(request, evaluation.partition)
+            elif not self._postponed(request, evaluation.unavailable, empty=evaluation.empty):
                 self._conclude(request, evaluation.partition, self._judged(request, evaluation, []), evaluation)
         return self._ending
 
@@ -92,24 +95,37 @@ class _Execution:
             raise UsageError(f"{request.partition} is an hour, and the dataset has since become daily")
         return partition
 
-    def _missing(self, partition: Partition) -> Ending | None:
-        """None if the date should be checked after all."""
-        turn = self._turn
-        there = not turn.landed and deadlines.may_look_first(self._dataset) and self._may_have_rows(partition)
-        if there and not turn.blocker:
-            return None
-        cause = f"it is still {turn.blocker}" if turn.blocker else "nothing has landed"
-        ending = self.without_checks("missing", f"the deadline has passed, and {cause}")
-        if there:
-            now = self._setting.clock()
-            ending.follow_ups.append(Request(self._dataset.name, partition.name, "event", now, now))
-        return ending
+    def _settled_deadline(self, request: Request, partition: Partition) -> bool:
+        """False if the date should be checked after all."""
+        turn, now = self._turn, self._setting.clock()
+        if turn.landed and not turn.blocker:
+            return True  # it landed while the deadline waited for the database, and that landing gives the verdict
+        has_rows = not turn.landed and deadlines.may_look_first(self._dataset) and self._has_rows(partition)
+        if has_rows is not False:
+            if not turn.blocker:
+                return False
+            later = Request(request.dataset, request.partition, "event" if has_rows else "recheck", now, now)
+            self._ending.follow_ups.append(later)
+        self._conclude_missing(request, partition)
+        return True
 
-    def _may_have_rows(self, partition: Partition) -> bool:
+    def _has_rows(self, partition: Partition) -> bool | None:
         try:
             return self._setting.evaluator.has_rows(self._dataset, partition, self._turn.budget)
         except MeasureError:
-            return True  # a broken database is not missing data; the checks will say what is wrong
+            return None  # a broken database is not missing data; the checks will say what is wrong
+
+    def _stands_for_deadline(self, request: Request) -> bool:
+        """A deadline that passed in an outage leaves a recheck. A landing would have taken that one's place."""
+        if request.trigger != "recheck":
+            return request.trigger == "deadline"
+        with self._setting.store.reading() as connection:
+            return deadlines.had_the_last_run(connection, request)
+
+    def _conclude_missing(self, request: Request, partition: Partition) -> None:
+        cause = f"it is still {self._turn.blocker}" if self._turn.blocker else "nothing has landed"
+        run = self._run(request, "missing", message=f"the deadline has passed, and {cause}")
+        self._conclude(request, partition, run, None)
 
     def _evaluate(self, dates: Sequence[Partition]) -> list[Evaluation]:
         def evaluate(chunk: Sequence[Partition], past: StoredPast | PastInProgress) -> list[Evaluation]:

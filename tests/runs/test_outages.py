@@ -1,0 +1,85 @@
+"""What is published during and after an outage of the checked database, or the silence of its connections."""
+
+import pytest
+
+from streamcheck.measure.errors import Unavailable
+from streamcheck.runs import retries
+from streamcheck.runs.evaluate import Evaluator
+from tests.runs.rig import Rig, day, eventually
+from tests.runs.test_faults import unreachable
+
+
+@pytest.fixture
+def remote(new_warehouse, tmp_path, quick_polls):
+    with Rig(new_warehouse("postgres"), f"sqlite:///{tmp_path}/store.db") as rig:
+        yield rig
+
+
+def after(rig, rounds):
+    """The messages of that many half minutes."""
+    messages = []
+    for _ in range(rounds):
+        rig.settle()
+        messages += rig.last
+        rig.advance(seconds=30)
+    return messages
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "status"), [("nothing", "missing"), ("rows", "pass"), ("an empty landing", "fail")]
+)
+def test_a_deadline_that_passes_during_an_outage(remote, meanwhile, status, monkeypatch):
+    monkeypatch.setattr(retries, "RETRY_SECONDS", (1,))
+    remote.configure(orders={"deadline": "6h"})
+    if meanwhile == "rows":
+        remote.fill("orders", day(14))
+    remote.worker()
+    eventually(lambda: remote.open_requests("orders"))
+    with unreachable(remote.warehouse.url):
+        remote.advance(hours=5)
+        assert [run["status"] for run in after(remote, 4)] == ["error"]
+        remote.settle()
+    if meanwhile == "an empty landing":
+        remote.land("orders", day(14))
+    assert [run["status"] for run in after(remote, 5)] == [status]
+    assert [request.partition for request in remote.open_requests("orders")] == [day(15)]
+
+
+def test_a_database_that_is_back_just_after_the_look_for_rows(remote, monkeypatch):
+    def has_rows(*_):
+        raise Unavailable("not yet")
+
+    monkeypatch.setattr(Evaluator, "has_rows", has_rows)
+    remote.configure(orders={"deadline": "6h"})
+    remote.worker()
+    eventually(lambda: remote.open_requests("orders"))
+    remote.advance(hours=5)
+    assert remote.settle() == [("orders", day(14), "missing")]
+
+
+def test_a_landing_while_the_deadline_waits_for_the_database_is_not_missing(remote):
+    remote.configure(orders={"deadline": "6h"})
+    remote.fill("orders", day(14))
+    remote.worker()
+    eventually(lambda: remote.open_requests("orders"))
+    with unreachable(remote.warehouse.url):
+        remote.advance(hours=5)
+        assert remote.settle() == []
+    remote.land("orders", day(14))
+    remote.advance(seconds=1)
+    assert remote.settle() == [("orders", day(14), "pass")]
+
+
+@pytest.mark.parametrize(("dates", "status"), [([], "missing"), ([day(14)], "pass")])
+def test_a_deadline_that_passes_during_an_outage_while_an_earlier_date_has_failed(remote, dates, status):
+    remote.configure(orders={"deadline": "6h", "depends_on_past": True})
+    remote.fill("orders", day(13), amount=-1)
+    remote.worker()
+    remote.land("orders", day(13))
+    assert remote.settle() == [("orders", day(13), "fail")]
+    with unreachable(remote.warehouse.url):
+        remote.advance(hours=5)
+        assert remote.settle() == [("orders", day(14), "missing")]
+    remote.fill("orders", day(13), *dates)
+    remote.land("orders", day(13))
+    assert [run["status"] for run in after(remote, 5)] == ["pass", status]
