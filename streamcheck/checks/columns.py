@@ -60,7 +60,7 @@ def _item(spec: ColumnCheck, context: CheckContext, column: str, statistic: Stat
         expected = " and ".join(f"{_BOUNDS[name][0]} {show(limit)}" for name, limit in limits.items())
         if value is None and not spec.accept_none:
             return Verdict("fail", f"{lacking} cannot be worked out", expected=expected)
-        met = all(_meets(0 if value is None else value, name, limit) for name, limit in limits.items())
+        met = all(_meets(0 if value is None else value, name, limit, source.timezone) for name, limit in limits.items())
         message = f"{lacking} counts as 0" if value is None else f"{meaning} is {show(value)}"
         shows_rows = offending is not None and bool(value)
         return Verdict(
@@ -110,7 +110,7 @@ def _with_tolerance(bounds: dict[str, Any], tolerance: Fraction | None) -> dict[
     return widened
 
 
-def _meets(value: Any, name: str, limit: Any) -> bool:
-    if name == "equal_to" and is_number(value) != is_number(limit):
-        return False  # a number never equals a text
-    return _BOUNDS[name][1](*in_like_terms(value, limit))
+def _meets(value: Any, name: str, limit: Any, timezone: str) -> bool:
+    if name == "equal_to" and is_number(value) and isinstance(limit, str):
+        return False  # as in Airflow, a number never equals a text
+    return _BOUNDS[name][1](*in_like_terms(value, limit, timezone))

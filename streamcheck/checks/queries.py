@@ -55,8 +55,8 @@ def compile_threshold(spec: ThresholdCheck, context: CheckContext) -> list[Item]
             return Verdict("fail", _NO_ROWS if row is None else "the query returned NULL", expected=expected)
         if low is None or high is None:
             return Verdict("fail", "the query for a bound gave NULL or no rows", row[0], expected)
-        (value, lowest), (_, highest) = in_like_terms(row[0], low), in_like_terms(row[0], high)
-        within = lowest <= value <= highest
+        above, below = (in_like_terms(row[0], bound, context.source.timezone) for bound in (low, high))
+        within = above[0] >= above[1] and below[0] <= below[1]
         return Verdict(passes_if(within), f"{show(row[0])} is {'' if within else 'not '}{expected}", row[0], expected)
 
     metrics = [query, *(bound for bound in bounds if isinstance(bound, Query))]

@@ -12,7 +12,7 @@ from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Verdict
 from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
-from streamcheck.dqdl.measures.custom_sql import SparkCondition
+from streamcheck.dqdl.measures.custom_sql import SparkCondition, is_shifted
 from streamcheck.dqdl.syntax import Condition, Day, Keyword, Moment, Operand, Rule
 from streamcheck.measure.definitions import FILES, Source
 from streamcheck.measure.errors import MeasureError
@@ -49,7 +49,10 @@ class RuleContext:
 
     @cached_property
     def where(self) -> Predicate | None:
-        return SparkCondition(self.check.template(self.rule.where)) if self.rule.where else None
+        if not self.rule.where:
+            return None
+        condition = self.check.template(self.rule.where)
+        return SparkCondition(condition, is_shifted(condition, self.check.dialect))
 
     def name(self, metric: str) -> str:
         """Glue's name for a metric of the rule's columns."""
@@ -77,6 +80,14 @@ class RuleContext:
         if source.has_past and source.grain != self.source.grain:
             raise RuleError(f"'{target}' is partitioned by {source.grain}, so it shares no dates with this dataset")
         return source.whole() if self.check.check.scope == "table" else source
+
+    def split_alias(self, name: str) -> tuple[str | None, str]:
+        """`alias.column` as its two parts, either of which may have dots of its own. None if no alias is known."""
+        known = {*self.references, *self.check.config.datasets}
+        for dot in reversed(list(re.finditer(r"\.", name))):
+            if (alias := name[: dot.start()]) in known or alias.lower() == "primary":
+                return alias, name[dot.end() :]
+        return None, name
 
     def tag(self, name: str, default: str = "") -> str:
         value = self.rule.tags.get(name, default)

@@ -13,6 +13,7 @@ import sqlglot
 from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, UnsupportedError
 
+from streamcheck.dqdl.spark_arrays import COUNT_FROM_ONE, shifted_positions, with_positions
 from streamcheck.dqdl.spark_gaps import KIND, fill_gap
 from streamcheck.measure.errors import MeasureError
 
@@ -36,7 +37,7 @@ class Target:
     dialect: str
     """sqlglot's name for it."""
     columns: Mapping[str, Mapping[str, str]]
-    """Each table's columns and their kinds, under the name that it will have in the SQL. The primary table is first."""
+    """Each table's columns and their families, under the name that it will have in the SQL. The primary is first."""
     search: Callable[[str, str], str]
     """SQL that searches a SQL expression for a Java regex."""
     clock: tuple[str, str] | None = None
@@ -47,7 +48,7 @@ class Target:
 
 def to_database_sql(text: str, target: Target) -> str:
     try:
-        sql = _from_spark(text, target) or _with_tables_renamed(text, target.dialect, target.tables)
+        sql = _from_spark(text, target) or _as_written(text, target)
         return _with_fixed_clock(_one_statement(sql, target.dialect), target)
     except ParseError as error:
         raise MeasureError(f"cannot read this SQL near {error.errors[0]['highlight']!r}: {text[:200]}") from None
@@ -63,15 +64,43 @@ def _from_spark(text: str, target: Target) -> str | None:
         return None
     are_names = [_is_name(tokens, index, target) for index, token in enumerate(tokens) if text[token.start] == '"']
     has_backticks = any(text[token.start] == "`" for token in tokens)
-    foreign = _NOT_IN_SPARK.search(_STRINGS.sub("''", text)) or _FOREIGN_DATE_FORMAT.search(text)
-    if (any(are_names) and not has_backticks) or foreign:
+    if (any(are_names) and not has_backticks) or _is_foreign(text):
         return None
     try:
         return _generate(sqlglot.parse_one(_with_tables_renamed(text, _SPARK, target.tables), _SPARK), target)
     except SqlglotError:
         if target.dialect != "mysql" and (has_backticks or are_names):
             raise  # the database would refuse the backticks, or take the strings for names
+        if has_shifted_positions(text, target.dialect):
+            raise  # it would count them from 1
         return None
+
+
+def _is_foreign(text: str) -> bool:
+    return bool(_NOT_IN_SPARK.search(_STRINGS.sub("''", text)) or _FOREIGN_DATE_FORMAT.search(text))
+
+
+def has_shifted_positions(text: str, dialect: str) -> bool:
+    """Whether it is Spark's SQL, with positions in arrays that the database would count differently."""
+    try:
+        tree = sqlglot.parse_one(_with_tables_renamed(text, _SPARK, {"primary": "sc_primary"}), _SPARK)
+    except (SqlglotError, RecursionError):
+        return False
+    return not _is_foreign(text) and any(True for _ in shifted_positions(tree, dialect))
+
+
+def _as_written(text: str, target: Target) -> str:
+    """Position 0 of an array that counts from 1 is always NULL, so a rule on it would see nothing."""
+    columns = (column for table in target.columns.values() for column in table.items())
+    arrays = {name.casefold() for name, family in columns if family == "array"}
+    words = [token.text.casefold() for token in sqlglot.tokenize(text, target.dialect)] if arrays else []
+    for index, word in enumerate(words):
+        if word in arrays and words[index + 1 : index + 4] == ["[", "0", "]"] and target.dialect in COUNT_FROM_ONE:
+            raise MeasureError(
+                f"this is {target.dialect}'s own SQL, where {word}[0] is always NULL: "
+                f"count from 1, or write all of it as Spark's SQL: {text[:200]}"
+            )
+    return _with_tables_renamed(text, target.dialect, target.tables)
 
 
 def _one_statement(text: str, dialect: str) -> str:
@@ -114,7 +143,7 @@ def _generate(tree: exp.Expr, target: Target) -> str:
     _spell_columns(tree, target.columns)
     root = exp.Paren(this=tree)  # so that the top node too has a parent to be replaced in
     for node in reversed(list(tree.bfs())):  # the innermost first
-        if (filled := fill_gap(node, target.dialect)) is not node:
+        if (filled := with_positions(fill_gap(node, target.dialect), target.dialect)) is not node:
             node.replace(filled)
     for regex in reversed(list(root.find_all(exp.RegexpLike))):
         if regex.expression.is_string:

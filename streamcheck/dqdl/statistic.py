@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from streamcheck.checks.item import Evidence, Point, Recent
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue
-from streamcheck.measure.errors import NoColumn
+from streamcheck.measure.errors import MeasureError, NoColumn
 from streamcheck.measure.metrics import Metric
 from streamcheck.measure.predicates import Predicate
 from streamcheck.values.numbers import Exact, exact
@@ -36,9 +36,14 @@ class Statistic:
     undefined_when: str = "every value is NULL"
     optional: bool = False
     """It applies to some types of column only. For the others its metric is (), and it is passed over."""
+    doubt: str = ""
+    """Why a missing column may be the rule's fault and not the data's, which makes it an error."""
 
     def inputs(self, evidence: Values) -> list[Any]:
-        return [evidence.value(metric) for metric in self.metrics]
+        try:
+            return [evidence.value(metric) for metric in self.metrics]
+        except NoColumn as error:
+            raise MeasureError(f"{error}, and {self.doubt}") if self.doubt else error from None
 
     def value(self, evidence: Values) -> Exact | None:
         return exact(self.formula(*self.inputs(evidence)))

@@ -1,10 +1,10 @@
 """Looking up tables and their columns, so that names resolve whatever their case or quoting."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, TypeVar
 
 from streamcheck.measure.database import Database, Statement
 from streamcheck.measure.dialects import Dialect
@@ -12,23 +12,35 @@ from streamcheck.measure.errors import MeasureError, NoColumn, NoTable, TimedOut
 from streamcheck.values.budget import Budget
 from streamcheck.values.errors import did_you_mean
 
+T = TypeVar("T")
 Kind = Literal["integer", "decimal", "float", "text", "boolean", "date", "timestamp", "timestamptz", "other", "unknown"]
 NUMERIC: tuple[Kind, ...] = ("integer", "decimal", "float")
 TEMPORAL: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
+NESTED = ("array", "map", "struct")
 
 MAX_COLUMNS = 100_000
+# Each matches whole words, since a user's own type may be called `date_parts` or `realm`.
 _KINDS: list[tuple[Kind, str]] = [
-    ("unknown", r"$"),
-    ("other", r".*\]$|interval|struct|row|map|array|union|\w*range$"),
+    ("other", r".*\]$"),
     ("timestamptz", r"timestamp.*with time zone|timestamp_?l?tz|datetimeoffset"),
-    ("timestamp", r"timestamp|(small)?datetime"),
-    ("date", r"date"),
-    ("boolean", r"bool|tinyint\(1\)|bit$"),
-    ("integer", r"(unsigned |u)?(tiny|small|medium|big ?|huge)?int"),
-    ("decimal", r"numeric|decimal|number|bignumeric"),
-    ("float", r"float|double|real"),
-    ("text", r"n?(var)?char|character|\w*text|string|enum|name|clob"),
+    ("timestamp", r"timestamp(_?ntz|_[mn]?s)?|(small)?datetime\d*"),
+    ("date", r"date(32)?"),
+    ("boolean", r"bool(ean)?|tinyint\(1\)"),
+    ("integer", r"(unsigned |u)?(tiny|small|medium|big ?|huge|byte)?int(eger|\d+)?"),
+    ("decimal", r"numeric|decimal\d*|number|bignumeric"),
+    ("float", r"float\d*|double(_precision)?|real"),
+    ("text", r"n?(var)?char(acter|2)?|bpchar|(tiny|medium|long|n|collated |(.*\.)?ci)?text|string|enum\d*|name|n?clob"),
 ]
+_FAMILIES = {
+    "array": r".*\]$|array",
+    "map": r"map",
+    "struct": r"struct|row",
+    "json": r"jsonb?",
+    "bytes": r"bytea|(tiny|medium|long)?blob|(var)?binary|bytes",
+    "uuid": r"uuid|uniqueidentifier",
+    "time": r"time(tz|_ns)?",
+    "interval": r"interval",
+}
 _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[^\]]+\]|[^."`\[\]()]+'
 _MISSING = re.compile(r"(does not|doesn't) exist|not found|NOT_FOUND", re.IGNORECASE)
 
@@ -40,6 +52,11 @@ class Column:
     """As the engine spells it, in lower case; empty if it does not say."""
     kind: Kind
     sql: str
+
+    @property
+    def family(self) -> str:
+        """The kind; or within "other", a name such as "array" or "json", and failing that the type."""
+        return (_first_match(_FAMILIES.items(), self.type) or self.type) if self.kind == "other" else self.kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +90,7 @@ class Relation:
     def column(self, written: str) -> Column:
         if column := self.find(written):
             return column
+        refuse_misspelt(unquoted(written), self.columns or ())
         hint = did_you_mean(unquoted(written), [column.name for column in self.columns or ()])
         raise NoColumn(f"{self.label} has no column '{written}'{hint}")
 
@@ -94,6 +112,22 @@ class Relation:
         for column in self.columns or ():
             found.setdefault(column.name.casefold(), []).append(column)
         return found
+
+
+def refuse_misspelt(name: str, columns: Sequence[Column]) -> None:
+    """For a name that no column has. It is no fault of the data's if it is a nested path, or a list of columns."""
+    folded = re.sub('[`"]', "", name).casefold()
+    for column in columns:
+        is_scalar = column.kind not in ("other", "unknown")
+        if not is_scalar and folded.startswith((f"{column.name.casefold()}.", f"{column.name.casefold()}[")):
+            raise MeasureError(
+                f"'{name}' is a path into the column '{column.name}', and nested paths are not supported yet; "
+                "test it with SQL, or select it in a view"
+            )
+    parts = [part.strip() for part in name.split(",")]
+    if len(parts) > 1 and {part.casefold() for part in parts} <= {column.name.casefold() for column in columns}:
+        listed = " ".join(f'"{part}"' for part in parts)
+        raise MeasureError(f"'{name}' is read as one column's name; where a rule takes several, write {listed}")
 
 
 def unquoted(name: str) -> str:
@@ -178,9 +212,9 @@ def _reflect(database: Database, parts: list[str]) -> tuple[tuple[str, str], ...
 
 def _in_another_case(database: Database, written: str, parts: list[str], budgets: tuple[Budget, ...]) -> list[str]:
     """`parts` as the catalogue spells them."""
-    listing = "SELECT table_schema, table_name FROM information_schema.tables WHERE LOWER(table_name) = "
+    listing = database.dialect.tables.format(name=database.dialect.literal(parts[-1].lower()))
     try:
-        rows = database.query(Statement(listing + database.dialect.literal(parts[-1].lower()), 1000), *budgets).rows
+        rows = database.query(Statement(listing, 1000), *budgets).rows
     except (Unavailable, TimedOut):
         raise
     except MeasureError:
@@ -204,5 +238,12 @@ _relation_of_query = lru_cache(maxsize=32)(_make_relation)  # each date's files 
 
 
 def kind_of(spelled: str, dialect: Dialect) -> Kind:
-    kind: Kind = next((kind for kind, pattern in _KINDS if re.match(pattern, spelled)), "other")
-    return "timestamptz" if dialect.timestamp_has_zone and re.fullmatch(r"timestamp(\(\d\))?", spelled) else kind
+    if dialect.timestamp_has_zone and re.fullmatch(r"timestamp(\(\d\))?", spelled):
+        return "timestamptz"
+    if spelled == "bit" and dialect.booleans == ("0", "1"):  # elsewhere it is a string of bits
+        return "boolean"
+    return (_first_match(_KINDS, spelled) or "other") if spelled else "unknown"
+
+
+def _first_match(patterns: Iterable[tuple[T, str]], spelled: str) -> T | None:
+    return next((name for name, pattern in patterns if re.match(rf"(?:{pattern})(?![\w.])", spelled)), None)

@@ -41,6 +41,8 @@ class Dialect:
     text: str = "VARCHAR"
     wide_integer: str | None = None
     """The type to sum integers in, if the engine would sum them in their own."""
+    unbounded_integer: str | None = None
+    """A type to sum the largest integers and decimals in, if their own sums can overflow."""
     total: str = "SUM"
     """A sum for means, which may round but must not overflow."""
     length: str = "LENGTH({})"
@@ -49,6 +51,12 @@ class Dialect:
     """Text less the digits, colons and points that it starts with."""
     exact_text: str = "{}"
     """Text that compares by its characters, whatever the column's collation."""
+    json_value: str = "{0}"
+    """JSON that compares by its content, whatever its spaces and the order of its keys."""
+    any_value: str | None = None
+    """A value of any type as something to compare, where some types have no equality, or a loose one."""
+    sorted_map: str | None = None
+    """A map's entries in the order of their keys, where that order would count when maps are compared."""
     regex_match: str | None = None
     """Whether {value} contains a match of {pattern}."""
     regex_flavour: Literal["re2", "are", "python", "pcre", "java"] = "re2"
@@ -73,6 +81,8 @@ class Dialect:
     max_columns: int = 900
     describe: str | None = None
     """Gives a table's (column, type) rows. It may use {table}, and as literals {quoted} and {name}."""
+    tables: str = "SELECT table_schema, table_name FROM information_schema.tables WHERE LOWER(table_name) = {name}"
+    """Gives (schema, name) of everything that can be selected from and has this name in any case."""
     type_of: str | None = None
     """Gives the type of the one column of {query}. Without it, a value is fetched to see."""
     begin: str | None = None
@@ -147,10 +157,22 @@ _POSTGRESQL = Dialect(
     is_nan="{} = 'NaN'",
     instant_of_text="CAST({0} AS TIMESTAMPTZ)",
     first_rows="SELECT * FROM (\n{query}\n) AS first_rows LIMIT {rows}",
+    json_value="CAST({0} AS JSONB)",
+    any_value="to_jsonb({0})",
+    # A domain counts as the type beneath it, which may be another domain.
     describe=(
-        "SELECT attname, CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) WHEN 'e' THEN 'enum' "
-        "ELSE format_type(atttypid, atttypmod) END FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid "
-        "WHERE attrelid = to_regclass({quoted}) AND attnum > 0 ORDER BY attnum"
+        "WITH RECURSIVE typed AS (SELECT attnum, attname, attcollation, atttypid, atttypmod FROM pg_attribute "
+        "WHERE attrelid = to_regclass({quoted}) AND attnum > 0 "
+        "UNION ALL SELECT attnum, attname, attcollation, typbasetype, typtypmod FROM typed "
+        "JOIN pg_type ON pg_type.oid = atttypid WHERE typtype = 'd') "
+        "SELECT attname, CASE WHEN typtype = 'e' THEN 'enum' WHEN typcategory = 'S' AND attcollation IN "
+        "(SELECT oid FROM pg_collation WHERE NOT collisdeterministic) THEN 'collated text' "
+        "ELSE format_type(atttypid, atttypmod) END FROM typed JOIN pg_type ON pg_type.oid = atttypid "
+        "WHERE typtype != 'd' ORDER BY attnum"
+    ),
+    tables=(
+        "SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
+        "WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND LOWER(relname) = {name}"
     ),
     # Compiling a statement with many aggregates takes longer than running it.
     begin="BEGIN READ ONLY; SET LOCAL jit = off",
@@ -199,6 +221,13 @@ DIALECTS = {
             "duckdb",
             sqlglot="duckdb",
             double="DOUBLE",
+            unbounded_integer="BIGNUM",
+            exact_text="{} COLLATE C",
+            json_value=(
+                "(SELECT bit_xor(md5_number(concat_ws(' ', sc_node.fullkey, sc_node.type, sc_node.atom))) "
+                "FROM json_tree({0}) AS sc_node)"
+            ),
+            sorted_map="list_sort(map_entries({0}))",
             regex_match="regexp_matches({value}, {pattern})",
             is_nan="isnan({})",
             instant_of_text="CAST({0} AS TIMESTAMPTZ)",
@@ -223,6 +252,7 @@ DIALECTS = {
             double="REAL",
             text="TEXT",
             total="TOTAL",
+            exact_text="{} COLLATE BINARY",
             regex_match="{value} REGEXP {pattern}",
             regex_flavour="python",
             only_number="CASE WHEN typeof({0}) IN ('integer', 'real') THEN {0} END",

@@ -7,12 +7,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 from zlib import crc32
 
-from streamcheck.measure.catalogue import NUMERIC, Column
+from streamcheck.measure.catalogue import NESTED, NUMERIC, Column
+from streamcheck.measure.column_types import as_number, as_text, as_zero_or_one, digits_of
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import Definition, Source, Template, definition
 from streamcheck.measure.errors import MeasureError, NoFiles
@@ -23,6 +25,9 @@ from streamcheck.values.identifying import may_identify
 from streamcheck.values.numbers import LONGEST_SHOWN, exact, show
 
 MAX_SEGMENTS = 200
+_SAFE_DIGITS = 26  # a trillion such numbers add up to no more than 38 digits
+# These have no order, or one that a bound written as text would not follow.
+_UNORDERED = (*NESTED, "json", "bit", "bignum", "variant")
 _USUAL_AGGREGATE = re.compile(r"\b(count|sum|avg|min|max|list)\s*\(", re.IGNORECASE)
 
 
@@ -81,7 +86,7 @@ class OwnStatement(Metric):
 
 @definition()
 class Computed(Metric):
-    """Worked out in Python: from the catalogue, from files, or with `scope.session.query`."""
+    """Worked out in Python: from the catalogue, from files, or with `scope.query`."""
 
     def compute(self, scope: Scope) -> Any:
         raise NotImplementedError
@@ -101,7 +106,10 @@ class Count(Aggregate):
 
     def expressions(self, scope: Scope) -> Sequence[str]:
         if self.column is not None:
-            return [f"{scope.dialect.count}({kept(scope.column(self.column).sql, self.where, scope)})"]
+            column = scope.column(self.column)
+            if self.where and column.kind == "other":  # not every type can come out of a CASE
+                return [scope.dialect.count_if.format(f"{self.where.sql(scope)} AND {column.sql} IS NOT NULL")]
+            return [f"{scope.dialect.count}({kept(column.sql, self.where, scope)})"]
         return [scope.dialect.count_if.format(self.where.sql(scope)) if self.where else f"{scope.dialect.count}(*)"]
 
     def without_files(self, error: NoFiles) -> Any:
@@ -169,21 +177,58 @@ class Extreme(OfColumn):
     function: Literal["MIN", "MAX"] = "MIN"
 
     def expressions(self, scope: Scope) -> Sequence[str]:
-        return [f"{self.function}({kept(scope.column(self.column).sql, self.where, scope)})"]
+        column = as_number(scope.column(self.column), scope.dialect)
+        if column.family in _UNORDERED or column.type.startswith(("enum", "union")):
+            raise MeasureError(
+                f"the {column.type} column '{column.name}' has no minimum or maximum to hold to a bound; "
+                "test it with a `table` check"
+            )
+        values = as_zero_or_one(column, scope.dialect) if column.kind == "boolean" else column.sql
+        if column.type == "uuid" and scope.dialect.by_bytes:  # not every engine has their MIN
+            values = scope.dialect.by_bytes.format(as_text(column, scope.dialect))
+        extreme = f"{self.function}({kept(values, self.where, scope)})"
+        return [extreme, f"CAST({extreme} AS {scope.dialect.text})"] if column.type.endswith("_ns") else [extreme]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        """A time that has nanoseconds is text, since Python's would drop them."""
+        return cells[1] if len(cells) > 1 and re.search(r"\.\d{7}", cells[1] or "") else cells[0]
 
 
-def summable(column: Column, scope: Scope) -> str:
-    """A numeric column in a type wide enough for its sum."""
+def _sums(function: str, metric: OfColumn, scope: Scope) -> list[str]:
+    """One sum, in a type wide enough for it. Where there is none, numbers too large for it have a second."""
+    column, dialect = scope.column(metric.column, *NUMERIC), scope.dialect
+    precision, scale = digits_of(column) or (0, 0)
+    if precision <= _SAFE_DIGITS or not dialect.unbounded_integer:
+        return [f"{function}({kept(_summable(column, scope), metric.where, scope)})"]
+    value, limit = kept(column.sql, metric.where, scope), Decimal(1).scaleb(_SAFE_DIGITS - scale)
+    lowest = 0 if column.type == "uhugeint" else -limit
+    is_small = f"{column.sql} BETWEEN {dialect.literal(lowest)} AND {dialect.literal(limit)}"
+    small = f"CASE WHEN {is_small} THEN {value} END"
+    digits = f"REPLACE(CAST(CASE WHEN NOT {is_small} THEN {value} END AS {dialect.text}), '.', '')"
+    return [
+        f"SUM({small if scale else f'CAST({small} AS DECIMAL(38, 0))'})",
+        f"CAST(SUM(CAST({digits} AS {dialect.unbounded_integer})) AS {dialect.text}) || 'e-{scale}'",
+    ]
+
+
+def _summable(column: Column, scope: Scope) -> str:
     if column.kind == "integer" and scope.dialect.wide_integer:
         return f"CAST({column.sql} AS {scope.dialect.wide_integer})"
     is_single = column.kind == "float" and "double" not in column.type
     return f"CAST({column.sql} AS {scope.dialect.double})" if is_single else column.sql
 
 
+def _added(sums: Sequence[Any]) -> Any:
+    return sums[0] if len(sums) == 1 or sums[1] is None else sum(exact(each) or 0 for each in sums)
+
+
 @definition("Sum(source, column, where)")
 class Sum(OfColumn):
     def expressions(self, scope: Scope) -> Sequence[str]:
-        return [f"SUM({kept(summable(scope.column(self.column, *NUMERIC), scope), self.where, scope)})"]
+        return _sums("SUM", self, scope)
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        return _added(cells)
 
 
 @definition("Mean(source, column, where)")
@@ -191,11 +236,11 @@ class Mean(OfColumn):
     """Divided here, because several engines round AVG to the column's own scale."""
 
     def expressions(self, scope: Scope) -> Sequence[str]:
-        values = kept(summable(scope.column(self.column, *NUMERIC), scope), self.where, scope)
-        return [f"{scope.dialect.total}({values})", *Count(self.source, self.where, self.column).expressions(scope)]
+        count = Count(self.source, self.where, self.column)
+        return [*_sums(scope.dialect.total, self, scope), *count.expressions(scope)]
 
     def read(self, cells: Sequence[Any]) -> Any:
-        total, count = exact(cells[0]), cells[1]
+        total, count = exact(_added(cells[:-1])), cells[-1]
         if total is None or not count:
             return None
         return total if isinstance(total, float) else Fraction(total, count)

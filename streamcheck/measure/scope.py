@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from streamcheck.config.templates import TemplateError, date_variables, names_in, render
 from streamcheck.measure.catalogue import Column, Kind, Relation
+from streamcheck.measure.column_types import as_number, comparable, wrong_type
 from streamcheck.measure.database import Answer, Row, Statement
 from streamcheck.measure.definitions import Source, Template
 from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.errors import MeasureError, NoColumn
+from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.partition_filter import MOST_SPELLINGS, PartitionFilter
 from streamcheck.measure.user_sql import bracketed, with_names_quoted
 from streamcheck.values.lazy import lazy
@@ -48,8 +49,9 @@ class Scope:
     def column(self, name: str, *kinds: Kind) -> Column:
         """The column called `name`, which must be of one of `kinds` if any are given."""
         column = self.relation.column(name)
+        column = as_number(column, self.dialect) if "decimal" in kinds else column
         if kinds and column.kind not in (*kinds, "unknown"):
-            raise NoColumn(f"the column '{column.name}' is {column.type}, not {' or '.join(kinds)}")
+            raise wrong_type(column, " or ".join(kinds))
         return column
 
     def as_written(self, name: str) -> Column:
@@ -60,8 +62,7 @@ class Scope:
 
     def comparable(self, name: str) -> str:
         """A column's SQL for comparing and grouping, so that 'a' and 'A' differ on every engine."""
-        column = self.column(name)
-        return self.dialect.exact_text.format(column.sql) if column.kind == "text" else column.sql
+        return comparable(self.column(name), self.dialect)
 
     @lazy
     def partition_filter(self) -> PartitionFilter | None:

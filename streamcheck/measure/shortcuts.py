@@ -53,7 +53,7 @@ class Shortcut(Scan):
         return type(self), self.metrics[0].key, len(self.partitions) > 1
 
     def _first_row(self, sql: str) -> Sequence[Any]:
-        return self.scope.session.query(self.scope.source, Statement(sql, timeout=self.timeout)).rows[0]
+        return self.scope.query(Statement(sql, timeout=self.timeout)).rows[0]
 
     def _sample(self, column: str) -> str:
         return self.scope.dialect.limit.format(

@@ -8,12 +8,15 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
 
-from streamcheck.dqdl.measures.joins import Counts, comparable_pair, has_no_equal, tallies
+from streamcheck.config.templates import without_tags
+from streamcheck.dqdl.measures.joins import Counts, has_no_equal, tallies
 from streamcheck.dqdl.measures.spread import rows_kept
 from streamcheck.dqdl.measures.text import regex_test
 from streamcheck.measure.catalogue import Column, Relation
+from streamcheck.measure.column_types import comparable_pair
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import Definition, Source, Template, definition
+from streamcheck.measure.dialects import Dialect
 from streamcheck.measure.errors import MeasureError, NoColumn
 from streamcheck.measure.metrics import Aggregate, Metric, OwnStatement
 from streamcheck.measure.predicates import Predicate
@@ -31,6 +34,19 @@ _PLAIN_AGGREGATE = re.compile(
 )
 _NOT_ONE_NUMBER = "with a condition, the query must return one number, but it returned {}"
 _OPENING_WITH = re.compile(r"with\s+(recursive\s+)?", re.IGNORECASE)
+_MAY_HAVE_POSITIONS = re.compile(r"\[|->|\b(slice|array_position|(try_)?element_at)\s*\(", re.IGNORECASE)
+
+
+def is_shifted(sql: Template, dialect: Dialect) -> bool:
+    """Whether it has positions in arrays that have to be translated.
+
+    A store may hold values that were measured without that, so such SQL has keys of its own.
+    """
+    if not _MAY_HAVE_POSITIONS.search(sql.text):
+        return False
+    from streamcheck.dqdl.spark_sql import has_shifted_positions
+
+    return has_shifted_positions(without_tags(sql.text, "1"), dialect.sqlglot)
 
 
 def _translated(sql: Template, scope: Scope, tables: Mapping[str, Scope]) -> str:
@@ -48,7 +64,7 @@ def _translate(text: str, primary: Relation, tables: tuple[tuple[str, Relation],
     target = Target(
         dialect.sqlglot,
         columns={
-            _table_name(number): {column.name: column.kind for column in table.columns or ()}
+            _table_name(number): {column.name: column.family for column in table.columns or ()}
             for number, table in enumerate(relations)
         },
         search=lambda sql, pattern: regex_test(sql, pattern, dialect, whole=False),
@@ -62,11 +78,13 @@ def _table_name(number: int) -> str:
     return f"sc_reference_{number}" if number else "sc_primary"
 
 
-@definition("SparkCondition(condition)")
+@definition("SparkCondition(condition, shifted)")
 class SparkCondition(Predicate):
     """A rule's `where`."""
 
     condition: Template
+    shifted: bool = False
+    """See `is_shifted`."""
 
     @cached_property
     def dated(self) -> bool:
@@ -76,12 +94,14 @@ class SparkCondition(Predicate):
         return bracketed(_translated(self.condition, scope, {}))
 
 
-@definition("CustomQuery(text, references)")
+@definition("CustomQuery(text, references, shifted)")
 class CustomQuery(Definition):
     """A query in which `primary` and each alias stand for a source's rows on the date."""
 
     text: Template
     references: References = ()
+    shifted: bool = False
+    """See `is_shifted`."""
 
     def sql(self, scope: Scope) -> str:
         tables = {"primary": scope} | {alias: scope.of(source) for alias, source in self.references}
@@ -97,7 +117,7 @@ class CustomQuery(Definition):
             raise MeasureError("the statement depends on which columns the rule's query returns")
         rows = f"FROM ({self.sql(scope)}) AS sc_good"
         dialect, pairs = scope.dialect, []
-        for name in scope.session.query(scope.source, Statement(f"SELECT * {rows} WHERE 1 = 0")).columns:
+        for name in scope.query(Statement(f"SELECT * {rows} WHERE 1 = 0")).columns:
             if not (own := scope.relation.find(name)):
                 raise NoColumn(
                     f"without a condition, the query must return the good rows of primary, which has no '{name}'"

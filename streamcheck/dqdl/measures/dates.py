@@ -1,15 +1,17 @@
 """Conditions on a column's dates and times. They convert the bounds and leave the column alone."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
 
 from streamcheck.dqdl import spellings
-from streamcheck.dqdl.measures.text import OnColumn, any_of, as_text, regex_test, wrong_type
+from streamcheck.dqdl.measures.text import OnColumn, any_of, regex_test
 from streamcheck.dqdl.syntax import Day, Moment, Now
 from streamcheck.measure.catalogue import TEMPORAL
+from streamcheck.measure.column_types import as_text, wrong_type
 from streamcheck.measure.definitions import definition
 from streamcheck.measure.scope import Scope
 
@@ -38,7 +40,7 @@ def _midnight(day: date, zone: ZoneInfo) -> datetime:
 class MomentIs(OnColumn):
     """Compares by whole days where either side is only a day, and exactly otherwise.
 
-    The column may be a date, a timestamp or ISO text. Text that is no date counts as NULL does.
+    The column may be a date, a timestamp, ISO text or a time of day. Text that is no date counts as NULL does.
     """
 
     operator: str
@@ -53,6 +55,13 @@ class MomentIs(OnColumn):
 
     def sql(self, scope: Scope) -> str:
         column, dialect, zone = scope.column(self.column), scope.dialect, ZoneInfo(self.timezone)
+        # No bound has nanoseconds, and one far in the future would not fit a type that has.
+        if column.type in ("timestamp_ns", "time_ns"):
+            column = replace(column, sql=f"CAST({column.sql} AS {column.type.removesuffix('_ns')})")
+        clocks = [moment for moment in self.moments if isinstance(moment, time)]
+        if column.family == "time" and len(clocks) == len(self.moments) and "with time zone" not in column.type:
+            ticks = [(clock, (datetime.combine(date.min, clock) + _TICK).time()) for clock in clocks]
+            return self._within(column.sql, ticks, lambda clock: f"CAST('{clock}' AS TIME)")
         if column.kind not in (*TEMPORAL, "text", "unknown"):
             raise wrong_type(column, "a date, a timestamp or text")
         days, instants = zip(*(self._spans(moment, scope.now, zone) for moment in self.moments), strict=True)

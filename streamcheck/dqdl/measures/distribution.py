@@ -7,8 +7,8 @@ from typing import Any
 
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.measures.spread import as_double, rows_kept
-from streamcheck.dqdl.measures.text import as_text
 from streamcheck.measure.catalogue import NUMERIC
+from streamcheck.measure.column_types import as_text
 from streamcheck.measure.database import Row, Statement
 from streamcheck.measure.definitions import definition
 from streamcheck.measure.errors import MeasureError
@@ -50,4 +50,4 @@ class BinsOrCommonest(Computed):
         return tuple((value[:_LONGEST_VALUE], count) for value, count in found)
 
     def _ask(self, scope: Scope, sql: str) -> list[Row]:
-        return scope.session.query(scope.source, Statement(sql, self.bins, timeout=self.timeout)).rows
+        return scope.query(Statement(sql, self.bins, timeout=self.timeout)).rows

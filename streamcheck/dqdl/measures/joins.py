@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from streamcheck.dqdl.measures.spread import rows_kept
-from streamcheck.dqdl.measures.text import as_text
-from streamcheck.measure.catalogue import NUMERIC, TEMPORAL, Column
+from streamcheck.measure.column_types import comparable, comparable_pair
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import Source, definition
 from streamcheck.measure.dialects import Dialect
@@ -17,12 +16,18 @@ Pairs: TypeAlias = tuple[tuple[str, str], ...]
 """Column names: each of the primary with the reference's."""
 
 
-def comparable_pair(left: Column, right: Column, dialect: Dialect) -> tuple[str, str]:
-    """Columns of unlike types, and of types that may have no equality, are compared as text."""
-    kinds = {left.kind, right.kind} - {"unknown"}
-    if kinds <= set(NUMERIC) or kinds <= set(TEMPORAL) or kinds == {"boolean"} or left.type == right.type == "uuid":
-        return left.sql, right.sql
-    return dialect.exact_text.format(as_text(left, dialect)), dialect.exact_text.format(as_text(right, dialect))
+def _rejoined(pairs: Pairs, scope: Scope) -> Pairs:
+    """A list of names was split at every comma, even one that is part of a column's own name."""
+    for column in scope.relation.columns or ():
+        parts = [part.strip().casefold() for part in column.name.split(",")]
+        if len(parts) == 1 or all(map(scope.relation.find, parts)):
+            continue
+        for start in range(len(pairs)):
+            split = pairs[start : start + len(parts)]
+            if [left.casefold() for left, _ in split] == parts:
+                right = column.name if split[-1][0] == split[-1][1] else split[-1][1]
+                pairs = (*pairs[:start], (column.name, right), *pairs[start + len(parts) :])
+    return pairs
 
 
 def _sides(pairs: Pairs, scope: Scope, other: Scope) -> tuple[list[str], list[str]]:
@@ -74,7 +79,7 @@ class KeysFound(Counts):
 
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
-        left, right = _sides(self.keys, scope, other)
+        left, right = _sides(_rejoined(self.keys, scope), scope, other)
         rows, has_key = rows_kept(None, scope), " AND ".join(f"{sql} IS NOT NULL" for sql in left)
         known = f"SELECT {', '.join(right)} {rows_kept(None, other)}" + "".join(
             f" AND {sql} IS NOT NULL" for sql in right
@@ -85,12 +90,13 @@ class KeysFound(Counts):
 
 def _compared(keys: Pairs, values: Pairs | None, scope: Scope) -> Pairs:
     """Without `values`, every other column of the primary is compared with its namesake."""
+    keys = _rejoined(keys, scope)
     if values is None:
         taken = {scope.column(left).name for left, _ in keys}
         values = tuple(
             (column.name, column.name) for column in scope.relation.columns or () if column.name not in taken
         )
-    return (*keys, *values)
+    return (*keys, *_rejoined(values, scope))
 
 
 @definition("RowsMatched(source, reference, keys, values)")
@@ -107,7 +113,7 @@ class RowsMatched(Counts):
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
         left, right = _sides(_compared(self.keys, self.values, scope), scope, other)
-        keys = _names(len(self.keys))
+        keys = _names(len(_rejoined(self.keys, scope)))
         has_null = " OR ".join(f"{key} IS NULL" for key in keys)
         bad_keys = (
             f"SUM(CASE WHEN {side} > 1 OR {side} > 0 AND ({has_null}) THEN 1 END)" for side in ("lefts", "rights")
@@ -132,7 +138,7 @@ class Unmatched(Predicate):
     def sql(self, scope: Scope) -> str:
         other = scope.of(self.reference)
         left, right = _sides(_compared(self.keys, self.values, scope), scope, other)
-        return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(self.keys))
+        return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(_rejoined(self.keys, scope)))
 
 
 @definition("WholeRowFrequencies(source, where)")
@@ -142,7 +148,7 @@ class WholeRowFrequencies(OwnStatement):
     where: Predicate | None = None
 
     def statement(self, scope: Scope) -> Statement:
-        columns = [comparable_pair(column, column, scope.dialect)[0] for column in scope.relation.columns or ()]
+        columns = [comparable(column, scope.dialect) for column in scope.relation.columns or ()]
         if not columns:
             raise scope.dialect.cannot("compare whole rows without looking up their columns")
         rows = rows_kept(self.where, scope)

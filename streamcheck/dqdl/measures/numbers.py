@@ -4,24 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamcheck.dqdl import spellings
-from streamcheck.dqdl.measures.text import OnColumn, as_text, number_literal, regex_test, wrong_type
-from streamcheck.measure.catalogue import NUMERIC
+from streamcheck.dqdl.measures.comparisons import compared
+from streamcheck.dqdl.measures.text import OnColumn, regex_test
+from streamcheck.measure.catalogue import NUMERIC, Column
+from streamcheck.measure.column_types import as_number, as_text, as_zero_or_one, wrong_type
 from streamcheck.measure.definitions import definition
-from streamcheck.measure.errors import NoColumn, NoFiles
+from streamcheck.measure.errors import MeasureError, NoFiles
 from streamcheck.measure.metrics import Count, OfColumn, kept
 from streamcheck.measure.scope import Scope
 from streamcheck.values.numbers import Exact
 
-
-def comparison(sql: str, operator: str, literals: Sequence[str]) -> str:
-    """`between` leaves out its ends, as in DQDL."""
-    if operator == "between":
-        return f"({sql} > {literals[0]} AND {sql} < {literals[1]})"
-    if operator == "not between":
-        return f"({sql} <= {literals[0]} OR {sql} >= {literals[1]})"
-    if operator.endswith("in"):
-        return f"{sql} {operator.upper()} ({', '.join(literals)})"
-    return f"{sql} {operator.replace('!=', '<>')} {literals[0]}"
+_WHOLE = Column("", "bigint", "integer", "")
 
 
 @definition("NumberIs(column, operator, numbers)")
@@ -32,18 +25,24 @@ class NumberIs(OnColumn):
     numbers: tuple[Exact, ...]
 
     def sql(self, scope: Scope) -> str:
-        column, dialect = scope.column(self.column), scope.dialect
+        dialect = scope.dialect
+        column = typed = as_number(scope.column(self.column), dialect)
         if column.kind in (*NUMERIC, "unknown"):
             value = dialect.only_number.format(column.sql)
         elif column.kind == "boolean":
-            value = f"CASE {column.sql} WHEN {dialect.literal(True)} THEN 1 WHEN {dialect.literal(False)} THEN 0 END"
+            value, typed = as_zero_or_one(column, dialect), _WHOLE
         elif column.kind == "text" and self.operator in ("=", "!=", "in", "not in"):
             text = as_text(column, dialect)
             is_number = regex_test(text, spellings.PLAIN_NUMBER, dialect)
             value = f"CASE WHEN {is_number} THEN CAST({text} AS {dialect.double}) END"
+            typed = Column(column.name, "double", "float", value)
+            if any(not -(2**53) < number < 2**53 for number in self.numbers):
+                raise MeasureError(
+                    f"'{column.name}' is text, so put numbers this long in quotes to compare all their digits"
+                )
         else:
             raise wrong_type(column, "a number")
-        test = comparison(value, self.operator, [number_literal(number, column, dialect) for number in self.numbers])
+        test = compared(value, self.operator, self.numbers, typed, dialect)
         if column.kind in ("float", "decimal") and dialect.is_nan:
             test = f"({test} AND NOT {dialect.is_nan.format(column.sql)})"
         return f"({test} OR {value} IS NULL)" if self.operator in ("!=", "not in") else test
@@ -72,7 +71,7 @@ class LengthIs(OnColumn):
 
     def sql(self, scope: Scope) -> str:
         length = length_of(self.column, scope, as_written=self.as_written)
-        return comparison(length, self.operator, list(map(scope.dialect.literal, self.numbers)))
+        return compared(length, self.operator, self.numbers, _WHOLE, scope.dialect)
 
 
 @definition("LeastAndGreatest(source, column, where, optional)")
@@ -84,7 +83,7 @@ class LeastAndGreatest(OfColumn):
     def expressions(self, scope: Scope) -> Sequence[str]:
         try:
             values = self._values(scope)
-        except NoColumn:
+        except MeasureError:
             if self.optional and scope.relation.find(self.column):
                 return Count(self.source).expressions(scope)  # a statement needs something to select
             raise

@@ -6,12 +6,16 @@ from fractions import Fraction
 from typing import Any
 
 from streamcheck.measure.catalogue import NUMERIC
+from streamcheck.measure.column_types import digits_of
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import definition
+from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.metrics import OfColumn, OverGroups, OwnStatement, kept
 from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.scope import Scope
-from streamcheck.values.numbers import exact
+from streamcheck.values.numbers import exact, is_number
+
+_FLOAT_DIGITS = 15
 
 
 def tidied(value: float, *, scale: float = 0) -> float:
@@ -28,6 +32,35 @@ def as_double(name: str, scope: Scope) -> str:
     return f"CAST({scope.dialect.only_number.format(scope.column(name, *NUMERIC).sql)} AS {scope.dialect.double})"
 
 
+def _finite(name: str, scope: Scope) -> str:
+    """Some aggregates abort on NaN and infinities. Those times 0 are NaN, which the caller adds to its result."""
+    value = as_double(name, scope)
+    may_be_nan = scope.dialect.is_nan and scope.column(name).kind == "float"
+    return f"CASE WHEN {value} * 0 = 0 THEN {value} END" if may_be_nan else value
+
+
+def _ends(names: Sequence[str], where: Predicate | None, scope: Scope) -> list[str]:
+    """The least and greatest value of each column that can hold more digits than a float."""
+    columns = (scope.column(name, *NUMERIC) for name in names)
+    wide = (
+        scope.dialect.only_number.format(column.sql)
+        for column in columns
+        if (digits_of(column) or (math.inf,))[0] > _FLOAT_DIGITS
+        and (column.kind == "decimal" or "big" in column.type or "huge" in column.type)
+    )
+    return [f"{function}({kept(sql, where, scope)})" for sql in wide for function in ("MIN", "MAX")]
+
+
+def _refuse_if_too_close(ends: Sequence[Any]) -> None:
+    """Spreads are worked out in floating point, where such values would all be one."""
+    for low, high in zip(ends[::2], ends[1::2], strict=True):
+        if is_number(low) and math.isfinite(high - low) and 0 < (high - low) * 10 ** (_FLOAT_DIGITS - 2) < abs(high):
+            raise MeasureError(
+                "the values differ only in digits that floating point drops, so their spread cannot be worked out; "
+                "use Range, or subtract a constant in a view"
+            )
+
+
 def rows_kept(where: Predicate | None, scope: Scope) -> str:
     """FROM and WHERE."""
     return f"FROM {scope.relation.sql} WHERE {scope.filter}" + (f" AND {where.sql(scope)}" if where else "")
@@ -36,7 +69,14 @@ def rows_kept(where: Predicate | None, scope: Scope) -> str:
 @definition("PopulationVariance(source, column, where)")
 class PopulationVariance(OfColumn):
     def expressions(self, scope: Scope) -> Sequence[str]:
-        return [str(scope.dialect.variance).format(kept(as_double(self.column, scope), self.where, scope))]
+        value, finite = (kept(read(self.column, scope), self.where, scope) for read in (as_double, _finite))
+        variance = str(scope.dialect.variance).format(finite)
+        variance = variance if finite == value else f"COALESCE({variance}, 0) + SUM({value} * 0)"
+        return [variance, *_ends([self.column], self.where, scope)]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        _refuse_if_too_close(cells[1:])
+        return cells[0]
 
 
 @definition("Pearson(source, column, where, other)")
@@ -44,8 +84,15 @@ class Pearson(OfColumn):
     other: str = ""
 
     def expressions(self, scope: Scope) -> Sequence[str]:
-        first = kept(as_double(self.column, scope), self.where, scope)
-        return [str(scope.dialect.correlation).format(first, as_double(self.other, scope))]
+        first, second = kept(as_double(self.column, scope), self.where, scope), as_double(self.other, scope)
+        finite = kept(_finite(self.column, scope), self.where, scope), _finite(self.other, scope)
+        correlation = str(scope.dialect.correlation).format(*finite)
+        correlation = correlation if finite == (first, second) else f"{correlation} + SUM({first} * 0 * {second})"
+        return [correlation, *_ends([self.column, self.other], self.where, scope)]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        _refuse_if_too_close(cells[1:])
+        return cells[0]
 
 
 @definition("CentralMoments(source, columns, where)")
@@ -67,14 +114,18 @@ class CentralMoments(OwnStatement):
         )
         products = ("xx", "xy", "yy") if len(values) == 2 else ("xx", "xxx", "xxxx")
         moments = (f"AVG({' * '.join(f'({x} - mean_{x})' for x in product)})" for product in products)
+        ends = {f"end_{number}": sql for number, sql in enumerate(_ends(self.columns, None, scope))}
+        overall = [*means, *(f"{sql} AS {name}" for name, sql in ends.items())]
         return Statement(
-            f"SELECT {', '.join(moments)}\n"
+            f"SELECT {', '.join([*moments, *(f'MIN({name})' for name in ends)])}\n"
             f"FROM (SELECT {', '.join(f'{sql} AS {x}' for x, sql in values.items())} {rows}) AS sc_values\n"
-            f"CROSS JOIN (SELECT {', '.join(means)} {rows}) AS sc_means"
+            f"CROSS JOIN (SELECT {', '.join(overall)} {rows}) AS sc_means"
         )
 
     def read(self, answer: Answer) -> Any:
-        return None if None in answer.rows[0] else tuple(map(float, answer.rows[0]))
+        moments, ends = answer.rows[0][:3], answer.rows[0][3:]
+        _refuse_if_too_close(ends)
+        return None if None in moments else tuple(map(float, moments))
 
 
 @definition("ShannonEntropy(source, columns, where)")
@@ -97,7 +148,7 @@ class Quartiles(OwnStatement):
     where: Predicate | None = None
 
     def statement(self, scope: Scope) -> Statement:
-        value = as_double(self.column, scope)
+        value = scope.dialect.only_number.format(scope.column(self.column, *NUMERIC).sql)
         ranked = (
             f"SELECT {value} AS x, ROW_NUMBER() OVER (ORDER BY {value}) AS place, COUNT(*) OVER () AS n "
             f"{rows_kept(self.where, scope)} AND {value} IS NOT NULL"

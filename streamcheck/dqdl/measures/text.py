@@ -1,30 +1,33 @@
 """Conditions on a column's text."""
 
 import re
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from streamcheck.config.files import CSV_SUFFIXES, FileOptions
 from streamcheck.dqdl.conditions import is_finite
+from streamcheck.dqdl.measures.comparisons import compared
 from streamcheck.dqdl.syntax import Keyword
-from streamcheck.measure.catalogue import NUMERIC, Column
+from streamcheck.measure.catalogue import NESTED, NUMERIC, TEMPORAL, Column
+from streamcheck.measure.column_types import as_number, as_text, comparable, wrong_type
 from streamcheck.measure.definitions import definition
 from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.errors import NoColumn
+from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.regex import regex_searches
 from streamcheck.measure.scope import Scope
-from streamcheck.values.numbers import Exact, exact
+from streamcheck.values.numbers import exact, is_nan
 
 _FEW = 16
 _CSV_NAME = re.compile(rf"({'|'.join(map(re.escape, CSV_SUFFIXES))})(\.\w+)?$", re.IGNORECASE)
 
 
-def as_text(column: Column, dialect: Dialect) -> str:
-    if column.kind == "boolean":
-        return (
-            f"CASE {column.sql} WHEN {dialect.literal(True)} THEN 'true' WHEN {dialect.literal(False)} THEN 'false' END"
-        )
-    is_plain_text = column.kind == "text" and not column.type.startswith("enum")
-    return column.sql if is_plain_text else f"CAST({column.sql} AS {dialect.text})"
+def spelling_of(column: Column, dialect: Dialect) -> str:
+    """The text of a column that has one. That of a list or of bytes is only the engine's way to print them."""
+    if column.family in (*NESTED, "bytes"):
+        raise wrong_type(column, "text")
+    return as_text(column, dialect)
 
 
 def regex_test(sql: str, pattern: str, dialect: Dialect, *, whole: bool = True) -> str:
@@ -41,10 +44,6 @@ def any_of(tests: list[str]) -> str:
     return f"({' OR '.join(tests)})" if tests else "1 = 0"
 
 
-def wrong_type(column: Column, wanted: str) -> NoColumn:
-    return NoColumn(f"the column '{column.name}' is {column.type}, not {wanted}")
-
-
 @definition()
 class OnColumn(Predicate):
     column: str
@@ -58,7 +57,7 @@ class MatchesRegex(OnColumn):
     negated: bool = False
 
     def sql(self, scope: Scope) -> str:
-        test = regex_test(as_text(scope.as_written(self.column), scope.dialect), self.pattern, scope.dialect)
+        test = regex_test(spelling_of(scope.as_written(self.column), scope.dialect), self.pattern, scope.dialect)
         return f"(NOT {test})" if self.negated else test
 
     @property
@@ -92,34 +91,41 @@ class AnyOf(Predicate):
 
 @definition("TextIn(column, values, ignore_case)")
 class TextIn(OnColumn):
-    """The value is one of these strings, or is blank in one of these ways. Against numbers, "1.0" means 1."""
+    """The value is one of these strings, or is blank in one of these ways. They are read as the column's type is."""
 
     values: tuple[str | Keyword, ...]
     ignore_case: bool = False
 
     def sql(self, scope: Scope) -> str:
         column, written = scope.column(self.column), scope.as_written(self.column)
-        test = self._test(column, scope.dialect)
+        test = self._test(as_number(column, scope.dialect), scope, has_spelling=written != column)
         if written != column:
-            test = any_of([test, self._test(written, scope.dialect)])
+            test = any_of([test, self._test(written, scope)])
         # An empty field of a CSV file is read as NULL, which would pass `!= EMPTY`.
         if (Keyword.EMPTY in self.values or "" in self.values) and _reads_csv(scope):
             return any_of([test, f"{column.sql} IS NULL"])
         return test
 
-    def _test(self, column: Column, dialect: Dialect) -> str:
-        strings = [value for value in self.values if isinstance(value, str)]
+    def _test(self, column: Column, scope: Scope, *, has_spelling: bool = False) -> str:
+        strings, dialect = [value for value in self.values if isinstance(value, str)], scope.dialect
         if column.kind in NUMERIC:
-            numbers = [number for number in map(exact, strings) if number is not None and is_finite(number)]
-            return _among(column.sql, [number_literal(number, column, dialect) for number in numbers])
-        text = as_text(column, dialect)
+            return _among_numbers(column, strings, dialect)
+        text, filled = spelling_of(column, dialect), [string for string in strings if string.strip()]
+        if column.kind in TEMPORAL and not dialect.dates_are_text:
+            return _among_moments(column, filled, scope, has_spelling=has_spelling)
+        if column.kind == "other" and column.family != "uuid" and dialect.only_number == "{0}":
+            has_blanks = len(filled) < len(self.values) and column.family not in ("time", "interval")
+            if has_blanks or column.type.startswith(("union", "variant")):
+                raise wrong_type(column, "text")
+            casts = (replace(column, sql=f"CAST({dialect.literal(each)} AS {column.type})") for each in filled)
+            return _among(comparable(column, dialect), [comparable(cast, dialect) for cast in casts])
         length = dialect.length.format
         blanks = {
             Keyword.EMPTY: f"{length(text)} = 0",
             Keyword.WHITESPACES_ONLY: f"""{length(text)} > 0 AND {length(f"REPLACE({text}, ' ', '')")} = 0""",
         }
         tests = [test for keyword, test in blanks.items() if keyword in self.values]
-        if self.ignore_case or column.kind == "boolean":
+        if self.ignore_case or column.family in ("boolean", "uuid"):
             # Not every engine's LOWER knows letters beyond ASCII.
             tests += [regex_test(text, f"(?iu){re.escape(other)}", dialect) for other in strings if not other.isascii()]
             text, strings = f"LOWER({text})", [string.lower() for string in strings if string.isascii()]
@@ -137,11 +143,41 @@ def _reads_csv(scope: Scope) -> bool:
     return any(_CSV_NAME.search(file.label) for file in scope.session.files(scope.render(scope.source.files))[:1])
 
 
-def number_literal(number: Exact, column: Column, dialect: Dialect) -> str:
-    """A 4-byte float column holds no 0.1, so the literal is rounded as the column's values were."""
-    ends = isinstance(number, float) or 10**18 % number.denominator == 0
-    literal = dialect.literal(number if ends else float(number))
-    return f"CAST({literal} AS {column.type})" if column.type in ("real", "float") else literal
+def _among_numbers(column: Column, strings: list[str], dialect: Dialect) -> str:
+    numbers = [number for number in map(exact, strings) if number is not None]
+    tests = [compared(column.sql, "in", list(filter(is_finite, numbers)), column, dialect)]
+    if column.kind != "integer" and dialect.is_nan:
+        double = f"CAST({column.sql} AS {dialect.double})"
+        tests += [
+            dialect.is_nan.format(double)
+            if is_nan(number)
+            else f"{double} = CAST('{'-' * (number < 0)}Infinity' AS {dialect.double})"
+            for number in numbers
+            if not is_finite(number)
+        ]
+    return any_of(tests)
+
+
+def _among_moments(column: Column, strings: list[str], scope: Scope, *, has_spelling: bool) -> str:
+    zone, literals = ZoneInfo(scope.source.timezone), []
+    for string in strings:
+        try:
+            moment = datetime.fromisoformat(string)
+        except ValueError:
+            if has_spelling:
+                continue
+            raise MeasureError(
+                f"cannot compare the {column.type} column '{column.name}' with \"{string}\"; "
+                'write it as "2026-03-14" or "2026-03-14 10:00:00"'
+            ) from None
+        moment = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+        if column.type == "timestamp_ns" and (fraction := re.search(r"\.\d{1,9}", string)):
+            literals.append(f"TIMESTAMP_NS '{moment:%Y-%m-%d %H:%M:%S}{fraction[0]}'")
+        elif not re.search(r"\.\d{6}0*[1-9]", string):  # no other column holds nanoseconds
+            literals.append(
+                scope.dialect.literal(moment if column.kind == "timestamptz" else moment.replace(tzinfo=None))
+            )
+    return _among(column.sql, literals)
 
 
 def _among(sql: str, literals: list[str]) -> str:

@@ -162,7 +162,7 @@ def correlation(context: RuleContext) -> Statistic:
         statistic = _from_moments(
             context, lambda xx, xy, yy: _coefficient(xy / math.sqrt(xx * yy) if xx * yy else None)
         )
-    return replace(statistic, undefined_when="a column is constant or NULL")
+    return replace(statistic, undefined_when="a column is constant or NULL, or holds NaN or infinity")
 
 
 def _coefficient(found: float | None) -> float | None:

@@ -9,7 +9,7 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.judging import ALL, held_to, some_of
-from streamcheck.dqdl.measures.custom_sql import CustomQuery, NotReturned, RowsReturned, one_number
+from streamcheck.dqdl.measures.custom_sql import CustomQuery, NotReturned, RowsReturned, is_shifted, one_number
 from streamcheck.dqdl.measures.joins import KeysFound, Pairs, RowsMatched, Unmatched
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.statistic import Statistic
@@ -17,7 +17,7 @@ from streamcheck.measure.metrics import Count, Mean, Metric, Sum
 from streamcheck.measure.predicates import Predicate
 from streamcheck.values.numbers import exact, share, show
 
-_REFERENCE_COLUMNS = re.compile(r"(.+?)\.\{(.+)\}|(.+)\.([^.]+)", re.DOTALL)
+_REFERENCE_COLUMNS = re.compile(r"(.+?)\.(\{.+\}|[^.]+)", re.DOTALL)
 _AGGREGATE = re.compile(r"\s*(sum|avg)\s*\(\s*(.+?)\s*\)\s*", re.IGNORECASE | re.DOTALL)
 
 
@@ -41,15 +41,25 @@ def _matched_share(counts: tuple[int, ...]) -> Fraction | None:
 
 
 def _split(columns: str) -> list[str]:
-    return [column.strip() for column in columns.split(",")]
+    """At each comma that is not in backticks."""
+    return [column.strip() for column in re.split(r",(?=[^`]*(?:`[^`]*`[^`]*)*$)", columns)]
 
 
 def referential_integrity(context: RuleContext) -> Statistic:
     ours, theirs = context.rule.parameters
-    found = _REFERENCE_COLUMNS.fullmatch(theirs)
-    if not found or len(_split(ours)) != len(_split(found[2] or found[4])):
-        raise RuleError('write the keys as "a" "alias.x", or as "a,b" "alias.{x,y}" with as many on each side')
-    alias, keys = found[1] or found[3], tuple(zip(_split(ours), _split(found[2] or found[4]), strict=True))
+    alias, columns = context.split_alias(theirs)
+    if alias is None and (found := _REFERENCE_COLUMNS.fullmatch(theirs)):
+        alias, columns = found.groups()
+    is_list = columns.startswith("{") and columns.endswith("}")
+    lefts, rights = _split(ours), _split(columns[1:-1] if is_list else columns)
+    if not is_list and len(lefts) == 1:
+        rights = [columns.strip()]
+    if alias is None or len(lefts) != len(rights):
+        raise RuleError(
+            'write the keys as "a" "alias.x", or as "a,b" "alias.{x,y}" with as many on each side; '
+            "put a name that has a comma in backticks"
+        )
+    keys = tuple(zip(lefts, rights, strict=True))
     reference = context.reference(alias)
     metric = KeysFound(context.source, reference, keys)
     return _share_of_rows(
@@ -85,11 +95,13 @@ def row_count_match(context: RuleContext) -> Statistic:
 
 def aggregate_match(context: RuleContext) -> Statistic:
     first, second = (_aggregate(context, text) for text in context.rule.parameters)
+    dotted = [each.column for each in (first, second) if each.source == context.source and "." in each.column]
     return Statistic(
         f"Column.{','.join(dict.fromkeys([first.column, second.column]))}.AggregateMatch",
         (first, second),
         _ratio,
         detail=lambda first, second: f"{show(first)} against {show(second)}",
+        doubt=f"there is no reference or dataset '{dotted[0].rpartition('.')[0]}'" if dotted else "",
     )
 
 
@@ -97,8 +109,8 @@ def _aggregate(context: RuleContext, text: str) -> Sum | Mean:
     found = _AGGREGATE.fullmatch(text)
     if not found:
         raise RuleError(f'"{text}" is not sum(column) or avg(column)')
-    alias, _, column = found[2].rpartition(".")
-    source = context.reference(alias) if alias.lower() not in ("", "primary") else context.source
+    alias, column = context.split_alias(found[2])
+    source = context.reference(alias) if alias and alias.lower() != "primary" else context.source
     return (Sum if found[1].lower() == "sum" else Mean)(source, column)
 
 
@@ -116,7 +128,8 @@ def _query(context: RuleContext) -> CustomQuery:
         raise RuleError("CustomSql needs a query")
     # An alias counts only where a table can stand; the same word may be a column.
     used = (alias for alias in context.references if re.search(rf"(?is)\bfrom\b.*(?<![\w.]){re.escape(alias)}\b", text))
-    return CustomQuery(context.check.template(text), tuple((alias, context.reference(alias)) for alias in used))
+    sql, references = context.check.template(text), tuple((alias, context.reference(alias)) for alias in used)
+    return CustomQuery(sql, references, is_shifted(sql, context.check.dialect))
 
 
 def custom_number(context: RuleContext) -> Statistic:

@@ -1,6 +1,5 @@
 """Rules on a table's columns, which read no rows."""
 
-import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -8,12 +7,14 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.judging import ALL, held_to, some_of
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex
 from streamcheck.dqdl.statistic import Statistic
+from streamcheck.measure.catalogue import Column, Kind, refuse_misspelt
 from streamcheck.measure.metrics import Columns
 from streamcheck.measure.regex import translate_regex
+from streamcheck.measure.regex_search import is_found_in_name
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import share
 
-Schema: TypeAlias = Sequence[tuple[str, str, str]]
+Schema: TypeAlias = Sequence[tuple[str, str, Kind]]
 
 _NAMED_COLUMNS = 5
 
@@ -26,7 +27,10 @@ def column_exists(context: RuleContext) -> Item:
     wanted = context.column if context.check.dialect.keeps_case else context.column.lower()
 
     def exists(schema: Schema) -> bool:
-        return any(name == wanted for name, *_ in schema)
+        found = any(name == wanted for name, *_ in schema)
+        if not found:
+            refuse_misspelt(wanted, [Column(name, spelt, kind, "") for name, spelt, kind in schema])
+        return found
 
     def detail(schema: Schema) -> str:
         if exists(schema):
@@ -39,10 +43,10 @@ def column_exists(context: RuleContext) -> Item:
 
 def column_names_match_pattern(context: RuleContext) -> Item:
     flags = "" if context.check.dialect.keeps_case else "(?i)"
-    pattern = re.compile(translate_regex(flags + checked_regex(context.rule.parameters[0]), "python", whole=False))
+    pattern = translate_regex(flags + checked_regex(context.rule.parameters[0]), "python", whole=False)
 
     def misfits(schema: Schema) -> list[str]:
-        return [name for name, *_ in schema if not pattern.search(name)]
+        return [name for name, *_ in schema if not is_found_in_name(pattern, name)]
 
     statistic = Statistic(
         "Dataset.*.ColumnNamesPatternMatchRatio",
