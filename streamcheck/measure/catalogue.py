@@ -115,19 +115,24 @@ class Relation:
 
 
 def refuse_misspelt(name: str, columns: Sequence[Column]) -> None:
-    """For a name that no column has. It is no fault of the data's if it is a nested path, or a list of columns."""
+    """For a name that no column has. A nested path, or a comma taken the wrong way, is no fault of the data's."""
     folded = re.sub('[`"]', "", name).casefold()
     for column in columns:
-        is_scalar = column.kind not in ("other", "unknown")
-        if not is_scalar and folded.startswith((f"{column.name.casefold()}.", f"{column.name.casefold()}[")):
+        own = column.name.casefold()
+        if folded.startswith((f"{own}.", f"{own}[")) and column.kind in ("other", "unknown"):
             raise MeasureError(
                 f"'{name}' is a path into the column '{column.name}', and nested paths are not supported yet; "
                 "test it with SQL, or select it in a view"
             )
-    parts = [part.strip() for part in name.split(",")]
-    if len(parts) > 1 and {part.casefold() for part in parts} <= {column.name.casefold() for column in columns}:
-        listed = " ".join(f'"{part}"' for part in parts)
-        raise MeasureError(f"'{name}' is read as one column's name; where a rule takes several, write {listed}")
+        if folded in _listed(own):
+            raise MeasureError(f"there is no column '{name}'; in a list of columns, put `{column.name}` in backticks")
+    if "," in name and set(_listed(folded)) <= {column.name.casefold() for column in columns}:
+        apart = " ".join(f'"{part}"' for part in _listed(name))
+        raise MeasureError(f"'{name}' is read as one column's name; where a rule takes several, write {apart}")
+
+
+def _listed(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",")] if "," in names else []
 
 
 def unquoted(name: str) -> str:

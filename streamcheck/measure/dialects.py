@@ -110,6 +110,11 @@ class Dialect:
     prunes_or: bool = True
     """False if ranges prune a table only when each has a SELECT of its own."""
 
+    @property
+    def enforces_types(self) -> bool:
+        """Whether a column holds only values of its declared type."""
+        return self.only_number == "{0}"
+
     def quote(self, name: str) -> str:
         opening, closing = self.quotes[0], self.quotes[1]
         return opening + name.replace(closing, closing * 2) + closing

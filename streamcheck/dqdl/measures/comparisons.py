@@ -43,10 +43,9 @@ def compared(sql: str, operator: str, numbers: Sequence[Exact], column: Column, 
 
 def _values_of(column: Column, dialect: Dialect) -> tuple[Fraction | None, Exact, Exact]:
     """The step between the values that the column can hold, if it has one, and bounds on them."""
-    is_strict = dialect.only_number == "{0}"
-    if is_strict and column.kind == "integer":
+    if dialect.enforces_types and column.kind == "integer":
         return Fraction(1), *((0, 2**128 - 1) if column.type == "uhugeint" else _INTEGERS)
-    if is_strict and (digits := digits_of(column)):
+    if dialect.enforces_types and (digits := digits_of(column)):
         precision, step = digits[0], Fraction(1, 10 ** digits[1])
         greatest = (10**precision - 1) * step
         return step, -greatest, greatest

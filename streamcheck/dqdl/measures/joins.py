@@ -16,20 +16,6 @@ Pairs: TypeAlias = tuple[tuple[str, str], ...]
 """Column names: each of the primary with the reference's."""
 
 
-def _rejoined(pairs: Pairs, scope: Scope) -> Pairs:
-    """A list of names was split at every comma, even one that is part of a column's own name."""
-    for column in scope.relation.columns or ():
-        parts = [part.strip().casefold() for part in column.name.split(",")]
-        if len(parts) == 1 or all(map(scope.relation.find, parts)):
-            continue
-        for start in range(len(pairs)):
-            split = pairs[start : start + len(parts)]
-            if [left.casefold() for left, _ in split] == parts:
-                right = column.name if split[-1][0] == split[-1][1] else split[-1][1]
-                pairs = (*pairs[:start], (column.name, right), *pairs[start + len(parts) :])
-    return pairs
-
-
 def _sides(pairs: Pairs, scope: Scope, other: Scope) -> tuple[list[str], list[str]]:
     both = [comparable_pair(scope.column(left), other.column(right), scope.dialect) for left, right in pairs]
     return [left for left, _ in both], [right for _, right in both]
@@ -79,7 +65,7 @@ class KeysFound(Counts):
 
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
-        left, right = _sides(_rejoined(self.keys, scope), scope, other)
+        left, right = _sides(self.keys, scope, other)
         rows, has_key = rows_kept(None, scope), " AND ".join(f"{sql} IS NOT NULL" for sql in left)
         known = f"SELECT {', '.join(right)} {rows_kept(None, other)}" + "".join(
             f" AND {sql} IS NOT NULL" for sql in right
@@ -90,13 +76,12 @@ class KeysFound(Counts):
 
 def _compared(keys: Pairs, values: Pairs | None, scope: Scope) -> Pairs:
     """Without `values`, every other column of the primary is compared with its namesake."""
-    keys = _rejoined(keys, scope)
     if values is None:
         taken = {scope.column(left).name for left, _ in keys}
         values = tuple(
             (column.name, column.name) for column in scope.relation.columns or () if column.name not in taken
         )
-    return (*keys, *_rejoined(values, scope))
+    return (*keys, *values)
 
 
 @definition("RowsMatched(source, reference, keys, values)")
@@ -113,7 +98,7 @@ class RowsMatched(Counts):
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
         left, right = _sides(_compared(self.keys, self.values, scope), scope, other)
-        keys = _names(len(_rejoined(self.keys, scope)))
+        keys = _names(len(self.keys))
         has_null = " OR ".join(f"{key} IS NULL" for key in keys)
         bad_keys = (
             f"SUM(CASE WHEN {side} > 1 OR {side} > 0 AND ({has_null}) THEN 1 END)" for side in ("lefts", "rights")
@@ -138,7 +123,7 @@ class Unmatched(Predicate):
     def sql(self, scope: Scope) -> str:
         other = scope.of(self.reference)
         left, right = _sides(_compared(self.keys, self.values, scope), scope, other)
-        return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(_rejoined(self.keys, scope)))
+        return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(self.keys))
 
 
 @definition("WholeRowFrequencies(source, where)")

@@ -113,7 +113,7 @@ class TextIn(OnColumn):
         text, filled = spelling_of(column, dialect), [string for string in strings if string.strip()]
         if column.kind in TEMPORAL and not dialect.dates_are_text:
             return _among_moments(column, filled, scope, has_spelling=has_spelling)
-        if column.kind == "other" and column.family != "uuid" and dialect.only_number == "{0}":
+        if column.kind == "other" and column.family != "uuid" and dialect.enforces_types:
             has_blanks = len(filled) < len(self.values) and column.family not in ("time", "interval")
             if has_blanks or column.type.startswith(("union", "variant")):
                 raise wrong_type(column, "text")

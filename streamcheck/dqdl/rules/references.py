@@ -52,8 +52,6 @@ def referential_integrity(context: RuleContext) -> Statistic:
         alias, columns = found.groups()
     is_list = columns.startswith("{") and columns.endswith("}")
     lefts, rights = _split(ours), _split(columns[1:-1] if is_list else columns)
-    if not is_list and len(lefts) == 1:
-        rights = [columns.strip()]
     if alias is None or len(lefts) != len(rights):
         raise RuleError(
             'write the keys as "a" "alias.x", or as "a,b" "alias.{x,y}" with as many on each side; '
