@@ -1,12 +1,17 @@
 """What is published during and after an outage of the checked database, or the silence of its connections."""
 
+import threading
+
 import pytest
 
+from streamcheck.measure import watchdog
 from streamcheck.measure.errors import Unavailable
-from streamcheck.runs import retries
+from streamcheck.runs import executing, retries
 from streamcheck.runs.evaluate import Evaluator
 from tests.runs.rig import Rig, day, eventually
 from tests.runs.test_faults import unreachable
+from tests.services.proxy import Proxy
+from tests.warehouses import Warehouse
 
 
 @pytest.fixture
@@ -83,3 +88,40 @@ def test_a_deadline_that_passes_during_an_outage_while_an_earlier_date_has_faile
     remote.fill("orders", day(13), *dates)
     remote.land("orders", day(13))
     assert [run["status"] for run in after(remote, 5)] == ["pass", status]
+
+
+@pytest.fixture
+def proxied(postgres, tmp_path, quick_polls, monkeypatch):
+    monkeypatch.setattr(watchdog, "GRACE_SECONDS", 0.5)
+    with Proxy(postgres.port) as proxy:
+        warehouse = Warehouse(proxy.url(postgres.new_database()), tmp_path)
+        with Rig(warehouse, f"sqlite:///{tmp_path}/store.db") as rig:
+            rig.configure(orders={"timeout": "2s"})
+            rig.fill("orders", day(14))
+            rig.worker()
+            yield rig, proxy
+
+
+@pytest.mark.parametrize("second", ["pass", "error"], ids=["answers", "silent again"])
+def test_a_date_that_met_a_silent_connection_is_checked_again_once(proxied, second):
+    rig, proxy = proxied
+    proxy.go_quiet_after(b"COUNT(")
+    rig.land("orders", day(14))
+    assert rig.settle() == [("orders", day(14), "error")]
+    assert "the connection was silent" in rig.last[0]["checks"][0]["message"]
+    if second == "error":
+        proxy.go_quiet_after(b"COUNT(")
+    assert [(run["trigger"], run["status"]) for run in after(rig, 4)] == [("recheck", second)]
+    assert rig.open_requests("orders") == []
+
+
+def test_a_run_ends_although_its_work_never_looks_at_the_clock(sqlite_rig, monkeypatch):
+    free = threading.Event()
+    monkeypatch.setattr(executing._threads, "_grace", 0.2)
+    monkeypatch.setattr(Evaluator, "evaluate", lambda *_, **__: free.wait())
+    sqlite_rig.callback(free.set)
+    sqlite_rig.configure(orders={"timeout": "1s"})
+    sqlite_rig.worker()
+    sqlite_rig.land("orders", day(14))
+    assert sqlite_rig.settle() == [("orders", day(14), "error")]
+    assert "timed out after 1 s" in sqlite_rig.last[0]["message"]
