@@ -17,6 +17,7 @@ from streamcheck.measure.measuring import measure
 from streamcheck.measure.metrics import Computed, Metric
 from streamcheck.measure.planner import TimeLimit
 from streamcheck.measure.scope import Scope
+from streamcheck.values.identifying import is_listed
 
 _OF_ANY_COLUMN = ("Completeness", "Uniqueness", "DistinctValuesCount", "UniqueValueRatio", "Entropy")
 _BY_KIND_OF_COLUMN: dict[str, tuple[str, ...]] = {
@@ -30,7 +31,8 @@ def analyzer_item(context: RuleContext) -> Item:
     kind = context.rule.type
     if kind == "Distribution":
         count = context.count("bins", default=20, most=100)
-        bins = BinsOrCommonest(context.source, context.column, count, context.check.check.timeout)
+        private = is_listed(context.column, context.check.dataset.private)
+        bins = BinsOrCommonest(context.source, context.column, count, context.check.check.timeout, private)
         name = context.name("Distribution")
         return _recording(context, [bins], lambda evidence: {name: dict(evidence.value(bins))})
     if kind == "AllStatistics":

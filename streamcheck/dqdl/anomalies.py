@@ -19,6 +19,7 @@ from streamcheck.dqdl.statistic import Statistic, applicable, named_values
 from streamcheck.measure.metrics import Commonest, Count, Metric, Mix, Share
 from streamcheck.measure.predicates import Fails, IsNull
 from streamcheck.values.errors import did_you_mean
+from streamcheck.values.identifying import is_listed
 from streamcheck.values.numbers import exact, share, show
 
 # These are noisier on a date with few rows.
@@ -53,7 +54,8 @@ def _of_statistics(context: RuleContext, watch: Watch) -> Item:
 
 
 def _of_a_mix(context: RuleContext, watch: Watch) -> Item:
-    mix, edges = Commonest(context.source, context.column, context.flag("hideValues")), _below_edges(context)
+    hides_values = context.flag("hideValues") or is_listed(context.column, context.check.dataset.private)
+    mix, edges = Commonest(context.source, context.column, hides_values), _below_edges(context)
 
     def judge(evidence: Evidence) -> Verdict:
         from streamcheck.checks.anomaly.mix import verdict_on_mix  # numpy is slow to import

@@ -21,7 +21,7 @@ from streamcheck.measure.errors import MeasureError, NoFiles
 from streamcheck.measure.predicates import Predicate
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.user_sql import level_of, one_query
-from streamcheck.values.identifying import may_identify
+from streamcheck.values.identifying import FEWEST_ROWS_SHOWN, hidden_name, looks_personal, may_identify
 from streamcheck.values.numbers import LONGEST_SHOWN, exact, show
 
 MAX_SEGMENTS = 200
@@ -303,7 +303,7 @@ class Mix(NamedTuple):
     most_unlisted: int
     """How many of them the commonest value that is not listed has."""
     values: tuple[str, ...]
-    """As messages show them, the commonest first."""
+    """As messages show them, or else by their `hidden_name`. The commonest comes first."""
     counts: tuple[int, ...]
 
 
@@ -325,9 +325,12 @@ class Commonest(Metric):
 
     def read(self, counts: Iterable[tuple[Any, int]], unlisted: int, most_unlisted: int) -> Any:
         """From the common values' rows, and those of the others: in all, and of the largest."""
+        found = [(value.decode(errors="replace") if isinstance(value, bytes) else value, n) for value, n in counts]
+        is_personal = looks_personal(self.column, [value for value, _ in found])
         named: Counter[str] = Counter()
-        for value, rows in counts:
-            named[self._name(value.decode(errors="replace") if isinstance(value, bytes) else value)] += rows
+        for value, rows in found:
+            is_kept = self.hides_values or (rows >= FEWEST_ROWS_SHOWN and not is_personal)
+            named[self._name(value) if is_kept else hidden_name(self._name(value))] += rows
         ranked = sorted(named.items(), key=lambda item: (-item[1], item[0]))
         listed, rest = dict(ranked[: self.MOST_VALUES]), ranked[self.MOST_VALUES :]
         most_unlisted = max(most_unlisted, rest[0][1] if rest else 0)

@@ -13,10 +13,11 @@ from streamcheck.measure.metrics import Count, Metric
 from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite
 from streamcheck.runs.past import History
+from streamcheck.runs.privacy import screened, screened_metrics
 from streamcheck.values.numbers import to_json
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemResult, RunStatus
-from streamcheck.values.secrets import redact
+from streamcheck.values.tracebacks import describe
 
 SAMPLE_ROWS = 5
 log = logging.getLogger(__name__)
@@ -63,13 +64,13 @@ class Hearing:
         )
 
     def results(self) -> list[ItemResult]:
-        results = []
+        results, dataset, values = [], self.suite.dataset, self.past.readings[self.partition]
         for item in self.suite.items:
             verdict = self._verdict(item)
             if item.analyzer and verdict.status != "error":
-                self.analyzed |= to_json(verdict.metrics)
+                self.analyzed |= screened_metrics(to_json(verdict.metrics), dataset)
             else:
-                results.append(self._result(item, verdict))
+                results.append(screened(self._result(item, verdict), item, values, dataset))
         return results
 
     def _verdict(self, item: Item) -> Verdict:
@@ -86,7 +87,7 @@ class Hearing:
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # A value of a type that no judge foresaw must not cost the other items their verdicts.
             log.debug("could not judge %s of %s", item.item, item.name, exc_info=True)
-            return Verdict("error", f"could not judge the value: {type(error).__name__}: {error}")
+            return Verdict("error", f"could not judge the value: {describe(error)}")
 
     def _result(self, item: Item, verdict: Verdict) -> ItemResult:
         failed = verdict.status in ("fail", "warn")
@@ -99,8 +100,8 @@ class Hearing:
             value=to_json(verdict.value),
             reference=to_json(verdict.reference),
             reference_partition=verdict.reference_partition.name if verdict.reference_partition else None,
-            expected=redact(item.expected if verdict.expected is None else verdict.expected),
-            message=redact(verdict.message),
+            expected=item.expected if verdict.expected is None else verdict.expected,
+            message=verdict.message,
             metrics=to_json(verdict.metrics) if verdict.metrics else {},
             labels=dict(item.labels),
             expected_range=verdict.expected_range,

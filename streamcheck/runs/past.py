@@ -16,6 +16,7 @@ from streamcheck.measure.measuring import Readings
 from streamcheck.measure.metrics import Count, Metric
 from streamcheck.runs.earlier_dates import EarlierDates
 from streamcheck.runs.known_past import UNKNOWN, KnownPast, Past
+from streamcheck.runs.privacy import may_store
 from streamcheck.values.partitions import Calendar, Partition
 
 MEASURED_REACH = 100  # how many partitions back to look for data, at least
@@ -127,7 +128,7 @@ class History:
             if source.key not in has_data:
                 rows = readings.get(_rows_of(source).key)
                 has_data[source.key] = not (self.is_empty(date, source) or isinstance(rows, MeasureError))
-            if has_data[source.key] and not isinstance(value, MeasureError):
+            if has_data[source.key] and not isinstance(value, MeasureError) and may_store(metric, value, self._dataset):
                 values[metric.key] = value
         return values
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import linecache
 import sys
 import traceback
 from functools import lru_cache
@@ -11,6 +12,7 @@ from types import ModuleType
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.transforms import Transform
 from streamcheck.values.errors import did_you_mean
+from streamcheck.values.tracebacks import describe
 
 
 def find_transform(reference: str, folder: Path) -> Transform:
@@ -33,9 +35,13 @@ def find_transform(reference: str, folder: Path) -> Transform:
 
 def described(error: BaseException) -> str:
     """An error in a user's code, with the line that raised it."""
-    last = traceback.extract_tb(error.__traceback__)[-1]
+    frames = traceback.extract_tb(error.__traceback__)
+    last = frames[-1]
+    # Its text may quote rows that the code has read, so only what the user's own file spells out is kept.
+    called = next((frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parent)))), last)
+    text = describe(error, "".join(linecache.getlines(called.filename)))
     is_theirs = not last.filename.startswith(("<", str(Path(__file__).parent))) and last.name != "_bind"
-    return f"{type(error).__name__}: {error}" + (f" ({Path(last.filename).name}:{last.lineno})" if is_theirs else "")
+    return text + (f" ({Path(last.filename).name}:{last.lineno})" if is_theirs else "")
 
 
 @lru_cache(maxsize=128)

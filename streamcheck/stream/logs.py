@@ -7,8 +7,10 @@ import sys
 import threading
 import time
 from datetime import UTC, datetime
+from typing import Any
 
 from streamcheck.values.secrets import redact
+from streamcheck.values.tracebacks import format_traceback
 
 CONTEXT = ("dataset", "partition", "run_id", "status", "topic")
 """Fields that any logger can add with `extra`."""
@@ -33,7 +35,7 @@ class JsonFormatter(logging.Formatter):
             **{name: str(getattr(record, name)) for name in CONTEXT if hasattr(record, name)},
         }
         if record.exc_info and record.exc_info[1]:
-            entry["exception"] = self.formatException(record.exc_info)
+            entry["exception"] = format_traceback(record.exc_info[1])
         # Field by field, since JSON's escapes would hide a secret from `redact`.
         return json.dumps({name: redact(text) for name, text in entry.items()})
 
@@ -43,7 +45,11 @@ class TextFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
 
     def format(self, record: logging.LogRecord) -> str:
+        record.exc_text = None  # another handler may have left Python's own there
         return redact(super().format(record))
+
+    def formatException(self, ei: Any) -> str:
+        return format_traceback(ei[1]) if ei[1] else ""
 
 
 def _rebalances_are_routine(record: logging.LogRecord) -> bool:

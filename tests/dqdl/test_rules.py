@@ -258,7 +258,7 @@ def test_analyzers_record_metrics_and_no_item(every_warehouse):
         "Column.s.MinimumLength": 0,
         "Column.s.MaximumLength": 3,
         "Column.n.Distribution": {"0 to 20": 1, "20 to 40": 2},
-        "Column.s.Distribution": {"a": 2, "bcd": 1},
+        "Column.s.Distribution": {"(hidden 1)": 2, "(hidden 2)": 1},
     }
     assert everything.metrics == each.metrics
     assert each.metrics["Column.n.StandardDeviation"] == pytest.approx(16.33, abs=0.01)

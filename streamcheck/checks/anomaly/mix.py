@@ -15,6 +15,7 @@ from streamcheck.checks.anomaly.watch import Watch
 from streamcheck.checks.item import Evidence, Point, Verdict
 from streamcheck.checks.segments import NAMED_SEGMENTS
 from streamcheck.measure.metrics import Commonest, Mix
+from streamcheck.values.identifying import FEWEST_ROWS_SHOWN, hidden_name
 from streamcheck.values.numbers import count_of
 
 # Rare values come in bursts, as one shop's or one customer's rows do. Such a value may always gain a twentieth of the
@@ -34,16 +35,33 @@ def verdict_on_mix(watch: Watch, evidence: Evidence, metric: Commonest) -> Verdi
     if not today.rows:
         return replace(watch.verdict(evidence, None, points), message=f"every value of {watch.name} is NULL")
     points = [point for point in points if point.value]
+    mixes = [today, *(point.value for point in points)]
+    shown = set() if metric.hides_values else _shown_names(mixes)
+    today, *mixes = _with_names_restored(mixes)
     places = watch.series(evidence.partition, [Point(date, place) for place, (date, _) in enumerate(points)])
-    history = MixHistory([point.value for point in points], np.array(places[-watch.rhythm.points :]), watch.rhythm)
+    history = MixHistory(mixes, np.array(places[-watch.rhythm.points :]), watch.rhythm)
     if history.days < FEWEST_POINTS:
         return Verdict("skip", f"a forecast needs {FEWEST_POINTS} earlier days with values")
-    if complaints := list(_complaints(watch, evidence, history, today, metric.hides_values)):
+    if complaints := list(_complaints(watch, evidence, history, today, shown)):
         return Verdict("fail", "; ".join(complaints[:NAMED_SEGMENTS]), len(complaints))
     return Verdict("pass", f"{count_of(len(history.usual), 'common value')} as expected, and no other stands out", 0)
 
 
-def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mix, hides_values: bool) -> Iterator[str]:
+def _shown_names(mixes: list[Mix]) -> set[str]:
+    """Those that enough rows shared on some date. If such a one is hidden, the column looks personal."""
+    pairs = (pair for mix in mixes for pair in zip(mix.values, mix.counts, strict=True))
+    common = {name for name, rows in pairs if rows >= FEWEST_ROWS_SHOWN}
+    return set() if any(name.startswith("#") for name in common) else common
+
+
+def _with_names_restored(mixes: list[Mix]) -> list[Mix]:
+    """A value with 9 rows on one date and 10 on the next must be one value."""
+    known = {name for mix in mixes for name in mix.values if not name.startswith("#")}
+    names = {hidden_name(name): name for name in sorted(known)}
+    return [mix._replace(values=tuple(names.get(name, name) for name in mix.values)) for mix in mixes]
+
+
+def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mix, shown: set[str]) -> Iterator[str]:
     basis = Basis(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True)
     shares: list[float] = history.shares_of([today])[0].tolist()
     scale = Shares(basis.usual_rows)
@@ -62,7 +80,7 @@ def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mi
         return None if is_near else watch.forecast(evidence, history.shares[row].tolist(), basis)
 
     def complaint(value: str | None, share: float, low: float, high: float) -> Iterator[str]:
-        name = "one value" if hides_values or value is None else value
+        name = value if value is not None and value in shown else "one value"
         return _outside(name, share, low, high, "" if value in today.values or not share else "at most ")
 
     for row, value in enumerate(history.usual):

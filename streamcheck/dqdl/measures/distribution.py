@@ -14,6 +14,7 @@ from streamcheck.measure.definitions import definition
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.metrics import Computed
 from streamcheck.measure.scope import Scope
+from streamcheck.values.identifying import FEWEST_ROWS_SHOWN, looks_personal, may_identify
 from streamcheck.values.numbers import show
 
 _LONGEST_VALUE = 200
@@ -24,6 +25,7 @@ class BinsOrCommonest(Computed):
     column: str
     bins: int
     timeout: timedelta | None = field(default=None, compare=False)
+    private: bool = field(default=False, compare=False)
 
     def compute(self, scope: Scope) -> Any:
         return self._bins(scope) if scope.column(self.column).kind in NUMERIC else self._commonest(scope)
@@ -40,6 +42,8 @@ class BinsOrCommonest(Computed):
         from_edge = (scope.dialect.count_if.format(f"{value} >= {edge:.17e}") for edge in edges)
         [counts] = self._ask(scope, f"SELECT {', '.join(from_edge)} {rows}")
         labels = (f"{show(start)} to {show(end)}" for start, end in pairwise([*edges, high]))
+        if self.private:  # the outer edges are two rows' values
+            labels = (f"bin {number + 1}" for number in range(len(edges)))
         return tuple(zip(labels, (count - later for count, later in pairwise([*counts, 0])), strict=True))
 
     def _commonest(self, scope: Scope) -> Any:
@@ -47,7 +51,12 @@ class BinsOrCommonest(Computed):
         exact = scope.dialect.exact_text.format(text)
         query = f"SELECT MIN({text}), COUNT(*) {rows_kept(None, scope)} AND {text} IS NOT NULL GROUP BY {exact}"
         found = self._ask(scope, scope.dialect.limit.format(query=f"{query} ORDER BY 2 DESC, 1", rows=self.bins))
-        return tuple((value[:_LONGEST_VALUE], count) for value, count in found)
+        private = self.private or looks_personal(self.column, [value for value, _ in found])
+        shown = {value for value, rows in found if rows >= FEWEST_ROWS_SHOWN and not (private or may_identify(value))}
+        return tuple(
+            (value[:_LONGEST_VALUE] if value in shown else f"(hidden {rank})", rows)
+            for rank, (value, rows) in enumerate(found, 1)
+        )
 
     def _ask(self, scope: Scope, sql: str) -> list[Row]:
         return scope.query(Statement(sql, self.bins, timeout=self.timeout)).rows

@@ -26,7 +26,8 @@ def candidates_by_heading(profile: Profile) -> dict[str, list[Candidate]]:
     key = next(iter(keys), None)
     for column in columns:
         personal = looks_personal(column)
-        heading = f"Column {column.name}" + (": it looks personal, so no value is shown" if personal else "")
+        why = "is private" if column.private else "looks personal"
+        heading = f"Column {column.name}" + (f": it {why}, so no value is shown" if personal else "")
         sections[heading] = list(_column_candidates(column, profile, personal, is_key=column is key))
     numbers = [column for column in columns if column.kind in ("integer", "number") and not column.is_identifier]
     sections["Across columns"] = [
@@ -54,7 +55,7 @@ def _column_candidates(column: ColumnProfile, profile: Profile, personal: bool, 
     edges = edges_for(column, personal)
     if column.kind in ("integer", "number"):
         yield from number_candidates(column, profile, personal, has_edges=bool(edges))
-    if column.kind == "boolean" and profile.is_short:
+    if column.kind == "boolean" and profile.is_short and not personal:
         commoner = "true" if column.counts.most_common(1)[0][0] else "false"
         yield values_rule(column, f'= "{commoner}"', "the commoner value", may_drift=True)
     is_code = column.kind == "integer" and (column.named_like_identifier or len(column.counts) <= FEW_VALUES)

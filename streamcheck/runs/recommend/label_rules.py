@@ -8,6 +8,7 @@ from streamcheck.runs.recommend.forecast_rules import FOR_SLIPS_ONLY, bounds_aro
 from streamcheck.runs.recommend.profile import FEW_VALUES, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, quoted
 from streamcheck.runs.recommend.shares import values_rule
+from streamcheck.values.identifying import FEWEST_ROWS_SHOWN
 
 _DATE_PARTS = {"year": "between 1899 and 3000", "month": "between 0 and 13", "day": "between 0 and 32"}
 
@@ -20,7 +21,7 @@ def label_candidates(column: ColumnProfile, profile: Profile, personal: bool) ->
         return
     if part:
         yield values_rule(column, _DATE_PARTS[part], f"the partition's {part}", strict=True)
-    elif column.kind == "integer" and column.recurs and len(column.counts) <= FEW_VALUES and not personal:
+    elif column.kind == "integer" and column.recurs and _are_categories(column) and not personal:
         yield values_rule(column, f"in {sorted(column.counts)}", "its known values", may_drift=True)
     elif column.kind == "integer" and min(column.counts) > 0:
         # A short history may not have reached hour 0 or weekday 0.
@@ -32,6 +33,10 @@ def label_candidates(column: ColumnProfile, profile: Profile, personal: bool) ->
             yield certain(bounds_around(column, values, "it keeps its size", FOR_SLIPS_ONLY))
         rule = f"DistinctValuesCount {quoted(column.name)} <= 1{column.without_nulls}"
         yield certain(Proposal(rule, "one value in each partition"))
+
+
+def _are_categories(column: ColumnProfile) -> bool:
+    return len(column.counts) <= FEW_VALUES and min(column.counts.values()) >= FEWEST_ROWS_SHOWN
 
 
 def _date_part(column: ColumnProfile) -> str | None:

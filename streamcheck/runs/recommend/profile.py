@@ -1,6 +1,5 @@
 """What a sample of rows says about a dataset and its columns."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats
+from streamcheck.values.identifying import named_like_a_measure, named_like_identifier, words_of
 from streamcheck.values.partitions import Partition
 
 Kind = Literal["integer", "number", "text", "boolean", "moment", "token", "other"]
@@ -27,18 +27,11 @@ ENOUGH_PARTITIONS = 14
 
 _CALENDAR_WORDS = {"year", "yr", "season", "quarter", "month", "week", "day", "weekday", "dow", "date", "dt", "ds"}
 _CALENDAR_WORDS |= {"hour", "hr"}
-_IDENTIFIER_WORDS = {"id", "key", "uuid", "guid", "pk", "no", "num", "number", "code"}
-_MEASURE_WORDS = {"cents", "micros", "amount", "revenue", "budget", "price", "cost", "balance", "value", "total", "sum"}
-_MEASURE_WORDS |= {"count", "bytes", "size", "volume", "time", "timestamp", "ts", "at", "epoch", "ms", "us", "ns"}
 # A column moves if its partition explains this much of its values' ranks, or if they shift this far over the window.
 _EXPLAINED_BY_PARTITION = 0.25
 _SHIFT_IN_RANK = 0.1
 _ONE_WAY = 0.7
 _RECURRING = 0.98
-
-
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 @dataclass(frozen=True)
@@ -51,6 +44,7 @@ class ColumnProfile:
     """The partition of each sampled row."""
     kept: str = "is not null"
     """What a row's value must be for its cell not to be None."""
+    private: bool = False
 
     @cached_property
     def values(self) -> list[Any]:
@@ -98,11 +92,11 @@ class ColumnProfile:
 
     @property
     def named_like_identifier(self) -> bool:
-        return not _IDENTIFIER_WORDS.isdisjoint(words_of(self.name)[-1:])
+        return named_like_identifier(self.name)
 
     @property
     def named_like_a_measure(self) -> bool:
-        return not (self.named_like_identifier or _MEASURE_WORDS.isdisjoint(words_of(self.name)))
+        return named_like_a_measure(self.name)
 
     @property
     def named_like_a_date(self) -> bool:

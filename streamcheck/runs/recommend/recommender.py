@@ -15,6 +15,7 @@ from streamcheck.runs.recommend.trial import Outcome, Trial
 from streamcheck.store.recommendations import save_recommendation
 from streamcheck.store.store import Store
 from streamcheck.values.errors import UsageError
+from streamcheck.values.identifying import is_listed
 from streamcheck.values.numbers import count_of
 from streamcheck.values.partitions import Partition
 
@@ -61,6 +62,8 @@ def recommend(evaluator: Evaluator, dataset: Dataset, last: Partition, days: int
             where = f"from {partitions[0]} to {last}" if dataset.partition else "at all"
             raise NothingToProfile(f"the dataset '{dataset.name}' has no rows {where}")
         profile = draw_profile(session, source, rows)
+    columns = (replace(column, private=is_listed(column.name, dataset.private)) for column in profile.columns)
+    profile = replace(profile, columns=tuple(columns))
     trial, candidates = Trial(evaluator, dataset, rows, profile.before_these_columns), candidates_by_heading(profile)
     measured = trial.measure([probe for section in candidates.values() for each in section for probe in each.probes])
     sections = {heading: list(_fitted(section, measured)) for heading, section in candidates.items()}

@@ -10,6 +10,7 @@ from streamcheck.runs.recommend.patterns import MIXED_CASE, is_blind_to_case, lo
 from streamcheck.runs.recommend.profile import FEW_VALUES, LONGEST_TEXT, ColumnProfile, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, certain, quoted
 from streamcheck.runs.recommend.shares import values_rule
+from streamcheck.values.identifying import FEWEST_ROWS_SHOWN
 
 _MOST_CATEGORIES = 120
 _MOST_SEGMENTS = 40
@@ -42,8 +43,8 @@ def text_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> 
 
 def _categories(column: ColumnProfile) -> list[str]:
     """The values worth listing, if they make up nearly all rows. One that few rows have may point at someone."""
-    fewest = 2 if len(column.values) < 100 else 3
-    listed = [value for value, count in column.counts.items() if count >= fewest and _LISTABLE.fullmatch(value)]
+    common = (value for value, count in column.counts.items() if count >= FEWEST_ROWS_SHOWN)
+    listed = list(filter(_LISTABLE.fullmatch, common))
     covered = sum(column.counts[value] for value in listed) / len(column.values)
     will_last = column.recurs or not (column.describes_partition or column.moves)
     # Where most of the values are rare, more are to come.

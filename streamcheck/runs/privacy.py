@@ -1,0 +1,113 @@
+"""Keeping rows' values out of results and the store, where a metric's value is one: MIN(name), or a query's cell."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from streamcheck.checks.item import Item
+from streamcheck.config.dataset import Dataset
+from streamcheck.config.templates import without_tags
+from streamcheck.measure.errors import MeasureError
+from streamcheck.measure.metrics import Expression, Extreme, Metric, PerSegment, Query
+from streamcheck.values.identifying import is_listed, may_identify
+from streamcheck.values.numbers import exact, show, to_json
+from streamcheck.values.results import ItemResult
+from streamcheck.values.secrets import redact, redact_within
+
+HIDDEN = "(hidden)"
+_FIGURES = (int, float, Decimal, Fraction, date, time, timedelta, type(None))
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}[\d.]*(Z|[+-][\d:]+)?)?")  # SQLite has them as text
+_EXTREME = re.compile(r"Column\.(.+)\.(Minimum|Maximum)")
+
+
+def screened(result: ItemResult, item: Item, values: Mapping[str, Any], dataset: Dataset) -> ItemResult:
+    """`result` with no row's value and nothing from the environment. `values` are the date's, by metric key."""
+    # A bound that the config gives is no secret, but a threshold's may come from a query.
+    given = "" if item.type == "threshold" else result.expected
+    hidden = [
+        cell
+        for metric in item.metrics
+        for cell in _row_values(metric, values.get(metric.key), dataset)
+        if not (isinstance(cell, str) and (show(cell) in given or _is_in_sql(cell, metric)))
+    ]
+    changes: dict[str, Any] = {"message": result.message, "expected": result.expected}
+    for cell in hidden:
+        spelling, times = rf"(?<![\w.]){re.escape(show(cell))}(?!\w)", int(isinstance(cell, _FIGURES))
+        changes["message"] = re.sub(spelling, HIDDEN, changes["message"], count=times)
+        if not given:
+            changes["expected"] = re.sub(spelling, HIDDEN, changes["expected"])
+    plain = to_json(hidden)
+    changes["value"] = _without(result.value, plain)
+    changes["reference"] = HIDDEN if hidden and isinstance(result.reference, str) else result.reference
+    changes |= {"item": result.item, "labels": result.labels}
+    shown = {name: redact_within(value) for name, value in changes.items()}
+    return result.model_copy(update=shown | {"metrics": screened_metrics(result.metrics, dataset)})
+
+
+def screened_metrics(metrics: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
+    """DQDL's metrics, without the least and greatest values of private columns."""
+    return {
+        redact(name): redact_within(value)
+        for name, value in metrics.items()
+        if not (dataset.private and (found := _EXTREME.fullmatch(name)) and is_listed(found[1], dataset.private))
+    }
+
+
+def may_store(metric: Metric, value: Any, dataset: Dataset) -> bool:
+    """Only numbers are looked back on, so no baseline is lost by this."""
+    is_looked_back_on = isinstance(metric, Expression | PerSegment)
+    return all(is_looked_back_on and exact(cell) is not None for cell in _row_values(metric, value, dataset))
+
+
+def _row_values(metric: Metric, value: Any, dataset: Dataset) -> Iterator[Any]:
+    if value is None or isinstance(value, MeasureError):
+        return
+    match metric:
+        case Extreme() if not is_listed(metric.column, dataset.sample_columns):
+            if is_listed(metric.column, dataset.private) or not _is_figure(value):
+                yield value
+        case Expression() if not _is_computed(value):
+            yield value
+        case PerSegment():
+            yield from (cell for _, each in value for cell in _row_values(metric.metric, each, dataset))
+        case Query():
+            cells = {place: cell for place, cell in enumerate(value) if not _is_computed(cell)}
+            names = _selected_names(metric.sql.text, len(value)) if cells and dataset.sample_columns else {}
+            yield from (cell for at, cell in cells.items() if not is_listed(names.get(at, ""), dataset.sample_columns))
+
+
+def _is_figure(cell: Any) -> bool:
+    return isinstance(cell, _FIGURES) or (isinstance(cell, str) and bool(_MOMENT.fullmatch(cell)))
+
+
+def _is_computed(cell: Any) -> bool:
+    """What a user's SQL may well have worked out, as opposed to read."""
+    return (
+        _is_figure(cell) or cell == "" or (isinstance(cell, str) and exact(cell) is not None and not may_identify(cell))
+    )
+
+
+def _is_in_sql(text: str, metric: Metric) -> bool:
+    return isinstance(metric, Query | Expression) and "'{}'".format(text.replace("'", "''")) in metric.sql.text
+
+
+def _selected_names(sql: str, count: int) -> dict[int, str]:
+    """The names of a query's columns by their place, if its text tells them."""
+    from sqlglot import exp, parse_one
+    from sqlglot.errors import SqlglotError
+
+    try:
+        query = parse_one(without_tags(sql, "x"))
+    except (SqlglotError, RecursionError):
+        return {}
+    selects = query.selects if isinstance(query, exp.Query) else []
+    return {place: each.alias_or_name for place, each in enumerate(selects)} if len(selects) == count else {}
+
+
+def _without(value: Any, hidden: list[Any]) -> Any:
+    if value in hidden:
+        return HIDDEN
+    return [HIDDEN if cell in hidden else cell for cell in value] if isinstance(value, list) else value
