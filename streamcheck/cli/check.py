@@ -1,15 +1,19 @@
 """streamcheck check"""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import click
+from pydantic import ValidationError
 
 import streamcheck
 from streamcheck.cli.common import config_for_rulesets, config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
+from streamcheck.config.files import FileOptions
 from streamcheck.config.model import Config
 from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key
@@ -17,6 +21,24 @@ from streamcheck.runs.known_past import NoPast
 from streamcheck.runs.project import Project
 from streamcheck.values.errors import Place, UsageError
 from streamcheck.values.results import EXIT_STATUS, Run
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """An option for each key of a dataset's file_options."""
+    for key, field in reversed(FileOptions.model_fields.items()):
+        repeats = get_origin(field.annotation) in (tuple, dict)
+        command = click.option(
+            _flag(key),
+            multiple=repeats,
+            is_flag=field.annotation is bool,
+            metavar="COLUMN=TYPE" if key == "types" else "VALUE",
+            help=f"With --file: file_options.{key}{'; give it once for each' * repeats}.",
+        )(command)
+    return command
 
 
 @click.command()
@@ -30,6 +52,7 @@ from streamcheck.values.results import EXIT_STATUS, Run
 @click.option("--no-fail", is_flag=True, help="Exit with 0 even if the data fails.")
 @config_option
 @json_option
+@_file_options
 def command(
     dataset: str | None,
     more_rulesets: tuple[str, ...],
@@ -41,6 +64,7 @@ def command(
     no_fail: bool,
     config_path: str,
     as_json: bool,
+    **file_options: Any,
 ) -> None:
     """Measure and judge one date of DATASET. Nothing is stored, published or changed."""
     if data and rulesets and dataset:  # in `--file F --ruleset a b`, click takes b for the dataset
@@ -52,6 +76,9 @@ def command(
         raise click.UsageError(f"unexpected argument '{more_rulesets[0]}'; a date goes after --date")
     if data and not (rules or rulesets):
         raise click.UsageError("--file needs --rules or --ruleset")
+    given = {key: value for key, value in file_options.items() if value}
+    if dataset and given:
+        raise click.UsageError(f"{_flag(min(given))} goes with --file; a dataset has file_options in its config")
     aliases = dict(_alias(text) for text in references)
     if dataset:
         with streamcheck.load(config_path) as project:
@@ -59,10 +86,12 @@ def command(
     else:
         # The files that aliases name become datasets too.
         paths = {Path(str(data)).name: str(data)} | {path: path for path in aliases.values()}
-        datasets = {name: _file_dataset(name, path) for name, path in paths.items()}
+        options = _options(given)
+        datasets = {name: _file_dataset(name, path, options) for name, path in paths.items()}
         folder = (config_for_rulesets(config_path) if rulesets else Config()).rulesets
         with Project(Config().model_copy(update={"datasets": datasets, "rulesets": folder})) as project:
             run = _check(project, next(iter(datasets.values())), date, rules, rulesets + more_rulesets, aliases)
+        run = _with_flags_advised(run)
     print_run(run, as_json)
     raise SystemExit(0 if no_fail and run.status == "fail" else EXIT_STATUS[run.status])
 
@@ -96,7 +125,30 @@ def _alias(text: str) -> tuple[str, str]:
     return alias, name
 
 
-def _file_dataset(name: str, path: str) -> Dataset:
+def _options(given: dict[str, Any]) -> FileOptions:
+    if "types" in given:
+        given["types"] = dict(text.rpartition("=")[::2] for text in given["types"])
+    if len(given.get("columns", ())) == 1:
+        given["columns"] = given["columns"][0].split(",")
+    try:
+        return FileOptions.model_validate({k: list(v) if isinstance(v, tuple) else v for k, v in given.items()})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UsageError(f"{_flag(str(problem['loc'][0]))}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+def _with_flags_advised(run: Run) -> Run:
+    """The reader's messages name keys of a config, and there is none."""
+
+    def reworded(message: str) -> str:
+        return re.sub(r"(?:the )?file_options\.(\w+)", lambda key: _flag(key[1]), message)
+
+    checks = [item.model_copy(update={"message": reworded(item.message)}) for item in run.checks]
+    return run.model_copy(update={"checks": checks, "message": reworded(run.message)})
+
+
+def _file_dataset(name: str, path: str, options: FileOptions) -> Dataset:
     if not any(mark in path for mark in ("://", "*", "?", "[")) and not Path(path).exists():
         raise UsageError(f"there is no file {path}")
-    return Dataset.model_validate({"name": name[:200] or "file", "files": path, "partition": "none"})
+    settings = {"name": name[:200] or "file", "files": path, "partition": "none"}
+    return Dataset.model_validate(settings).model_copy(update={"file_options": options})

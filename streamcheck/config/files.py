@@ -41,12 +41,17 @@ class FileOptions(Section):
     format: FileFormat | None = None
     """By default the file's extension decides."""
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    """Such as cp1252. UTF-16 is known by its byte order mark."""
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     """By default whichever of comma, semicolon, tab and bar splits the rows evenly."""
+    quote: Literal["double", "none"] | None = None
+    """Whether double quotes enclose fields. By default they do, unless a tab-separated file shows otherwise."""
     skip_rows: Annotated[int, Field(ge=0, le=100)] | None = None
     """How many lines stand above the header. By default titles and empty lines are recognised."""
     skip_footer: Annotated[int, Field(ge=0, le=100)] | None = None
     """How many rows at the end of a CSV file are not data, such as a total."""
+    empty_rows: Literal["skip", "keep"] | None = None
+    """Whether a row with no value at all is a row of NULLs. By default it is only in a file of one column."""
     columns: Names = ()
     """The column names of a CSV file that has no header."""
     null_values: Names = ()
@@ -55,9 +60,12 @@ class FileOptions(Section):
     """Remove the spaces around text. Around numbers and dates they never count."""
     date_format: Names = ()
     """How dates and timestamps are spelled, in strptime codes such as %d/%m/%Y."""
+    earliest_year: Annotated[int, Field(ge=1000, le=9900)] | None = None
+    """The first year that two digits can stand for. With 1930, 55 is 1955 and 26 is 2026."""
     decimal_separator: Literal[".", ","] | None = None
+    """By default the numbers themselves have to show it."""
     types: dict[Text, ColumnKind] = {}
-    """Column types. A value that does not fit is an error; other columns get the type that all their values fit."""
+    """Column types. A value that does not fit is an error; others get a type only when something reads them."""
 
 
 class S3Settings(Section):

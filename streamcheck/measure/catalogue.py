@@ -1,8 +1,8 @@
 """Looking up tables and their columns, so that names resolve whatever their case or quoting."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, TypeVar
 
@@ -14,6 +14,7 @@ from streamcheck.values.errors import did_you_mean
 
 T = TypeVar("T")
 Kind = Literal["integer", "decimal", "float", "text", "boolean", "date", "timestamp", "timestamptz", "other", "unknown"]
+Use = Literal["text", "identity", "number"]
 NUMERIC: tuple[Kind, ...] = ("integer", "decimal", "float")
 TEMPORAL: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
 NESTED = ("array", "map", "struct")
@@ -67,14 +68,13 @@ class Relation:
     label: str
     dialect: Dialect
     columns: tuple[Column, ...] | None
-    written: Mapping[str, str] = field(default_factory=dict)
-    """In files: for each column whose text was given a type, a further column of `sql` that keeps the text."""
-    sql_without_written: str | None = None
+    sql_without_copies: str | None = None
+    """In files, `sql` has further columns for `read_as`."""
 
     @property
     def sql_for_users(self) -> str:
         """For SQL that may select `*`, which must find only `columns`."""
-        return self.sql_without_written or self.sql
+        return self.sql_without_copies or self.sql
 
     def find(self, written: str) -> Column | None:
         """The column that a user means by `written`."""
@@ -93,6 +93,10 @@ class Relation:
         refuse_misspelt(unquoted(written), self.columns or ())
         hint = did_you_mean(unquoted(written), [column.name for column in self.columns or ()])
         raise NoColumn(f"{self.label} has no column '{written}'{hint}")
+
+    def read_as(self, written: str, use: Use) -> Column:
+        """The column for its spelling, for telling values apart, or for arithmetic. These differ only in files."""
+        return self.column(written)
 
     @cached_property
     def compiled(self) -> dict[str, Sequence[str]]:

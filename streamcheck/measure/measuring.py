@@ -58,8 +58,7 @@ class _Work:
                 # Half is left for other datasets, so that a slow one holds up no other.
                 if len(self.running) >= max(1, database.settings.max_connections // 2):
                     return
-                statement, budgets = scan.scope.in_zone(scan.statement()), self.session.budgets
-                self.running[database.threads.submit(database.query, statement, *budgets, budgets=budgets)] = scan
+                self.running[self.session.submit(scan.scope.source, scan.scope.in_zone(scan.statement()))] = scan
             except MeasureError as error:
                 self.fail(self._dates_of(scan), scan.metrics, error)
             del self.waiting[0]

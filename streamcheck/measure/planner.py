@@ -45,6 +45,7 @@ class Plan:
 def make_plan(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimit], *, shortcuts: bool = False) -> Plan:
     """It looks at partition columns of text or numbers, and with `shortcuts` at rows, to see which of those pay."""
     plan = Plan()
+    session.expect(wanted)
     for source, partitions, metrics in _batches(session, _without_faults(session, wanted, plan)):
         scope = session.scope(source, partitions[0])
         splits = scope.dialect.splits_distinct and session.last_rows.get(source, FEW_ROWS) * len(partitions) >= FEW_ROWS
@@ -114,11 +115,21 @@ def _batches(session: Session, wanted: Wanted) -> Iterator[tuple[Source, tuple[P
             metrics, lambda metric: (metric.source, _spans_dates(metric))
         ).items():
             size = MAX_DATES if together and len(partitions) > 2 else 1  # two plain scans beat one grouped
-            # A statement has one offset, where that has to stand in for the time zone.
-            by_offset = size > 1 and session.dialect(source).knows_zone
-            for alike in _grouped(partitions, partial(offsets_of, source)).values() if by_offset else [partitions]:
+            for alike in (
+                _grouped(partitions, partial(_setting, session, source)).values() if size > 1 else [partitions]
+            ):
                 for start in range(0, len(alike), size):
                     yield source, tuple(alike[start : start + size]), chosen
+
+
+def _setting(session: Session, source: Source, partition: Partition) -> Hashable:
+    """What the dates of one statement have to share: their files, or an offset that stands in for the time zone."""
+    if source.files:
+        try:
+            return session.scope(source, partition).relation
+        except MeasureError as error:
+            return error
+    return session.dialect(source).knows_zone and offsets_of(source, partition)
 
 
 def _spans_dates(metric: Metric) -> bool:

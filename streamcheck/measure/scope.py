@@ -36,7 +36,7 @@ class Scope:
     @lazy
     def relation(self) -> Relation:
         if self.source.files:
-            return self.session.files_relation(self.source, self.render(self.source.files))
+            return self.session.files_relation(self, self.render(self.source.files))
         if self.source.table:
             return self.session.table_relation(self.source, self.render(self.source.table))
         raise MeasureError("the dataset has no table or files on this check's connection")
@@ -48,21 +48,21 @@ class Scope:
 
     def column(self, name: str, *kinds: Kind) -> Column:
         """The column called `name`, which must be of one of `kinds` if any are given."""
-        column = self.relation.column(name)
-        column = as_number(column, self.dialect) if "decimal" in kinds else column
+        if "decimal" in kinds:
+            column = as_number(self.relation.read_as(name, "number"), self.dialect)
+        else:
+            column = self.relation.column(name)
         if kinds and column.kind not in (*kinds, "unknown"):
             raise wrong_type(column, " or ".join(kinds))
         return column
 
     def as_written(self, name: str) -> Column:
         """The column's text as its file has it, before it was given a type. Any other column is itself."""
-        column = self.column(name)
-        copy = self.relation.written.get(column.name)
-        return Column(column.name, "varchar", "text", copy) if copy else column
+        return self.relation.read_as(name, "text")
 
     def comparable(self, name: str) -> str:
         """A column's SQL for comparing and grouping, so that 'a' and 'A' differ on every engine."""
-        return comparable(self.column(name), self.dialect)
+        return comparable(self.relation.read_as(name, "identity"), self.dialect)
 
     @lazy
     def partition_filter(self) -> PartitionFilter | None:

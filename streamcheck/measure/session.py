@@ -1,27 +1,28 @@
 """What one run has opened and looked up."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from streamcheck.config.files import FileOptions
 from streamcheck.config.model import Config
-from streamcheck.measure.catalogue import Relation, look_up, look_up_query, unchecked_relation
+from streamcheck.measure.catalogue import Relation, look_up, unchecked_relation
 from streamcheck.measure.database import Answer, Database, Statement
 from streamcheck.measure.databases import Databases
 from streamcheck.measure.definitions import Source
 from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.errors import MeasureError, NoFiles
+from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.scope import Scope
 from streamcheck.values.budget import Budget
 from streamcheck.values.partitions import Partition
 from streamcheck.values.secrets import redact
 
 if TYPE_CHECKING:
-    from streamcheck.measure.files.for_people import NamedFiles
     from streamcheck.measure.files.locate import FileInfo
+    from streamcheck.measure.files.relation import FileRows
+    from streamcheck.measure.metrics import Metric
 
 T = TypeVar("T")
 
@@ -48,7 +49,11 @@ class Session:
         """Each keeps what it has seen of its column, for all the dates of the run."""
         self._databases = databases
         self._cleanup = ExitStack()
-        self._named_files: list[NamedFiles] = []
+        self.file_rows: list[FileRows] = []
+        """Each fills its own placeholder in a statement."""
+        self.expected_names = ""
+        """Text that has the name of every column that the expected metrics read."""
+        self._expected_dates: set[Partition] = set()
         self._known: dict[tuple[object, ...], Any] = {}
 
     def __enter__(self) -> Self:
@@ -76,9 +81,24 @@ class Session:
 
         return self._once(("database", source.connection, source.database), held)
 
-    def query(self, source: Source, statement: Statement) -> Answer:
+    def expect(self, wanted: "Mapping[Partition, Collection[Metric]]") -> None:
+        """Told what will be measured, it goes over files once for all those dates and columns."""
+        of_files = {metric for metrics in wanted.values() for metric in metrics if metric.source.files}
+        self.expected_names += " ".join(map(repr, of_files)).casefold()
+        self._expected_dates.update(wanted)
+
+    def submit(self, source: Source, statement: Statement) -> Future[Answer]:
         database = self.database(source)
-        return self._in_turn(database, lambda: database.query(statement, *self.budgets))
+        try:
+            statement = replace(statement, sql=self._filled_in(statement.sql))
+        except MeasureError as error:  # as if the database had said it, so that it costs only the metric at fault
+            refused: Future[Answer] = Future()
+            refused.set_exception(error)
+            return refused
+        return database.threads.submit(database.query, statement, *self.budgets, budgets=self.budgets)
+
+    def query(self, source: Source, statement: Statement) -> Answer:
+        return self._result(self.submit(source, statement))
 
     def table_relation(self, source: Source, name: str) -> Relation:
         if self.offline:
@@ -86,7 +106,7 @@ class Session:
         database = self.database(source)
         return self._once(
             ("table", source.connection, source.database, name),
-            lambda: self._in_turn(database, lambda: look_up(database, name, *self.budgets)),
+            lambda: self._result(database.threads.submit(look_up, database, name, *self.budgets, budgets=self.budgets)),
         )
 
     def files(self, pattern: str) -> "tuple[FileInfo, ...]":
@@ -94,40 +114,30 @@ class Session:
 
         return self._once(("files", pattern), lambda: find_files(pattern, self.config.folder, self.config.storage))
 
-    def files_relation(self, source: Source, pattern: str) -> Relation:
+    def files_relation(self, scope: Scope, pattern: str) -> Relation:
+        source = scope.source
         if self.offline:
-            return Relation(self.dialect(source).literal(pattern), pattern, self.dialect(source), None)
-        return self._once(("reader", pattern, source.file_options), lambda: self._read_files(source, pattern))
+            return Relation(scope.dialect.literal(pattern), pattern, scope.dialect, None)
+        from streamcheck.measure.files.partitions import MatchedFiles
+
+        # Sources that differ only in their filters read the same files.
+        key = ("matched", pattern, replace(source, where=()).key)
+        matched = self._once(key, lambda: MatchedFiles(scope, pattern, self._cleanup))
+        dates = self._expected_dates if source.files and not source.files.dated else ()
+        return self._once((*key, scope.partition.name), lambda: matched.rows(scope.partition, dates).relation)
 
     def for_people(self, sql: str) -> str:
-        """`sql` as it can be run afterwards: it names the files themselves, not this run's way of reading them."""
-        for files in self._named_files:
-            sql = files.in_place_of_reader(sql)
-        return redact(sql)
+        """`sql` as it can be run afterwards: it names the files themselves, not this run's copies of them."""
+        return redact(self._filled_in(sql, for_people=True))
 
-    def _read_files(self, source: Source, pattern: str) -> Relation:
-        from streamcheck.measure.files.for_people import NamedFiles
-        from streamcheck.measure.files.reading import open_files, read
+    def _filled_in(self, sql: str, *, for_people: bool = False) -> str:
+        for rows in self.file_rows:
+            sql = rows.filled_in(sql, for_people=for_people)
+        return sql
 
-        files = self.files(pattern)
-        if not files:
-            raise NoFiles(f"no file matches {pattern.partition('?')[0]}")
-        database, options = self.database(source), FileOptions.model_validate_json(source.file_options)
-        with closing(database.connect(database.engine, *self.budgets)) as pooled:
-            connection: Any = pooled.dbapi_connection
-            opened = self._cleanup.enter_context(open_files(files, options, self.config.storage, self.budgets[0]))
-            reading = read(connection, opened)
-        location = files[0].label if len(files) == 1 else pattern if "://" in pattern else self.config.folder / pattern
-        self._named_files.append(NamedFiles(str(location), opened.files[0].format, reading))
-        label = files[0].label if len(files) == 1 else "the files"
-        plain = look_up_query(database, reading.sql, label, *self.budgets)
-        if not reading.written:
-            return plain
-        return replace(plain, sql=reading.sql_with_written, written=reading.written, sql_without_written=reading.sql)
-
-    def _in_turn(self, database: Database, work: Callable[[], T]) -> T:
+    def _result(self, work: Future[T]) -> T:
         try:
-            return database.threads.submit(work).result()
+            return work.result()
         except KeyboardInterrupt:
             self.abandon()
             raise

@@ -9,7 +9,7 @@ from streamcheck.measure.drivers import DUCKDB_SETTINGS
 from tests.dqdl.support import assert_verdicts, dataset
 
 CSV = """id,day,price,paid,units
-1,3/14/26,1.50,TRUE,"1,200"
+1,3/14/2026,1.50,TRUE,"1,200"
 2,03/15/2026,2.5,false,7
 3,2026-03-16,10.25,true, 8
 4,,,,
@@ -61,7 +61,7 @@ def test_a_listed_string_may_be_the_text_or_the_value(on_file):
         "a.csv",
         CSV,
         {
-            'ColumnValues "day" != "3/14/26"': ("fail", 0.75),
+            'ColumnValues "day" != "3/14/2026"': ("fail", 0.75),
             'ColumnValues "units" in ["1,200", "7.0", "8", NULL]': "pass",
             'ColumnValues "paid" in ["true", "false", EMPTY]': "pass",
         },

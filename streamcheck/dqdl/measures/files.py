@@ -1,7 +1,6 @@
 """What the File rules measure. Each value is a FileTally as a plain tuple, however many files there are."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +13,7 @@ from streamcheck.measure.definitions import Definition, Template, definition
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.metrics import Computed
 from streamcheck.measure.regex import translate_regex
+from streamcheck.measure.regex_search import is_found_in_name
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.watchdog import raise_if_over
 from streamcheck.values.numbers import Exact
@@ -48,8 +48,8 @@ class FileChoice(Definition):
             else:
                 # A search would find a place where an opening `(?!...)` holds in any path at all.
                 anchored = f"^{narrowing}" if narrowing.startswith("(?!") else narrowing
-                pattern = re.compile(translate_regex(anchored, "python", whole=False))
-                files = [file for file in files if pattern.search(file.path)]
+                pattern = translate_regex(anchored, "python", whole=False)
+                files = [file for file in files if is_found_in_name(pattern, file.path)]
         return files
 
 

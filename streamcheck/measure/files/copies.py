@@ -4,8 +4,10 @@ A remote file is downloaded once, so that every statement of a run sees the same
 """
 
 import bz2
+import codecs
 import gzip
 import lzma
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,7 +16,6 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
-from urllib.parse import unquote
 
 from streamcheck.config.files import CSV_SUFFIXES, FileFormat, FileOptions, StorageSettings
 from streamcheck.measure.files.info import BadFile, FileInfo, is_http, is_s3
@@ -23,7 +24,18 @@ from streamcheck.measure.files.temporary import temporary_folder
 from streamcheck.measure.watchdog import raise_if_over
 from streamcheck.values.budget import Budget
 
-_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+    ".zstd": zstd.open,
+}
 _FORMATS: dict[str, FileFormat] = {
     **dict.fromkeys(CSV_SUFFIXES, "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
@@ -37,22 +49,22 @@ class LocalFile:
     """What messages call it."""
     path: Path
     format: FileFormat
+    encoding: str
 
-    @property
-    def folder_values(self) -> tuple[tuple[str, str | None], ...]:
-        """The columns that Hive-style folders give it, such as ds=2026-03-14."""
-        pairs = (unquote(part).partition("=") for part in PurePosixPath(self.label).parent.parts)
-        values = {name: value for name, equals, value in pairs if name and equals}
-        return tuple((name, None if value == "__HIVE_DEFAULT_PARTITION__" else value) for name, value in values.items())
+    def lines(self, longest: int = -1) -> Iterator[str]:
+        """The text, with its line ends as they are. A line that is longer than `longest` comes in pieces."""
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        with self.decoding(), self.path.open(encoding=encoding, newline="") as text:
+            yield from text if longest < 0 else iter(lambda: text.readline(longest), "")
 
-    def lines(self, encoding: str) -> Iterator[str]:
-        """The text, with its line ends as they are."""
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
         try:
-            with self.path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:
-                yield from text
+            yield
         except UnicodeError:
             raise BadFile(
-                f"{self.label} is not {encoding} text; save it as UTF-8, or set file_options.encoding (cp1252, utf-16)"
+                f"{self.label} is not {self.encoding} text; save it as UTF-8, or set file_options.encoding, "
+                "such as cp1252"
             ) from None
 
 
@@ -68,14 +80,18 @@ class Scratch:
     def _folder(self) -> Path:
         return self._cleanup.enter_context(temporary_folder())
 
-    def new_path(self) -> Path:
-        return self._folder / str(next(self._numbers))
+    def new_path(self, label: str) -> Path:
+        """For a copy of the file with this label. It keeps the name=value folders, which are columns."""
+        folders = (folder for folder in label.split("/")[:-1] if "=" in folder)
+        folder = self._folder.joinpath(str(next(self._numbers)), *folders)
+        folder.mkdir(parents=True)
+        return folder / "copy"
 
     def check_budget(self) -> None:
         raise_if_over(*self._budgets)
 
-    def copy(self, stream: IO[bytes]) -> Path:
-        path = self.new_path()
+    def copy(self, stream: IO[bytes], label: str) -> Path:
+        path = self.new_path(label)
         with path.open("wb") as copy:
             while block := stream.read(1 << 20):
                 self.check_budget()
@@ -88,10 +104,10 @@ def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scr
     path, name = Path(file.path), PurePosixPath(file.label.lower())
     if is_http(file.path) or is_s3(file.path):
         with open_file(file, storage) as stream:
-            path = scratch.copy(stream)
+            path = scratch.copy(stream, file.label)
     if decompress := _DECOMPRESSORS.get(name.suffix):
         with _damage_reported(file), decompress(path) as stream:
-            path, name = scratch.copy(stream), name.with_suffix("")
+            path, name = scratch.copy(stream, file.label), name.with_suffix("")
     with path.open("rb") as stream:
         start = stream.read(4)
     file_format = options.format or _FORMATS.get(name.suffix) or ("parquet" if start == b"PAR1" else None)
@@ -103,12 +119,13 @@ def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scr
         raise BadFile(
             f"{file.label}: its name does not tell its format; set file_options.format: csv, jsonl or parquet"
         )
-    return LocalFile(file.label, path, file_format)
+    is_utf_16 = options.encoding == "utf-8" and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return LocalFile(file.label, path, file_format, "utf-16" if is_utf_16 else options.encoding)
 
 
 @contextmanager
 def _damage_reported(file: FileInfo) -> Iterator[None]:
     try:
         yield
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        raise BadFile(f"{file.label} cannot be decompressed: {error}") from None
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError):
+        raise BadFile(f"{file.label} cannot be decompressed: it is damaged, cut short, or of another kind") from None

@@ -5,24 +5,29 @@ import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
 from streamcheck.config.files import FileOptions
 from streamcheck.measure.errors import NoFiles
 from streamcheck.measure.files.copies import LocalFile, Scratch
-from streamcheck.measure.files.csv_layout import MAX_ROW_BYTES, find_layout
+from streamcheck.measure.files.csv_layout import MAX_ROW_BYTES, Layout, find_layout
 from streamcheck.measure.files.info import BadFile
-from streamcheck.measure.files.raw import Format, RawColumn, RawTable
-from streamcheck.measure.files.sql import column_types, literal, path_list, quoted, trimmed
+from streamcheck.measure.files.raw import Call, Format, Part, RawColumn
+from streamcheck.measure.files.sql import column_types, literal, quoted
+from streamcheck.measure.files.totals import LAST_ROWS, rows_of_totals
 
-_TOTAL = re.compile(r'\W*(grand )?(totals?|sum)[: ]*"?[,;\t|]', re.IGNORECASE)
 _STRICT = (
-    "auto_detect = false, strict_mode = true, header = true, quote = '\"', escape = '\"', hive_partitioning = false, "
-    f"compression = 'none', max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES}"
+    f"strict_mode = true, compression = 'none', max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES}"
 )
+_LENIENT = "strict_mode = false, null_padding = true, parallel = false"
+_FIRST_ROWS = 200
+_TAIL_BYTES = 1 << 16
+_ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
+_QUOTE_ADVICE = "If quotes in this file are ordinary characters, set file_options.quote to none"
 
 
 class Csv(Format):
@@ -31,107 +36,203 @@ class Csv(Format):
         if not self._layouts:
             raise NoFiles(f"{files[0].label} is empty")
         super().__init__(list(self._layouts), options, scratch)
-        self._refuse_different_columns()
-        self._tidied: dict[LocalFile, Path] = {}
-        for file, layout in self._layouts.items():
-            if not layout.simple or options.encoding != "utf-8" or options.skip_footer:
+        for file in self.files:
+            is_plain = self._layouts[file].simple and file.encoding == "utf-8" and not options.skip_footer
+            if not is_plain or self._survey(file):
+                self._settle_quotes(file)
+            if not is_plain:
                 self._tidy(file)
             if options.skip_footer is None:
                 self._refuse_totals(file)
 
-    @property
-    def delimiters(self) -> set[str]:
-        return {layout.delimiter for layout in self._layouts.values()}
-
-    def table(self, duckdb: DuckDBPyConnection, files: Sequence[LocalFile]) -> RawTable:
+    def parts(self, duckdb: DuckDBPyConnection) -> list[Part]:
         alike = defaultdict(list)
-        for file in files:
-            layout = self._layouts[file]
-            alike[layout.delimiter, layout.names].append(self._tidied.get(file, file.path))
-        selects = (_select(paths, delimiter, names) for (delimiter, names), paths in alike.items())
-        return RawTable(" UNION ALL BY NAME ".join(selects), tuple(map(RawColumn, self._layouts[files[0]].names)))
+        for file in self.files:
+            # Footers are counted from the end of each file.
+            alone = file if self.options.skip_footer else None
+            alike[self._layouts[file], file in self._copies, file.encoding, alone].append(file)
+        return [self._part(files) for files in alike.values()]
 
     def recover(self, duckdb: DuckDBPyConnection) -> None:
         for file in self.files:
-            if file not in self._tidied:
+            if file not in self._copies:
+                self._settle_quotes(file)
                 self._tidy(file)
 
-    def place_of(self, column: str, value: str) -> str | None:
-        for file, layout in self._layouts.items():
-            positions = [index for index, name in enumerate(layout.names) if name.casefold() == column.casefold()]
-            for line, cells in self._rows(file):
-                if any(cells[position].strip() == value.strip() for position in positions):
-                    return f"{file.label}, line {line}"
-        return None
-
-    def _refuse_different_columns(self) -> None:
-        names = {file: {name.casefold() for name in layout.names} for file, layout in self._layouts.items()}
+    def require_same_columns(self) -> None:
+        names = {file: {name.casefold() for name in self._layouts[file].names} for file in self.files}
         first = self.files[0]
         for file in self.files:
             if different := names[file] ^ names[first]:
                 raise BadFile(f"only one of {first.label} and {file.label} has the column {min(different)!r}")
 
-    def _refuse_totals(self, file: LocalFile) -> None:
-        with self._tidied.get(file, file.path).open("rb") as stream:
-            stream.seek(max(0, stream.seek(0, os.SEEK_END) - 8192))
-            lines = stream.read().decode(errors="replace").rstrip(",;|\t \r\n").splitlines()
-        if len(lines) > 2 and _TOTAL.match(lines[-1]) and not any(map(_TOTAL.match, lines[:-1])):
+    def line_of(self, file: LocalFile, column: str, value: str) -> int | None:
+        names = [name.casefold() for name in self._layouts[file].names]
+        if column.casefold() not in names:
+            return None
+        index = names.index(column.casefold())
+        return next((line for line, cells in self._rows(file) if cells[index].strip() == value), None)
+
+    def delimiter_of(self, file: LocalFile) -> str:
+        return self._layouts[file].delimiter
+
+    def _part(self, files: list[LocalFile]) -> Part:
+        layout, is_copy = self._layouts[files[0]], files[0] in self._copies
+        columns, where = [RawColumn(name) for name in layout.names], self._where(layout)
+        if not is_copy:
+            original = Call("read_csv", _dialect(layout), where)
+            return Part(files, columns, replace(original, options=f"{original.options}, {_STRICT}"), original)
+        # Its rows are known to be whole, so DuckDB may overlook what is untidy in the original.
+        options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(files[0].encoding)}"
+        if self.options.skip_footer:
+            where += f" QUALIFY row_number() OVER () <= count(*) OVER () - {self.options.skip_footer}"
+        copy = replace(layout, lines_above_rows=1, has_quotes=True)
+        call = Call("read_csv", f"{_dialect(copy)}, {_STRICT}", self._where(layout))
+        return Part(files, columns, call, Call("read_csv", options, where))
+
+    def _keeps_empty_rows(self, layout: Layout) -> bool:
+        """With one column, an empty line is how a NULL is written."""
+        return self.options.empty_rows == "keep" or (self.options.empty_rows is None and len(layout.names) == 1)
+
+    def _where(self, layout: Layout) -> str:
+        if layout.has_only_data:
+            return ""
+        first, *others = layout.names
+        tests = []
+        if not self._keeps_empty_rows(layout):
+            tests.append(f"trim(concat({', '.join(map(quoted, layout.names))})) <> ''")
+        if others:  # files that were joined with `cat` repeat their header, and its byte-order mark
+            cells = [f"ltrim({quoted(first)}, chr(65279))", *map(quoted, others)]
+            tests.append(f"[{', '.join(cells)}] IS DISTINCT FROM [{', '.join(map(literal, layout.names))}]")
+        return f"WHERE {' AND '.join(tests)}" if tests else ""
+
+    def _survey(self, file: LocalFile) -> bool:
+        """Goes over the bytes for what DuckDB would not tell. True if a quote may be an ordinary character."""
+        layout, has_open_quote, has_other_rows, headers = self._layouts[file], False, False, 0
+        empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % re.escape(layout.delimiter.encode()))
+        if len(layout.names) == 1:
+            has_other_rows = not self._keeps_empty_rows(layout)
+        with file.path.open("rb") as stream, file.decoding():
+            header = stream.readline(MAX_ROW_BYTES).removeprefix(b"\xef\xbb\xbf").strip()
+            stream.seek(0)
+            while block := stream.read(1 << 20) + stream.readline():
+                self.scratch.check_budget()
+                if not block.isascii():
+                    block.decode()  # DuckDB looks only at the columns that a statement uses
+                if b'"' in block:
+                    quotes = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
+                    has_open_quote |= layout.delimiter == "\t" or b'"' in quotes.replace(b'""', b"")
+                headers += block.count(header)
+                has_other_rows = has_other_rows or b"\r" in header or bool(empty_row.search(b"\n" + block))
+        self._layouts[file] = replace(layout, has_only_data=headers == 1 and not has_other_rows)
+        return has_open_quote
+
+    def _settle_quotes(self, file: LocalFile) -> None:
+        """A stray quote makes one field of all the rows up to the next. Those lines each have a row's fields."""
+        layout = self._layouts[file]
+        if self.options.quote is not None:
+            return
+
+        def are_rows(lines: Iterator[str]) -> bool:
+            return all(line.count(layout.delimiter) == len(layout.names) - 1 for line in lines if line.strip())
+
+        lines, position, swallowing = file.lines(), 0, None
+        try:
+            for first, last, _ in self._records(file):
+                if last > first:
+                    if not are_rows(islice(lines, first - 1 - position, last - position)):
+                        return  # a field with a line break, so its writer does quote
+                    position, swallowing = last, swallowing or first
+        except BadFile:
+            if layout.delimiter != "\t":
+                raise
+        else:
+            if swallowing is None:
+                return
+        # Tab-separated values have no quoting, unless the file shows it.
+        if layout.delimiter == "\t" and are_rows(islice(file.lines(), layout.lines_above_rows, None)):
+            self._layouts[file] = replace(layout, has_quotes=False)
+        elif swallowing:
             raise BadFile(
-                f"{file.label}: the last row looks like a total. "
-                "Set file_options.skip_footer to 1 to leave it out, or to 0 if it is data"
+                f"{file.label}, line {swallowing}: a quote joins lines that could each be a row. {_QUOTE_ADVICE}; "
+                "if the field does have line breaks, set it to double"
+            )
+
+    def _refuse_totals(self, file: LocalFile) -> None:
+        layout, path = self._layouts[file], self.path_of(file)
+        width = len(layout.names)
+
+        def every_row() -> Iterator[list[str]]:
+            return (cells for _, cells in self._rows(file) if "".join(cells).strip())
+
+        first = list(islice(every_row(), _FIRST_ROWS + LAST_ROWS + 1))
+        first, last = first[:-LAST_ROWS], first[-LAST_ROWS:]
+        if len(first) > _FIRST_ROWS:
+            with path.open("rb") as stream:
+                stream.seek(max(0, stream.seek(0, os.SEEK_END) - max(_TAIL_BYTES, 256 * width)))
+                lines = re.split("[\r\n]+", stream.read().decode(errors="replace"))[1:]
+            last = []
+            for line in lines[::-1]:
+                with suppress(csv.Error):
+                    cells = next(replace(layout, has_quotes=layout.has_quotes or file in self._copies).reader([line]))
+                    if len(cells) >= width and "".join(cells).strip():
+                        last.insert(0, cells[:width])
+                if len(last) == LAST_ROWS:
+                    break
+        if count := rows_of_totals(first, last, every_row):
+            rows = deque((line for line, cells in self._rows(file) if "".join(cells).strip()), count)
+            raise BadFile(
+                f"{file.label}, line {rows[0]} has the total of the rows above it, which would be counted twice. "
+                f"Set file_options.skip_footer to {count} to leave it out, or to 0 if it is data"
             )
 
     def _tidy(self, file: LocalFile) -> None:
-        layout, path = self._layouts[file], self.scratch.new_path()
+        layout, path = self._layouts[file], self.scratch.new_path(file.label)
         with path.open("w", encoding="utf-8", newline="") as copy:
             writer = csv.writer(copy, delimiter=layout.delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n")
             writer.writerow(layout.names)
             writer.writerows(cells for _, cells in self._rows(file))
-        self._tidied[file] = path
+        self._copies[file] = path
+        self._layouts[file] = replace(layout, has_only_data=False)
 
     def _rows(self, file: LocalFile) -> Iterator[tuple[int, list[str]]]:
         """Each row of data with the line that it starts on, or a BadFile at the first that is malformed."""
-        width = len(self._layouts[file].names)
-        held_back: deque[tuple[int, list[str]]] = deque()
-        for record in self._records(file):
-            held_back.append(record)
-            if len(held_back) <= (self.options.skip_footer or 0):
-                continue
-            line, cells = held_back.popleft()
-            if len(cells) < width or "".join(cells[width:]).strip():
-                fields = "1 field" if len(cells) == 1 else f"{len(cells)} fields"
-                raise BadFile(f"{file.label}, line {line}: the row has {fields}, and the header has {width}")
-            yield line, cells[:width]
-
-    def _records(self, file: LocalFile) -> Iterator[tuple[int, list[str]]]:
         layout = self._layouts[file]
-        lines = islice(file.lines(self.options.encoding), layout.lines_above_rows, None)
-        reader = csv.reader(lines, delimiter=layout.delimiter, strict=True, skipinitialspace=layout.spaced)
-        line = layout.lines_above_rows + 1
+        width, keeps_empty = len(layout.names), self._keeps_empty_rows(layout)
+        held_back: deque[tuple[int, list[str]]] = deque()
+        for line, _, cells in self._records(file):
+            if "".join(cells).strip() or (keeps_empty and max(len(cells), 1) == width):
+                held_back.append((line, cells or [""]))
+            if len(held_back) > (self.options.skip_footer or 0):
+                first, row = held_back.popleft()
+                if len(row) < width or "".join(row[width:]).strip():
+                    raise BadFile(
+                        f"{file.label}, line {first}: the row has {len(row)} field{'s' * (len(row) > 1)}, and the "
+                        f"header has {width}. Repair it; if it is a note below the data, set file_options.skip_footer"
+                    )
+                yield first, row[:width]
+
+    def _records(self, file: LocalFile) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record below the header, with its first line and its last."""
+        layout = self._layouts[file]
+        reader = layout.reader(islice(file.lines(), layout.lines_above_rows, None))
+        ended = layout.lines_above_rows
         try:
             for cells in reader:
-                if line % 4096 == 0:
+                if ended % 4096 == 0:
                     self.scratch.check_budget()
-                if "".join(cells).strip() or (cells == [""] and len(layout.names) == 1):
-                    yield line, cells
-                line = layout.lines_above_rows + reader.line_num + 1
+                yield ended + 1, layout.lines_above_rows + reader.line_num, cells
+                ended = layout.lines_above_rows + reader.line_num
         except csv.Error as error:
-            too_long = "field limit" in str(error)
-            cause = f"a field is over {MAX_ROW_BYTES:,} characters long, or " if too_long else ""
-            raise BadFile(f"{file.label}, line {line}: {cause}a quote is not closed where its field ends") from None
+            cause = f"a field is over {MAX_ROW_BYTES:,} characters long, or " if "field limit" in str(error) else ""
+            raise BadFile(
+                f"{file.label}, line {ended + 1}: {cause}a quote is not closed where its field ends. {_QUOTE_ADVICE}"
+            ) from None
 
 
-def _select(paths: list[Path], delimiter: str, names: tuple[str, ...]) -> str:
-    types = column_types(dict.fromkeys(names, "VARCHAR"))
-    reader = f"read_csv({path_list(paths)}, {_STRICT}, delim = {literal(delimiter)}, columns = {types}"
-    if len(names) == 1:
-        # Here only quotes tell a row that is NULL from an empty line.
-        only = quoted(names[0])
-        rows = f"{reader}, allow_quoted_nulls = false) WHERE {only} = '' OR trim({only}) <> ''"
-        return f"SELECT nullif({only}, '') AS {only} FROM {rows}"
-    first, *others = names
-    empty = f"{trimmed(quoted(first))} IS NULL AND trim(concat({', '.join(map(quoted, others))})) = ''"
-    # Files that were joined with `cat` repeat their header, and its byte-order mark.
-    header = [f"{quoted(name)} IS NOT DISTINCT FROM {literal(name)}" for name in others]
-    header.append(f"ltrim({quoted(first)}, chr(65279)) IS NOT DISTINCT FROM {literal(first)}")
-    return f"SELECT * FROM {reader}) WHERE CASE WHEN {empty} THEN false ELSE NOT ({' AND '.join(header)}) END"
+def _dialect(layout: Layout) -> str:
+    quote = literal('"' if layout.has_quotes else "")
+    return (
+        f"auto_detect = false, skip = {layout.lines_above_rows}, delim = {literal(layout.delimiter)}, "
+        f"quote = {quote}, escape = {quote}, columns = {column_types(dict.fromkeys(layout.names, 'VARCHAR'))}"
+    )

@@ -6,7 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
+from typing import Any
 
 from streamcheck.config.files import FileOptions
 from streamcheck.measure.files.copies import LocalFile
@@ -17,6 +18,7 @@ _LINES_LOOKED_AT = 200
 _MOST_TITLE_ROWS = 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d.,:/T -]*")
+_PERIOD = re.compile(r"\d{4}-\d\d(-\d\d)?|\d\d?[./]\d\d?[./]\d\d(\d\d)?")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 
@@ -31,6 +33,13 @@ class Layout:
     """A space follows each delimiter."""
     simple: bool
     """The first line is the header, and has nothing but the names."""
+    has_quotes: bool = True
+    has_only_data: bool = False
+    """No row is empty, and the header is not repeated."""
+
+    def reader(self, lines: Iterable[str]) -> Any:
+        quoting: Any = csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.delimiter, strict=True, skipinitialspace=self.spaced, quoting=quoting)
 
 
 @dataclass(frozen=True)
@@ -51,8 +60,9 @@ class _Row:
 
 def find_layout(file: LocalFile, options: FileOptions) -> Layout | None:
     """None if the file has nothing but empty lines."""
-    lines = list(islice(file.lines(options.encoding), _LINES_LOOKED_AT))
+    lines = list(islice(file.lines(), _LINES_LOOKED_AT))
     _refuse_other_content(file, lines)
+    has_quotes = options.quote != "none"
     hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
     skipped = max(options.skip_rows or 0, 1 if hint else 0)
     delimiter = options.delimiter or (hint[1] if hint else _find_delimiter(file, lines[skipped:]))
@@ -62,7 +72,7 @@ def find_layout(file: LocalFile, options: FileOptions) -> Layout | None:
             raise BadFile(f"{file.label} has no header in its first {_LINES_LOOKED_AT} lines")
         return None
     if options.columns:
-        return Layout(delimiter, _names(file.label, list(options.columns)), skipped, spaced=False, simple=False)
+        return Layout(delimiter, _names(file.label, list(options.columns)), skipped, False, False, has_quotes)
     header = next(row for row in rows if row.filled) if options.skip_rows is not None else _find_header(file, rows)
     if options.skip_rows is None:
         _refuse_units(file, [row for row in rows if row.line > header.line and row.filled])
@@ -70,7 +80,8 @@ def find_layout(file: LocalFile, options: FileOptions) -> Layout | None:
     text = lines[header.line - 1]
     spaced = len(cells) > 1 and text.count(delimiter + " ") >= len(cells) - 1
     simple = header.last_line == 1 and header.reach == len(header.cells) and not spaced
-    return Layout(delimiter, _names(f"{file.label}, line {header.line}", cells), header.last_line, spaced, simple)
+    names = _names(f"{file.label}, line {header.line}", cells)
+    return Layout(delimiter, names, header.last_line, spaced, simple, has_quotes)
 
 
 def _refuse_other_content(file: LocalFile, lines: list[str]) -> None:
@@ -118,11 +129,12 @@ def _find_header(file: LocalFile, rows: list[_Row]) -> _Row:
     titles = list(takewhile(lambda row: _is_title(row, rows, width), candidates[:_MOST_TITLE_ROWS]))
     header = candidates[len(titles)] if len(titles) < len(candidates) else candidates[0]
     names = [cell.strip() for cell in header.cells[: header.reach]]
-    if any(map(_NUMBER_OR_DATE.fullmatch, names)):
+    below = candidates[len(titles) + 1 :]
+    if any(map(_NUMBER_OR_DATE.fullmatch, names)) and not _names_periods(header, below):
         doubt = "has a number or a date where a column's name should be"
     elif "" in names[1:]:
         doubt = "leaves a column without a name"
-    elif header is not candidates[0] and not _is_plainly_header(header, titles[-1], candidates[len(titles) + 1 :]):
+    elif header is not candidates[0] and not _is_plainly_header(header, titles[-1], below):
         doubt = "could be the header, or a row under a header that is too short"
     else:
         return header
@@ -130,6 +142,20 @@ def _find_header(file: LocalFile, rows: list[_Row]) -> _Row:
         f"{file.label}, line {header.line} {doubt}. Set file_options.skip_rows to the number of lines above the "
         f"header ({header.line - 1}, if this is the header), or name the file_options.columns if it has none"
     )
+
+
+def _names_periods(header: _Row, below: list[_Row]) -> bool:
+    """Whether a row's numbers are a run of years or dates, as no row below it has."""
+
+    def is_run(row: _Row) -> bool:
+        cells = [text for cell in row.cells if _NUMBER_OR_DATE.fullmatch(text := cell.strip())]
+        if len(cells) > 1 and all(re.fullmatch(r"(19|20|21)\d\d", cell) for cell in cells):
+            steps = {int(later) - int(earlier) for earlier, later in pairwise(cells)}
+            return all(0 < step <= 10 for step in steps) or all(-10 <= step < 0 for step in steps)
+        return len(set(cells)) == len(cells) > 1 and all(map(_PERIOD.fullmatch, cells))
+
+    has_dates = any(_PERIOD.fullmatch(cell.strip()) for row in below for cell in row.cells[1:])
+    return bool(below) and is_run(header) and not has_dates and not any(map(is_run, below))
 
 
 def _refuse_units(file: LocalFile, rows: list[_Row]) -> None:
@@ -165,7 +191,12 @@ def _is_plainly_header(header: _Row, above: _Row, below: list[_Row]) -> bool:
 def _names(place: str, cells: list[str]) -> tuple[str, ...]:
     tidy = (unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells)
     names = tuple(name or f"column{number}" for number, name in enumerate(tidy, start=1))
-    folded, times = Counter(name.casefold() for name in names).most_common(1)[0]
-    if times > 1:
-        raise BadFile(f"{place}: {times} columns are called {folded!r}")
+    folded = [name.casefold() for name in names]
+    repeated, times = Counter(folded).most_common(1)[0]
+    if times > 1:  # by number, since a line that is no header has a row's values
+        first = folded.index(repeated) + 1
+        raise BadFile(
+            f"{place}: the columns {first} and {folded.index(repeated, first) + 1} have the same name; "
+            "rename one, or set file_options.skip_rows and name the file_options.columns"
+        )
     return names

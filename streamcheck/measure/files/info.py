@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from streamcheck.measure.errors import MeasureError
+
+NO_FOLDER_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 class BadFile(MeasureError):
@@ -30,6 +32,13 @@ def is_http(path: str) -> bool:
 
 def is_s3(path: str) -> bool:
     return path.lower().startswith(("s3://", "s3a://"))
+
+
+def folder_values(label: str) -> dict[str, str | None]:
+    """The columns that Hive-style folders give a file, such as ds=2026-03-14."""
+    pairs = (folder.partition("=") for folder in label.split("/")[:-1])
+    values = {unquote(name): unquote(value) for name, equals, value in pairs if name and equals}
+    return {name: None if value in ("", NO_FOLDER_VALUE) else value for name, value in values.items()}
 
 
 def label_of(path: str) -> str:

@@ -37,6 +37,12 @@ def find_files(pattern: str, folder: Path, storage: StorageSettings) -> tuple[Fi
     return tuple(sorted(set(found), key=lambda file: file.path))
 
 
+def absolute(pattern: str, folder: Path) -> str:
+    """A pattern or URL that means the same from any folder."""
+    local = pattern.removeprefix("file://")
+    return pattern if "://" in local else str(folder.absolute() / Path(local).expanduser())
+
+
 @contextmanager
 def open_file(file: FileInfo, storage: StorageSettings) -> Iterator[BinaryIO]:
     """The file's bytes as they are stored. A failure to read them is a MeasureError."""

@@ -4,13 +4,15 @@ The first rows rule most spellings out. One scan then tries the plainest that is
 it rules out more, so a clean file is scanned once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from duckdb import DuckDBPyConnection
-
-from streamcheck.config.files import ColumnKind
 from streamcheck.measure.files.spellings import NUMBERS, Spelling
+from streamcheck.measure.files.sql import trimmed
+
+Select = Callable[[str, str], list[Any]]
+"""Gives the rows for what to select, and for the clauses after FROM."""
 
 FLOAT_DIGITS = 17
 _FIRST_ROWS = 200
@@ -18,26 +20,42 @@ _FIRST_ROWS = 200
 
 @dataclass(frozen=True)
 class Size:
-    """The most digits that a column of decimals has before the point, after it, and in one value."""
+    """What a scan found out about a column, and about its digits if it has decimals."""
 
+    is_padded: bool = False
+    """A value has spaces around it."""
     whole: int = 0
-    scale: int = 0
+    """The most digits before the point."""
     significant: int = 0
+    scale: int = 0
+    """The most digits after the point."""
+    least_scale: int = 0
+    scale_with_zero: int = 0
+    """The most digits after the point in a value that ends in 0."""
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether one number could be there in two spellings, as 4.1 and 4.10."""
+        return self.scale_with_zero > self.least_scale
 
 
 @dataclass
 class Profile:
-    column: str
-    """The column's quoted name."""
-    wanted: ColumnKind | None
+    text: str
+    """The column's SQL."""
     spellings: list[Spelling]
     """Those not ruled out."""
     example: str | None = None
     """A value; None if the column has none."""
     misfit: str | None = None
     """The value that last ruled out the plainest spelling."""
-    first_values: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)
+    """The first ones."""
     proven: dict[Spelling, Size] = field(default_factory=dict)
+
+    @property
+    def column(self) -> str:
+        return trimmed(self.text)
 
     def see(self, text: str) -> None:
         self.example = self.example or text
@@ -64,7 +82,7 @@ class Profile:
 
 
 def scale_of(digits: str) -> str:
-    return f"CASE WHEN contains({digits}, '.') THEN strlen({digits}) - instr({digits}, '.') ELSE 0 END"
+    return f"((strlen({digits}) - instr({digits}, '.')) * contains({digits}, '.')::INTEGER)"
 
 
 def significant_digits(digits: str) -> str:
@@ -73,45 +91,44 @@ def significant_digits(digits: str) -> str:
     return f"CASE WHEN strlen({digits}) > {FLOAT_DIGITS} THEN {exactly} ELSE strlen({digits}) END"
 
 
-def profile(duckdb: DuckDBPyConnection, source: str, texts: str, profiles: Sequence[Profile]) -> None:
-    """Leave each profile with rivals that all the values of `source` fit, or with none.
-
-    `texts` selects the same columns before they are trimmed, which takes DuckDB far less time to plan.
-    """
-    first_rows = duckdb.execute(f"{texts} LIMIT {_FIRST_ROWS}").fetchall()
+def profile(select: Select, profiles: Sequence[Profile]) -> int:
+    """Leave each profile with rivals that all the values fit, or with none. Gives the number of scans."""
+    first_rows = select(", ".join(each.text for each in profiles), f"LIMIT {_FIRST_ROWS}")
     for index, each in enumerate(profiles):
-        each.first_values = [text for row in first_rows if (text := (row[index] or "").strip())]
-        for text in dict.fromkeys(each.first_values):
+        each.values = [text for row in first_rows if (text := (row[index] or "").strip())]
+        for text in dict.fromkeys(each.values):
             each.see(text)
-    _try_rivals(duckdb, source, profiles, [each for each in profiles if each.example is None])
-    while any(spelling not in each.proven for each in profiles if each.example for spelling in each.rivals):
-        _try_rivals(duckdb, source, profiles, [])
+    scans, unseen = 0, [each for each in profiles if each.example is None]
+    while True:
+        trials = [(each, one) for each in profiles if each.example for one in each.rivals if one not in each.proven]
+        if not (trials or unseen):
+            return scans
+        aggregates = [*(_trial(each, rival) for each, rival in trials), *(f"min({each.column})" for each in unseen)]
+        [answers] = select(", ".join(aggregates), "")
+        for (each, rival), (misfit, *size) in zip(trials, answers, strict=False):
+            if misfit is None:
+                each.proven[rival] = Size(*size)
+            elif rival in each.spellings:
+                each.rule_out(rival, misfit)
+                each.see(misfit)
+        for each, text in zip(unseen, answers[len(trials) :], strict=True):
+            if text is not None:
+                each.see(text)
+        scans, unseen = scans + 1, []
 
 
-def _try_rivals(duckdb: DuckDBPyConnection, source: str, profiles: Sequence[Profile], unseen: list[Profile]) -> None:
-    trials = [(each, rival) for each in profiles if each.example for rival in each.rivals if rival not in each.proven]
-    aggregates = [*(_trial(each.column, rival) for each, rival in trials), *(f"min({each.column})" for each in unseen)]
-    # Even with nothing to find out, this scan is what shows a malformed row.
-    [(_, *answers)] = duckdb.execute(f"SELECT {', '.join(['count(*)', *aggregates])} FROM {source}").fetchall()
-    for (each, rival), (misfit, *size) in zip(trials, answers, strict=False):
-        if misfit is None:
-            each.proven[rival] = Size(*size)
-        elif rival in each.spellings:
-            each.rule_out(rival, misfit)
-            each.see(misfit)
-    for each, text in zip(unseen, answers[len(trials) :], strict=True):
-        if text is not None:
-            each.see(text)
-
-
-def _trial(column: str, spelling: Spelling) -> str:
+def _trial(each: Profile, spelling: Spelling) -> str:
+    column = each.column
     fits = f"{spelling.is_matched(column)} AND {spelling.value(column)} IS NOT NULL"
-    parts = [f"min(CASE WHEN NOT ({fits}) THEN {column} END)"]
+    parts = [f"min(CASE WHEN NOT ({fits}) THEN {column} END)", f"bool_or({column} IS DISTINCT FROM {each.text})"]
     if spelling.kind == "decimal":
         digits = spelling.value(column)
+        scale = scale_of(digits)
         parts += [
-            f"max(instr({digits} || '.', '.') - 1)",
-            f"max({scale_of(digits)})",
+            f"max(strlen({digits}) - {scale} - sign({scale}))",
             f"max({significant_digits(digits)})",
+            f"max({scale})",
+            f"min({scale})",
+            f"max({scale} * suffix({digits}, '0')::INTEGER)",
         ]
     return f"row({', '.join(parts)})"

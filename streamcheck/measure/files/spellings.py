@@ -24,12 +24,19 @@ class Spelling:
     """The decimal separator or the order of a date, if another convention could read the same text differently."""
     is_standard: bool = False
     """Any database reads this spelling, and in the same way."""
+    is_lossless: bool | None = True
+    """Whether different values stay different. None if a number has several spellings, such as +5 and 5."""
+    lacks_century: str | None = None
+    """SQL that is true of a value whose year has two digits, and could be in either of two centuries."""
 
     def matches(self, text: str) -> bool:
         return re.fullmatch(self.pattern, text, re.ASCII) is not None
 
     def value(self, column: str) -> str:
         return self.template.replace(_TEXT, column)
+
+    def century_is_open(self, column: str) -> str:
+        return f"({self.lacks_century})".replace(_TEXT, column)
 
     def is_matched(self, column: str) -> str:
         return f"regexp_full_match({column}, {literal(self.pattern)})"
@@ -42,7 +49,8 @@ def spellings_for(wanted: ColumnKind | None, options: FileOptions) -> list[Spell
         for spelling in _numbers(known=wanted is not None)
         if options.decimal_separator is None or spelling.convention in (None, options.decimal_separator)
     ]
-    moments = [*map(_formatted, options.date_format), *(_ISO if options.date_format else _moments())]
+    moments = [_formatted(each, options.earliest_year) for each in options.date_format]
+    moments += _ISO if moments else _moments(options.earliest_year)
     if wanted is None:
         # A format of bare digits would take a column of ids for dates, so numbers go first.
         return [*numbers, _truth("true|false"), *moments]
@@ -64,7 +72,8 @@ def _numbers(known: bool) -> Sequence[Spelling]:
     plain = rf"({whole}(\.\d+)?|[-+]?\.\d+)"
     exponent = r"[-+]?\d+(\.\d+)?[eE][-+]?\d+" if known else r"[-+]?\d(\.\d+[eE][-+]?|[eE][-+])\d+"
     # A float would change the last digits of a long id, as in a column that spells NULL as NaN.
-    floating = plain if known else rf"{whole}\.\d+|[-+]?\.\d+|-?(0|[1-9]\d{{0,14}})|\+(0|[1-9]\d{{0,5}})"
+    short = r"[-+]?\d{1,15}" if known else r"-?(0|[1-9]\d{0,14})|\+(0|[1-9]\d{0,5})"
+    floating = rf"{whole}\.\d+|[-+]?\.\d+|{short}|{exponent}|[-+]?(?i:nan|inf|infinity)"
     spaces, minus = "\u00a0\u202f'\u2019", "\u2212"
 
     def typed_by_hand(point: str, group: str) -> Spelling:
@@ -73,21 +82,24 @@ def _numbers(known: bool) -> Sequence[Spelling]:
         size = rf"({grouped}|0|[1-9]\d*)([{point}]\d+)?"
         signed = f"CASE WHEN suffix({_TEXT}, '-') THEN '-' || rtrim({_TEXT}, '-') ELSE {_TEXT} END"
         digits = f"translate({signed}, {literal(f'{point}{minus}({group}{spaces})')}, '.--')"
-        return Spelling("decimal", rf"{whole}|[-{minus}]?{size}|\({size}\)|{size}-", digits, point)
+        return Spelling("decimal", rf"{whole}|[-{minus}]?{size}|\({size}\)|{size}-", digits, point, False, None)
 
     return (
-        Spelling("integer", whole, f"TRY_CAST({_TEXT} AS BIGINT)", is_standard=True),
-        Spelling("decimal", whole),
-        Spelling("decimal", plain, convention=".", is_standard=True),
-        Spelling("float", rf"{floating}|{exponent}|[-+]?(?i:nan|inf|infinity)", f"TRY_CAST({_TEXT} AS DOUBLE)", "."),
+        Spelling("integer", r"0|-?[1-9]\d*", f"TRY_CAST({_TEXT} AS BIGINT)", is_standard=True),
+        Spelling("integer", whole, f"TRY_CAST({_TEXT} AS BIGINT)", is_standard=True, is_lossless=None),
+        Spelling("decimal", whole, is_lossless=None),
+        Spelling("decimal", r"0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d+", convention=".", is_standard=True),
+        Spelling("decimal", plain, convention=".", is_standard=True, is_lossless=None),
+        Spelling("float", floating, f"TRY_CAST({_TEXT} AS DOUBLE)", ".", is_lossless=None),
         typed_by_hand(".", ","),
         typed_by_hand(",", "."),
     )
 
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
-_ISO_TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
-_ISO = (
+_MICROSECONDS = r"\d{1,6}0*"
+_ISO_TIME = rf"[T ]\d\d:\d\d(:\d\d(\.{_MICROSECONDS})?)?"
+_ISO: tuple[Spelling, ...] = (
     Spelling("date", _ISO_DATE, f"TRY_CAST({_TEXT} AS DATE)", is_standard=True),
     Spelling("timestamp", f"{_ISO_DATE}({_ISO_TIME})?", f"TRY_CAST({_TEXT} AS TIMESTAMP)", is_standard=True),
     Spelling(
@@ -96,11 +108,13 @@ _ISO = (
         rf"TRY_CAST(regexp_replace({_TEXT}, '^(.{{16}})([^:])', '\1:00\2') AS TIMESTAMPTZ)",  # DuckDB needs seconds
     ),
 )
-_TIME = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?( [AaPp][Mm])?"
+_ISO += tuple(
+    replace(each, pattern=each.pattern.replace(_MICROSECONDS, r"\d+"), is_lossless=False) for each in _ISO[1:]
+)
+_TIME = r"[T ]\d\d?:\d\d(:\d\d(\.\d{1,6})?)?( [AaPp][Mm])?"
 _TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", "T%H:%M", "T%H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _NUMERIC = r"\d\d?/\d\d?/\d\d(\d\d)?|\d\d?-\d\d?-\d{4}"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
-# Two-digit years go first, or %Y would read 26 as the year 26.
 _DATE_STYLES: tuple[tuple[str, tuple[str, ...], str | None], ...] = (
     (r"\d{4}[-/.]\d\d?[-/.]\d\d?", ("%Y/%m/%d", "%Y.%m.%d"), None),
     (r"\d\d?\.\d\d?\.\d{4}", ("%d.%m.%Y",), None),
@@ -116,17 +130,17 @@ _DATE_STYLES: tuple[tuple[str, tuple[str, ...], str | None], ...] = (
 
 
 @cache
-def _moments() -> Sequence[Spelling]:
+def _moments(earliest_year: int | None) -> Sequence[Spelling]:
     dates, timestamps = [], []
     for style, own_formats, convention in _DATE_STYLES:
         pattern, formats = f"({style}|{_ISO_DATE})", (*own_formats, "%Y-%m-%d")
         timed = [day + time for day in formats for time in _TIME_FORMATS]
-        dates.append(replace(_strptime("date", pattern, formats), convention=convention))
-        timestamps.append(replace(_strptime("timestamp", f"{pattern}({_TIME})?", timed), convention=convention))
+        dates.append(_strptime("date", pattern, formats, earliest_year, convention))
+        timestamps.append(_strptime("timestamp", f"{pattern}({_TIME})?", timed, earliest_year, convention))
     return (*_ISO, *dates, *timestamps)
 
 
-def _formatted(date_format: str) -> Spelling:
+def _formatted(date_format: str, earliest_year: int | None) -> Spelling:
     kind: ColumnKind = "date"
     if re.search("%-?[HI]", date_format):
         kind = "timestamptz" if re.search("%[zZ]", date_format) else "timestamp"
@@ -136,8 +150,20 @@ def _formatted(date_format: str) -> Spelling:
     pattern = "".join(
         codes.get(piece, ".+" if piece[0] == "%" else r"\d" if piece.isdigit() else ".") for piece in pieces
     )
-    return _strptime(kind, pattern, [date_format])
+    spelling = _strptime(kind, pattern, [date_format], earliest_year)
+    # %y declares the years 1969 to 2068. Those that are far off are as likely to be birthdays.
+    far_off = f"year({spelling.template}) > year(current_date) + 10"
+    return replace(spelling, lacks_century=far_off) if spelling.lacks_century else spelling
 
 
-def _strptime(kind: ColumnKind, pattern: str, formats: Sequence[str]) -> Spelling:
-    return Spelling(kind, pattern, f"CAST(try_strptime({_TEXT}, {literals(formats)}) AS {kind.upper()})")
+def _strptime(
+    kind: ColumnKind, pattern: str, formats: Sequence[str], earliest_year: int | None = None, order: str | None = None
+) -> Spelling:
+    short, long = ([each for each in formats if ("%y" in each) == is_short] for is_short in (True, False))
+    values = [f"try_strptime({_TEXT}, {literals(each)})" for each in (short, long) if each]
+    lacks_century = f"{values[0]} IS NOT NULL" if short and earliest_year is None else None
+    if short and earliest_year is not None:
+        values[0] += f" + to_centuries(CAST(ceil(({earliest_year} - year({values[0]})) / 100) AS INTEGER))"
+    # Two-digit years go first, or %Y would read 26 as the year 26.
+    sql = f"CAST(coalesce({', '.join(values)}) AS {kind.upper()})"
+    return Spelling(kind, pattern, sql, order, lacks_century=lacks_century)

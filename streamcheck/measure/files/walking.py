@@ -25,6 +25,8 @@ def walk(tree: Tree, folder: str, parts: Sequence[str]) -> Iterator[FileInfo]:
     """The files that `parts` match below `folder`. A folder that matches stands for every file in it."""
     part, rest = parts[0], parts[1:]
     wildcard = _WILDCARD.search(part)
+    if wildcard and "*" not in part and "?" not in part and _exists(tree, folder, part):
+        wildcard = None  # brackets that are part of a name, as in "report [1].csv"
     if part == "**":
         yield from _at_any_depth(tree, folder, rest or ["*"])
     elif wildcard:
@@ -39,6 +41,10 @@ def walk(tree: Tree, folder: str, parts: Sequence[str]) -> Iterator[FileInfo]:
         yield file
     else:
         yield from walk(tree, f"{folder}{part}/", rest or ["*"])
+
+
+def _exists(tree: Tree, folder: str, name: str) -> bool:
+    return any(found == name for found, _ in tree.entries(folder, name))
 
 
 def _at_any_depth(tree: Tree, folder: str, parts: Sequence[str]) -> Iterator[FileInfo]:

@@ -28,6 +28,7 @@ def with_days(first, second):
 SAVED = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "unicode text": CLEAN.encode("utf-16"),
     "old mac": CLEAN.replace("\n", "\r"),
     "mixed line ends": f"{HEADER}\r\n{ONE}\n{TWO}",
     "empty rows": f"\n{HEADER}\n\n{ONE}\n   \n,,,,\n,,\n{TWO}\n\n\n",
@@ -46,8 +47,8 @@ SAVED = {
     "thousands and brackets": CLEAN.replace("1234.5", '"1,234.50"').replace("-7.25", "(7.25)"),
     "trailing minus": CLEAN.replace("-7.25", "7.25-"),
     "day first": with_days("14/03/2026", "02/03/2026"),
-    "month first": with_days("3/14/26", "3/2/26"),
-    "month names": with_days("14-Mar-26", '"March 2, 2026"'),
+    "month first": with_days("3/14/2026", "3/2/2026"),
+    "month names": with_days("14-Mar-2026", '"March 2, 2026"'),
     "year first": with_days("2026/3/14", "2026-03-02"),
 }
 
@@ -61,10 +62,11 @@ def test_files_as_people_save_them(read, form):
     ("content", "cause", "options"),
     [
         (CLEAN.encode("cp1252"), "file_options.encoding", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "file_options.encoding", {"encoding": "utf-16"}),
+        (CLEAN.encode("utf-16-le"), "file_options.encoding", {"encoding": "utf-16-le"}),
+        (with_days("3/14/26", "3/2/26"), "line 2: .* has a year of two digits", {"earliest_year": 1930}),
         (f"{ONE}\n{TWO}\n", "line 1 has a number or a date", {"columns": HEADER.split(",")}),
         (f"Who,,Where,,\n{CLEAN}", "skip_rows", {"skip_rows": 1}),
-        (f"{CLEAN}Total,,,1227.25,\n", "looks like a total", {"skip_footer": 1}),
+        (f"{CLEAN}Total,,,1227.25,\n", "line 4 has the total", {"skip_footer": 1}),
         (
             f"{HEADER}\n,,,EUR,\n{ONE}\n{TWO}\n",
             "line 2 looks like a row of units",
@@ -130,7 +132,7 @@ def test_the_last_row_counts_as_much_as_the_first(read):
 
 def test_a_stray_word_is_pointed_out(read, caplog):
     assert read("a,b\n1,2\n3,n/a\n4,5\n")[0]["b"] == "2"
-    assert "'b' is read as text because of 'n/a'" in caplog.text
+    assert "line 3: a value in the column 'b' is not a number, so the column is text" in caplog.text
     assert [row["b"] for row in read("a,b\n1,2\n3,n/a\n", null_values="n/a")] == [2, None]
 
 
@@ -145,7 +147,7 @@ def test_a_stray_word_is_pointed_out(read, caplog):
         ("a,b\n" + "1,2\n" * 50_000 + "3", "line 50002"),
         ("a,b\n1," + "x" * 2_100_000, "line 2: a field is over"),
         ("name\nLee,Ann\nKim,Bo\n", "line 2 could be the header, or a row"),
-        ("a,A\n1,2\n", "2 columns are called 'a'"),
+        ("a,A\n1,2\n", "the columns 1 and 2 have the same name"),
         ("a,b;c\n1,2;3\n", "file_options.delimiter"),
         ("<!DOCTYPE html><html>Sign in</html>", "web page"),
         (b"PK\x03\x04", "spreadsheet"),
@@ -193,4 +195,5 @@ def test_no_row_is_lost_or_changed(read, rows, delimiter, end):
         line = io.StringIO()
         csv.writer(line, delimiter=delimiter).writerow([number, text])
         content += line.getvalue().removesuffix("\r\n") + ending
-    assert read(content) == [{"id": number, "text": text or None} for number, (text, _) in enumerate(rows)]
+    expected = [{"id": number, "text": text or None} for number, (text, _) in enumerate(rows)]
+    assert read(content, quote="double") == expected

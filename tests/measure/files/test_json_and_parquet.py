@@ -10,6 +10,7 @@ from streamcheck.measure.files.info import BadFile
     [
         '{"id": 1, "zip": "12", "day": "2026-03-14"}\n{"id": 2, "zip": "007"}\n',
         '\ufeff{"id": 1, "zip": "12", "day": "14/03/2026"}\r\n\r\n{"zip": "007", "id": 2, "day": null}',
+        '[\n  {"id": 1, "zip": "12", "day": "2026-03-14"},\n  {"id": 2, "zip": "007"}\n]',
         '{"id": 1, "zip": "12", "day": "2026-03-14"}\n{"ID": "2", "Zip": "007"}\n',
     ],
 )
@@ -33,8 +34,8 @@ def test_json_keeps_late_keys_time_zones_and_nesting(read):
         ('{"a": 1}\n7\n', "line 2: not a JSON object"),
         ('{"a": 1}\n\n null \r\n{"a": 2}', r"a\.jsonl, line 3: not a JSON object"),
         ("null\n", "line 1: not a JSON object"),
-        ('[{"a": 1}]', "JSON array"),
-        ('{"a": 1}\n{"a": 2, "day": "01-02-2026"}', "line 2: '01-02-2026' in the column 'day' may have the day first"),
+        ('[{"a": 1},\n 7]', "line 2: not a JSON object"),
+        ('{"a": 1}\n{"a": 2, "day": "01-02-2026"}', "line 2: a value in the column 'day' may have the day first"),
     ],
 )
 def test_malformed_json(read, content, cause):
