@@ -6,6 +6,7 @@ python -m tests.steps.dying COMMIT_NUMBER before|after ARGUMENTS...
 import os
 import signal
 import sys
+from contextlib import contextmanager
 from itertools import count
 
 from streamcheck.cli.main import main
@@ -13,18 +14,21 @@ from streamcheck.runs import holder
 from streamcheck.steps.workbench import Workbench
 
 number, moment = int(sys.argv.pop(1)), sys.argv.pop(1)
-commits, execute = count(1), Workbench.rows
+commits, transaction = count(1), Workbench.transaction
 
 
-def rows(bench, sql, parameters=()):
-    if sql != "COMMIT" or next(commits) != number:
-        return execute(bench, sql, parameters)
-    if moment == "after":
-        execute(bench, sql)
-    return os.kill(os.getpid(), signal.SIGKILL)
+@contextmanager
+def fatal_transaction(*arguments, **options):
+    with transaction(*arguments, **options):
+        yield
+        is_fatal = next(commits) == number
+        if is_fatal and moment == "before":
+            os.kill(os.getpid(), signal.SIGKILL)
+    if is_fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
-Workbench.rows = rows
+Workbench.transaction = fatal_transaction
 holder.LEASE_SECONDS = 0.5  # how long the restart has to wait
 os.environ["VICTIM"] = str(os.getpid())
 main()
