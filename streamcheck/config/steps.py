@@ -36,6 +36,8 @@ class _DatabaseStep(_Step):
     """The column that holds the date in this step's tables, if it is not the dataset's."""
     force: bool = False
     """Write even if that overwrites what a newer date has published."""
+    cascade: bool = False
+    """Let foreign keys, triggers and inheritance change or delete further rows."""
 
 
 class LoadStep(_DatabaseStep):
@@ -52,7 +54,7 @@ class LoadStep(_DatabaseStep):
     """A file, folder or glob: local, s3:// or http(s)://. A template."""
     into: Name
     mode: WriteMode | None = None
-    """By default the partition, if the table has the partition column, and otherwise the table."""
+    """By default the partition. A table that does not tell which rows those are is refused."""
     file_options: FileOptions = FileOptions()
 
     @property
@@ -98,7 +100,7 @@ class TransformStep(_DatabaseStep):
     into: Name | None = None
     """Without it the result is a temporary table, which later steps of the same list know by this step's name."""
     mode: WriteMode | None = None
-    """By default the partition, if the table has the partition column, and otherwise the table."""
+    """By default the partition. A table that does not tell which rows those are is refused."""
 
     @property
     def reads(self) -> set[str]:
@@ -143,6 +145,12 @@ class MergeStep(_DatabaseStep):
     @property
     def reads(self) -> set[str]:
         return {self.merge}
+
+    @property
+    def source_keys(self) -> list[str]:
+        """The keys as the source calls them."""
+        renamed = {name.casefold(): own for own, name in self.columns.items()}
+        return [renamed.get(key.casefold(), key) for key in self.keys]
 
     @property
     def label(self) -> str:
@@ -190,6 +198,9 @@ class JobStep(_Step):
     def label(self) -> str:
         # Later arguments may hold secrets from the environment.
         return self.name or " ".join(self.job[:2])[:200]
+
+
+DatabaseStep = LoadStep | TransformStep | MergeStep
 
 
 def _step_type(value: Any) -> str | None:

@@ -1,6 +1,7 @@
 """Each engine's fastest way to take rows from DuckDB, in constant memory."""
 
 import os
+import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,12 +40,22 @@ def _for_postgresql(target: Column, sql: str, own_type: str) -> str:
         return rf"'\x' || hex({sql})"
     if own_type.endswith("]") and target.type.endswith("]"):
         return f"'{{' || CAST(to_json({sql}) AS VARCHAR)[2:-2] || '}}'"
-    return f"to_json({sql})" if _is_nested(own_type) else sql
+    return _json(sql, own_type) if _is_nested(own_type) else sql
+
+
+def _json(sql: str, own_type: str) -> str:
+    """JSON has no NaN or Infinity, so they go in quotes, as PostgreSQL itself writes them."""
+    if not re.search(r"\b(DOUBLE|FLOAT)\b", own_type):
+        return f"to_json({sql})"
+    pieces = rf"""regexp_extract_all(to_json({sql}), '"(?:[^"\\]|\\.)*"|-?Infinity|NaN|[^"]')"""
+    quoting = """lambda piece: if(piece IN ('NaN', 'Infinity', '-Infinity'), '"' || piece || '"', piece)"""
+    is_odd = f"regexp_matches(to_json({sql}), 'NaN|Infinity')"
+    return f"if({is_odd}, array_to_string(list_transform({pieces}, {quoting}), ''), CAST(to_json({sql}) AS VARCHAR))"
 
 
 def _for_sqlite(target: Column, sql: str, own_type: str) -> str:
     if _is_nested(own_type):
-        return f"to_json({sql})"
+        return _json(sql, own_type)
     native = own_type == "BLOB" or (duckdb_kind(own_type) in ("integer", "float", "boolean") and target.kind != "text")
     return sql if native else f"CAST({sql} AS VARCHAR)"
 
@@ -80,6 +91,6 @@ def _copy(bench: Workbench, reader: DuckDBPyConnection, into: str, select: str, 
 def _insert_batches(bench: Workbench, reader: DuckDBPyConnection, into: str, select: str, width: int) -> int:
     inserted, result = 0, reader.execute(select)
     while batch := result.fetchmany(_BATCH_ROWS):
-        bench.connection.executemany(f"INSERT INTO {into} VALUES ({', '.join('?' * width)})", batch)
+        bench.connection.executemany(f"{bench.engine.insert} {into} VALUES ({', '.join('?' * width)})", batch)
         inserted += len(batch)
     return inserted

@@ -1,6 +1,6 @@
 """What steps know about the run that they are part of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,10 @@ class StepContext:
     """This date's steps may have run before: the run was interrupted, or is a retry or a repair."""
     confirm_lease: Callable[[], None] = lambda: None
     """Called before each commit and each job. Raises Cancelled if the dataset has passed to someone else."""
+    failed_dates: Callable[[], Collection[str]] = tuple
+    """The dataset's other dates whose last run did not pass, and that nobody has accepted."""
+    is_read_as_number: Callable[[str], bool] = lambda column: False
+    """Whether some check cannot be made on that column of the dataset's table unless it holds numbers."""
 
     @property
     def log_fields(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """How the engines that steps can write to differ. Each of them can roll back a CREATE or a DROP."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -37,7 +38,7 @@ class Engine:
     begin: tuple[str, ...]
     """Starts a write in the time {zone}."""
     find: str
-    """The (schema, name, comment) of the table {name} in {schema}, or where the engine looks if that is empty."""
+    """The (schema, name, comment, is a view) of the table {name} in {schema}, or else where the engine looks."""
     describe: str
     """The (column, type) rows of {table}, or as literals of {quoted} or {name}."""
     create: tuple[str, ...] = ("CREATE TABLE {table} ({columns})", f"COMMENT ON TABLE {{table}} IS '{MARK}'")
@@ -49,15 +50,29 @@ class Engine:
     """Gives the planner the statistics of a {table} that was just filled."""
     has_views: str | None = None
     """A row if a view holds the columns of the table {quoted} in place."""
+    views_on: str | None = None
+    """The names of the views that read the table {quoted}, or whose SQL has its {name}."""
+    holds_types: str | None = None
+    """A row if something keeps the types of the table {quoted}, or {name}, from being changed."""
+    server: str | None = None
+    """What tells this database from all others, and last the schema in which it finds the table {quoted}."""
     is_furnished: str | None = None
     """A row if the table {quoted} has grants, indexes or the like, for whose sake it is altered and not dropped."""
     furnishings: str | None = None
     """The statements that give the table {name} in {schema} its indexes and triggers back after a DROP."""
+    insert: str = "INSERT INTO"
+    update: str = "UPDATE"
+    matches: str = "{} ~ {}"
     differs: str = "{} IS DISTINCT FROM {}"
     enforces_types: bool = True
     longest_name: int | None = None
     """How many bytes of a name the engine keeps."""
 
+
+_POSTGRESQL_VIEWS = (
+    "SELECT DISTINCT relname FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid JOIN pg_class "
+    "ON pg_class.oid = ev_class WHERE refobjid = to_regclass({quoted}) AND classid = 'pg_rewrite'::regclass"
+)
 
 _ENGINES = {
     "postgresql": Engine(
@@ -74,7 +89,7 @@ _ENGINES = {
             "SET LOCAL tcp_keepalives_count = 3",
         ),
         find=(
-            "SELECT nspname, relname, obj_description(pg_class.oid, 'pg_class') "
+            "SELECT nspname, relname, obj_description(pg_class.oid, 'pg_class'), relkind IN ('v', 'm') "
             "FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
             "WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(relname) = lower({name}) "
             "AND CASE {schema} WHEN '' THEN pg_table_is_visible(pg_class.oid) ELSE lower(nspname) = lower({schema}) END"
@@ -88,8 +103,12 @@ _ENGINES = {
         # Unlike LOCK TABLE, this works before the table exists.
         lock="SELECT pg_advisory_xact_lock(hashtext('streamcheck'), hashtext({name}))",
         analyze="ANALYZE {table}",
-        has_views=(
-            "SELECT 1 FROM pg_depend WHERE refobjid = to_regclass({quoted}) AND classid = 'pg_rewrite'::regclass"
+        has_views=_POSTGRESQL_VIEWS,
+        views_on=_POSTGRESQL_VIEWS,
+        holds_types=_POSTGRESQL_VIEWS,
+        server=(
+            "SELECT current_database(), pg_postmaster_start_time(), coalesce((SELECT relnamespace::regnamespace::text "
+            "FROM pg_class WHERE oid = to_regclass({quoted})), quote_ident(current_schema()))"
         ),
         is_furnished=(
             "SELECT 1 FROM pg_class WHERE oid = to_regclass({quoted}) AND (relacl IS NOT NULL OR relrowsecurity "
@@ -105,12 +124,14 @@ _ENGINES = {
         placeholder="${}",
         begin=("SET SESSION TimeZone = {zone}", "BEGIN"),
         find=(
-            "SELECT table_schema, table_name, table_comment FROM information_schema.tables "
+            "SELECT table_schema, table_name, table_comment, table_type = 'VIEW' FROM information_schema.tables "
             "WHERE lower(table_name) = lower({name}) AND table_catalog = current_database() "
             "AND lower(table_schema) = lower(CASE WHEN {schema} IN ('', current_database()) "
             "THEN current_schema() ELSE {schema} END)"
         ),
         describe="DESCRIBE SELECT * FROM {table}",
+        views_on="SELECT view_name FROM duckdb_views() WHERE NOT internal AND instr(lower(sql), lower({name}))",
+        holds_types="SELECT 1 FROM duckdb_indexes() WHERE table_name = {name}",
         furnishings=(
             "SELECT sql FROM duckdb_indexes() WHERE table_name = {name} AND database_name = current_database() "
             "AND schema_name = CASE WHEN {schema} = '' THEN current_schema() ELSE {schema} END"
@@ -122,7 +143,7 @@ _ENGINES = {
         placeholder="?{}",
         begin=("BEGIN IMMEDIATE",),
         find=(
-            "SELECT 'main', name, sql FROM sqlite_master WHERE type IN ('table', 'view') "
+            "SELECT 'main', name, sql, type = 'view' FROM sqlite_master WHERE type IN ('table', 'view') "
             "AND lower(name) = lower({name})"
         ),
         describe="SELECT name, type FROM pragma_table_info({name})",
@@ -133,10 +154,22 @@ _ENGINES = {
             "SELECT sql FROM sqlite_master WHERE type IN ('index', 'trigger') AND lower(tbl_name) = lower({name}) "
             "AND sql IS NOT NULL"
         ),
+        views_on="SELECT name FROM sqlite_master WHERE type = 'view' AND instr(lower(sql), lower({name}))",
+        # A table's own ON CONFLICT clause could delete another date's row, or drop the new one.
+        insert="INSERT OR ABORT INTO",
+        update="UPDATE OR ABORT",
+        matches="{} REGEXP {}",
         differs="{} IS NOT {}",
         enforces_types=False,
     ),
 }
+
+
+def refuse_path(into: str) -> str:
+    """An engine would take it for the odd name of a table, and nobody would get a file."""
+    if re.search(r"[/\\]|\.(parquet|csv|tsv|json|jsonl|ndjson|txt|xlsx|gz|zst)$", re.sub(r'"[^"]*"', "_", into), re.I):
+        raise StepError("`into` is a path, and steps write only to tables: use a `job`, or quote a table's odd name")
+    return into
 
 
 def engine_of(connection: str, url: URL) -> Engine:

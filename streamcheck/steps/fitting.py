@@ -1,21 +1,26 @@
 """Matching incoming rows with a table's columns.
 
-A table that the user defined is never changed: rows fit it or are refused. One that a step created follows its data.
+A table that the user defined keeps its types: rows fit them or are refused. One that a step created follows its data.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamcheck.measure.catalogue import NUMERIC, Column
 from streamcheck.measure.files.names import same_column
 from streamcheck.steps.errors import StepError
+from streamcheck.steps.losses import decimal_size
 from streamcheck.steps.reshaping import extend, remake
-from streamcheck.steps.rows import Pairs, Rows
+from streamcheck.steps.rows import Pairs, Rows, TableRows
 from streamcheck.steps.slices import Slice
 from streamcheck.steps.workbench import StoredTable, Workbench
 
-_TEXTS = ("text", "unknown")
+# Text that reads the same as a value of each kind, on every engine.
+_PLAINLY = {
+    "integer": r"0|-?[1-9][0-9]{0,8}",
+    "decimal": r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?",
+    "date": r"[12][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def pair_up(table: Sequence[Column], incoming: Sequence[Column]) -> dict[Column,
 
 
 def create_for(bench: Workbench, table: StoredTable, incoming: Sequence[Column], part: Slice) -> Fit:
-    """Makes a table for the incoming columns, in place of one whose rows are all being replaced."""
+    """Makes a table for the incoming columns, in place of one of ours whose rows are all being replaced."""
     old = {column: target for target, column in pair_up(table.columns, incoming).items()}
     columns = [_renewed(bench, old.get(column), column) for column in incoming]
     for name, kind in part.stamping.new_columns().items() if part.stamping else ():
@@ -58,15 +63,14 @@ def create_for(bench: Workbench, table: StoredTable, incoming: Sequence[Column],
     return Fit(table, pair_up(table.columns, incoming))
 
 
-def fit_into(bench: Workbench, table: StoredTable, rows: Rows, part: Slice) -> Fit:
-    """Fits rows to a table that keeps its other rows, or that the user defined."""
-    texts = [column for column in table.columns if column.kind == "text"]
-    # These became text only for want of a value to take a type from.
-    untyped = [each for each in texts if table.ours and not bench.has_any(f"{table.sql} WHERE {each.sql} IS NOT NULL")]
-    incoming = rows.columns([column for column in texts if column not in untyped] if table.ours else table.columns)
+def fit_into(bench: Workbench, table: StoredTable, rows: Rows, part: Slice, staying: str = "1 = 1") -> Fit:
+    """Fits rows to a table that the user defined, or that keeps the rows for which `staying` holds."""
+    unsettled = _unsettled(bench, table, staying)
+    settled = [each for each in table.columns if not table.ours or (each.kind == "text" and each not in unsettled)]
+    incoming = rows.columns(settled)
     pairs = pair_up(table.columns, incoming)
     extra = [column for column in incoming if column not in pairs.values()]
-    stamped = part.stamps(bench.relation(table), set(pairs))
+    stamped = part.stamps(bench, table, pairs)
     unfilled = [column for column in table.columns if column not in pairs and column not in stamped]
     if extra and (unfilled or not pairs):  # more likely a renamed column than a new one and a lost one
         raise StepError(
@@ -74,20 +78,22 @@ def fit_into(bench: Workbench, table: StoredTable, rows: Rows, part: Slice) -> F
             "if that is meant, rename or add the column in the table"
         )
     if table.ours:
-        types = {target: _widening(bench, target, column, rows) for target, column in pairs.items()}
-        types |= {each: pairs[each].type for each in untyped if each in pairs and pairs[each].kind not in _TEXTS}
-        wider = {target: bench.column(target.name, sql_type) for target, sql_type in types.items() if sql_type}
-        table, extra = extend(bench, table, wider, extra), []
+        kept, retyped = TableRows(bench, table, staying), {}
+        for target, column in pairs.items():
+            new = _narrower(bench, kept, target, column) if target in unsettled else _wider(bench, target, column, rows)
+            if new:
+                retyped[target] = bench.column(target.name, new)
+                if target not in unsettled:
+                    kept.require_fit(target, retyped[target])
+        table, extra = extend(bench, table, retyped, extra, staying), []
         pairs = pair_up(table.columns, incoming)
         if any(_may_not_fit(column, target) for target, column in pairs.items()):
             pairs = pair_up(table.columns, rows.columns(table.columns))
-    for target, column in pairs.items():
-        if _may_not_fit(column, target):
-            rows.require_fit(column, target)
-        size = _decimal_size(target) if target.kind == "decimal" and bench.engine.enforces_types else None
-        # Floats are inexact anyway, and a query's author has ROUND and chose the column.
-        if size and column.kind in ("decimal", "text") and not rows.defines_table:
-            rows.require_scale(column, target, size[1])
+    elif extra and rows.from_query:
+        if part != Slice():
+            raise StepError(f"{table.label} has no column {extra[0].name!r}, which {rows.label} gives")
+        table, extra = extend(bench, table, {}, extra), []
+        pairs = pair_up(table.columns, incoming)
     return Fit(table, pairs, [column.name for column in extra])
 
 
@@ -95,55 +101,86 @@ def _may_not_fit(column: Column, target: Column) -> bool:
     return column.kind != target.kind and not (column.kind == "integer" and target.kind in NUMERIC)
 
 
+def _unsettled(bench: Workbench, table: StoredTable, staying: str) -> list[Column]:
+    """The columns that may be text only for want of a value, or because of a bad one that has since been replaced."""
+    if not table.ours:
+        return []
+    is_held = bool(bench.ask(bench.engine.holds_types, table))
+
+    def may_change(column: Column) -> bool:
+        plain = bench.matches(column, "|".join(_PLAINLY.values()))
+        first = bench.rows(f"SELECT {plain} FROM {table.sql} WHERE {staying} AND {column.sql} IS NOT NULL LIMIT 1")
+        return not first or bool(first[0][0])
+
+    texts = (column for column in table.columns if column.kind == "text" and column.sql not in staying)
+    return [column for column in texts if not is_held and may_change(column)]
+
+
+def _narrower(bench: Workbench, kept: TableRows, text: Column, column: Column) -> str | None:
+    """The type of the incoming values, if the text that stays in the table is of that type too."""
+    if column.kind in ("text", "unknown"):
+        return None
+    if not bench.has_any(f"{kept.sql} AND {text.sql} IS NOT NULL"):
+        return column.type
+
+    def all_are(kind: str) -> bool:
+        return not bench.has_any(f"{kept.sql} AND NOT {bench.matches(text, _PLAINLY[kind])}")
+
+    if column.kind in ("integer", "date") and all_are(column.kind):
+        return bench.engine.types[column.kind] if _bytes(column) <= 8 else column.type
+    if column.kind not in NUMERIC or not all_are("decimal"):
+        return None
+    decimal = "DECIMAL(38, 6)" if bench.engine.name == "duckdb" else bench.engine.types["decimal"]
+    counts = f"COUNT(DISTINCT {text.sql}) = COUNT(DISTINCT CAST({text.sql} AS {decimal}))"  # 4.1 is not 4.10
+    if not bench.rows(f"SELECT {counts} FROM {kept.sql}")[0][0]:
+        return None
+    return _wider_number(bench, bench.column("", decimal), column) or decimal
+
+
 def _renewed(bench: Workbench, old: Column | None, new: Column) -> Column:
     """Names keep their spelling, and numbers their type if it will do, so that the table stays as it is if it can."""
     if old is None:
         return bench.column(new.name, new.type)
-    both_numbers = old.kind in NUMERIC and new.kind in NUMERIC
-    if new.kind == "unknown" or (both_numbers and not _wider_number(bench, old, new)):
+    both_exact = {old.kind, new.kind} <= {"integer", "decimal"}
+    if new.kind == "unknown" or (both_exact and not _wider_number(bench, old, new)):
         return old
-    same = (old.kind, new.type) == (new.kind, bench.engine.types[new.kind]) and old.kind != "other"
-    return old if same else bench.column(old.name, new.type)
+    return old if old.type.lower() == new.type.lower() else bench.column(old.name, new.type)
 
 
-def _widening(bench: Workbench, target: Column, column: Column, rows: Rows) -> str | None:
+def _wider(bench: Workbench, target: Column, column: Column, rows: Rows) -> str | None:
     """The type that a column needs in order to hold both what it has and what is coming, if not its own."""
     if target.kind in NUMERIC and column.kind in NUMERIC:
         return _wider_number(bench, target, column)
     if (target.kind, column.kind) == ("date", "timestamp"):
         return column.type
-    if target.kind in NUMERIC and column.kind == "text" and rows.has_codes(column):
-        rows.require_fit(column, target)  # or one stray word would make a column of numbers text for good
+    if target.kind != "text" and column.kind == "text" and rows.needs_text(column, target):
         return bench.engine.types["text"]
     return None
 
 
 def _wider_number(bench: Workbench, old: Column, new: Column) -> str | None:
-    if old.kind == "float":
+    if old.kind == new.kind == "float":
+        return bench.engine.types["float"] if _bytes(new) > _bytes(old) else None
+    if "float" in (old.kind, new.kind):
+        # Only PostgreSQL has a type that holds every float and every decimal.
+        both = bench.column("", bench.engine.types["decimal" if bench.engine.name == "postgresql" else "float"])
+        return None if (both.kind, _bytes(both), None) == (old.kind, _bytes(old), decimal_size(old)) else both.type
+    if new.kind == "integer" and old.kind == "integer":
+        return new.type if _bytes(new) > _bytes(old) else None
+    old_size, new_size = decimal_size(old), decimal_size(new) or ((19, 0) if new.kind == "integer" else None)
+    if old.kind == "decimal" and not old_size:
+        return None  # it takes any number of digits
+    if not new_size:
+        return new.type
+    if old_size and new_size[0] <= old_size[0] and new_size[1] <= old_size[1]:
         return None
-    if new.kind == "float":
-        return bench.engine.types["float"]
-    if new.kind == "integer":
-        return new.type if old.kind == "integer" and _bytes(new) > _bytes(old) else None
-    old_size, new_size = _decimal_size(old), _decimal_size(new)
-    if old.kind == "integer" or not (old_size and new_size):
-        if old.kind == "decimal" and not old_size:
-            return None  # it takes any number of digits
-        return f"DECIMAL(38, {new_size[1]})" if new_size else new.type
-    if new_size[0] <= old_size[0] and new_size[1] <= old_size[1]:
-        return None
-    return f"DECIMAL(38, {max(old_size[1], new_size[1])})"
+    scale = max(new_size[1], old_size[1] if old_size else 0)
+    return None if old_size == (38 - scale, scale) else f"DECIMAL(38, {scale})"
 
 
-def _bytes(integer: Column) -> int:
-    sizes = {"tiny": 1, "small": 2, "big": 8, "huge": 16}
-    return next((size for word, size in sizes.items() if word in integer.type.lower()), 4)
-
-
-def _decimal_size(column: Column) -> tuple[int, int] | None:
-    """The digits before the point and after it."""
-    found = re.search(r"\((\d+), ?(\d+)\)", column.type)
-    return (int(found[1]) - int(found[2]), int(found[2])) if found else None
+def _bytes(number: Column) -> int:
+    sizes = {"tiny": 1, "small": 2, "big": 8, "double": 8, "huge": 16}
+    return next((size for word, size in sizes.items() if word in number.type.lower()), 4)
 
 
 def _shape(columns: Sequence[Column]) -> set[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from streamcheck.config.steps import LoadStep
+from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.measure.errors import MeasureError, NoFiles, TimedOut, Unavailable
 from streamcheck.measure.files.info import FileInfo, is_http, is_s3, label_of
 from streamcheck.measure.files.locate import find_files
@@ -11,9 +11,12 @@ from streamcheck.measure.files.raw import Format
 from streamcheck.measure.files.reading import open_files
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.file_rows import FileRows, embedded_duckdb
+from streamcheck.steps.file_rows import FileRows, Uses, embedded_duckdb
 from streamcheck.steps.outcome import Outcome
+from streamcheck.steps.variables import PHASES
+from streamcheck.steps.workbench import Workbench
 from streamcheck.steps.workshop import Workshop
+from streamcheck.steps.writers import datasets_on
 
 SAMPLE_ABOVE_BYTES = 4 << 20
 
@@ -30,7 +33,7 @@ def load(step: LoadStep, shop: Workshop) -> Outcome:
         with shop.transaction(bench, step, budgets), embedded_duckdb(bench.zone, *budgets) as reader:
             if not from_sample:
                 reader.execute("SET threads = 1")  # rows arrive in order, so the database's errors count them right
-            rows = FileRows(bench, reader, files, from_sample)
+            rows = FileRows(bench, reader, files, from_sample, _uses(step, context, bench))
             outcome = shop.replace_rows(bench, step, context.render(step.into), rows)
             _refuse_changed(pattern, found, context)
             return outcome
@@ -49,6 +52,15 @@ def load(step: LoadStep, shop: Workshop) -> Outcome:
         except MeasureError as error:
             # COPY counts the rows that it was sent, which are not the file's lines.
             raise type(error)(re.sub(r"CONTEXT: COPY .+?, line (\d+)", r"In row \1 of the data", str(error))) from None
+
+
+def _uses(step: LoadStep, context: StepContext, bench: Workbench) -> Uses:
+    dataset, owners = context.dataset, list(datasets_on(context, bench, context.render(step.into)))
+    steps = (each for owner in (dataset, *owners) for phase in PHASES for each in getattr(owner, phase))
+    keys = {key.casefold() for each in steps if isinstance(each, MergeStep) for key in each.source_keys}
+    if not owners or owners[0] is not dataset:
+        return Uses(keys)
+    return Uses(keys, context.is_read_as_number, dataset.partition is not None and step.mode != "replace_table")
 
 
 def _refuse_changed(pattern: str, found: Sequence[FileInfo], context: StepContext) -> None:

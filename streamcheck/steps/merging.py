@@ -2,25 +2,27 @@
 
 from dataclasses import dataclass, replace
 
-from streamcheck.config.steps import MergeStep
+from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.measure.catalogue import TEMPORAL, Column
 from streamcheck.measure.files.names import same_column
+from streamcheck.steps.cascades import confined
 from streamcheck.steps.errors import StepError
+from streamcheck.steps.failed_dates import withheld
 from streamcheck.steps.fitting import Fit, create_for, fit_into
 from streamcheck.steps.outcome import Outcome
 from streamcheck.steps.replacing import overwrites_newer
 from streamcheck.steps.rows import TableRows
-from streamcheck.steps.slices import Slice, outside
+from streamcheck.steps.slices import Slice, Slicer, outside
 from streamcheck.steps.workbench import StoredTable, Workbench
 from streamcheck.steps.workshop import Workshop
 from streamcheck.values.errors import did_you_mean
-from streamcheck.values.numbers import show
+from streamcheck.values.numbers import count_of
 
 
 def merge(step: MergeStep, shop: Workshop) -> Outcome:
     source_name, target_name = shop.context.render(step.merge), shop.context.render(step.into)
     bench = shop.bench(step.connection or shop.connection_of(source_name))
-    slicer = shop.slicer(bench, step)
+    slicer = Slicer.of(shop.context, bench, step)
     with shop.transaction(bench, step, shop.budgets(step)):
         target = bench.look_up(target_name, to_write=True)
         source = shop.table(bench, source_name)
@@ -33,7 +35,15 @@ def merge(step: MergeStep, shop: Workshop) -> Outcome:
             needless = _needless(shop, bench, source, taken, target, step)
             kept = (each for each in chosen.columns if each.sql not in needless or same_column(each.name, step.keys))
             chosen = replace(chosen, columns=tuple(kept))
-        rows = TableRows(bench, chosen, taken.condition(bench.relation(source)))
+        every_date = not taken.dating and source_name not in shop.temporaries
+        hidden = [
+            each
+            for each in (withheld(shop, bench) if every_date else ())
+            if bench.identity(each.table.label) == bench.identity(source_name)
+        ]
+        condition = " AND ".join([taken.condition(bench, source), *(each.condition for each in hidden)])
+        keys = [each for each in chosen.columns if same_column(each.name, step.keys)]
+        rows = TableRows(bench, chosen, condition, keys=keys)
         shape = target if target.exists else replace(target, columns=tuple(rows.columns()))
         part = replace(slicer, by_date=None, column=_if_present(bench, shape, step.partition_column)).slice_of(shape)
         fit = fit_into(bench, target, rows, part) if target.exists else create_for(bench, target, rows.columns(), part)
@@ -41,11 +51,14 @@ def merge(step: MergeStep, shop: Workshop) -> Outcome:
         merging = _Merge.stage(bench, rows, fit, part, step.keys)
         merging.refuse_bad_keys()
         merging.refuse_strays()
-        settled = merging.settle_conflicts(step, shop)
-        inserted = merging.insert_new()
+        with confined(bench, fit.table, cascade=step.cascade):
+            settled = merging.settle_conflicts(step, shop)
+            inserted = merging.insert_new()
+        merging.refuse_respelled_keys(rows, fit)
         merging.refuse_strays()
         bench.rows(f"DROP TABLE {merging.staged.sql}")
     message = f"merged {taken} of {source_name} into {target_name}: {inserted} inserted, {settled.message}"
+    message += "".join(each.remark for each in hidden)
     return Outcome(message + fit.remarks(merging.staged.columns), inserted + (settled.rows or 0))
 
 
@@ -75,11 +88,11 @@ def _needless(
     shop: Workshop, bench: Workbench, source: StoredTable, taken: Slice, target: StoredTable, step: MergeStep
 ) -> set[str]:
     """The quoted columns that the source has only because it holds other dates, or did once."""
-    loads = (load.written for load in shop.loads_on(bench))
+    loads = (load.written for load in shop.written_on(bench) if isinstance(load.step, LoadStep))
     loaded = next((each for each in loads if bench.identity(each.table.label) == bench.identity(source.label)), None)
     if loaded is None:
         return set()
-    rows = f"{source.sql} WHERE {taken.condition(bench.relation(source))}"
+    rows = f"{source.sql} WHERE {taken.condition(bench, source)}"
     # A column that the file lacks must not blank the published one.
     lacking = (column.sql for column in source.columns if column.name in loaded.not_given)
     blank = {column for column in lacking if not bench.has_any(f"{rows} AND {column} IS NOT NULL")}
@@ -102,7 +115,7 @@ class _Merge:
 
     @classmethod
     def stage(cls, bench: Workbench, rows: TableRows, fit: Fit, part: Slice, keys: tuple[str, ...]) -> "_Merge":
-        stamps = part.stamps(bench.relation(fit.table), set(fit.pairs))
+        stamps = part.stamps(bench, fit.table, fit.pairs)
         staged = bench.create_temporary(rows.label, [*fit.pairs, *stamps])
         rows.insert(staged, fit.pairs, stamps)
         if bench.engine.analyze:
@@ -115,17 +128,31 @@ class _Merge:
             if missing := self.bench.count(f"{self.staged.sql} WHERE {key.sql} IS NULL"):
                 raise StepError(f"{self.label} has no value for the key {key.name!r} in {missing} of its rows")
         keys = ", ".join(key.sql for key in self.keys)
-        repeated = f"SELECT {keys} FROM {self.staged.sql} GROUP BY {keys} HAVING COUNT(*) > 1 LIMIT 1"
-        if found := self.bench.rows(repeated):
-            raise StepError(f"{self.label} has duplicate keys, such as {self._key(found[0])}")
+        repeated = f"(SELECT 1 FROM {self.staged.sql} GROUP BY {keys} HAVING COUNT(*) > 1) AS repeated"
+        if found := self.bench.count(repeated):
+            raise StepError(f"{self.label} has duplicate keys: more than one row for {self._keys(found)}")
 
     def refuse_strays(self) -> None:
         """Before the merge and after it, no row with one of its keys may lie outside the dataset's `where`."""
         if self.part.where is None:
             return
-        beyond = outside(self.part.narrowing(self.bench.relation(self.target)))
-        if found := self._first_match(beyond, "1 = 1"):
-            raise StepError(f"the row with {found} in {self.target.label} is not among those where {self.part.where}")
+        beyond = outside(self.part.narrowing(self.bench, self.target))
+        if found := self._matches(beyond, "1 = 1"):
+            raise StepError(f"{self.target.label} has {found} outside the rows where {self.part.where}")
+
+    def refuse_respelled_keys(self, rows: TableRows, fit: Fit) -> None:
+        """After the merge, a key that came as text must be there as it was written: as numbers, 4.10 is 4.1."""
+        for key in self.keys:
+            own = fit.pairs.get(key)
+            if own and own.kind == "text" and key.kind in ("decimal", "float"):
+                stored = f"SELECT CAST({key.sql} AS TEXT) FROM {self.target.sql}"
+                given = f"SELECT {own.sql} FROM {rows.sql}"
+                if self.bench.rows(f"{given} EXCEPT {stored} LIMIT 1"):
+                    raise StepError(
+                        f"the key {key.name!r} is a number in {self.target.label}, where keys such as 4.1 and 4.10 "
+                        "are one: make that column text, or if the key is a number, give it the "
+                        "type decimal in the load's file_options.types"
+                    )
 
     def settle_conflicts(self, step: MergeStep, shop: Workshop) -> Outcome:
         matched = self.bench.count(f"{self.staged.sql} AS s JOIN {self.target.sql} AS t ON {self._same_key}")
@@ -133,10 +160,10 @@ class _Merge:
             return Outcome(f"{matched} ignored", 0)
         if step.if_conflicts == "exception":
             # The rows that an earlier attempt at this date wrote are no conflict, or it could never be finished.
-            if found := self._first_match("1 = 1", self._differs if shop.context.repeated else "1 = 1"):
+            if found := self._matches("1 = 1", self._differs if shop.context.repeated else "1 = 1"):
                 raise StepError(f"{self.target.label} already has {found}, and `if_conflicts` is `exception`")
             return Outcome(f"{matched} already there", matched)
-        if (newer := shop.newer_to_protect(step)) and (found := self._first_match(self._may_be_newer, self._differs)):
+        if (newer := shop.newer_to_protect(step)) and (found := self._matches(self._may_be_newer, self._differs)):
             raise overwrites_newer(f"updating {found} in {self.target.label}", newer)
         updated = self._update() if matched and self._values else 0
         return Outcome(f"{updated} updated, {matched - updated} unchanged", matched)
@@ -145,7 +172,8 @@ class _Merge:
         names = [column.sql for column in self.staged.columns]
         # A join, because SQLite builds an index for one by itself.
         return self.bench.change(
-            f"INSERT INTO {self.target.sql} ({', '.join(names)}) SELECT {', '.join(f's.{name}' for name in names)} "
+            f"{self.bench.engine.insert} {self.target.sql} ({', '.join(names)}) "
+            f"SELECT {', '.join(f's.{name}' for name in names)} "
             f"FROM {self.staged.sql} AS s LEFT JOIN {self.target.sql} AS t ON {self._same_key} "
             f"WHERE t.{self.keys[0].sql} IS NULL"
         )
@@ -153,21 +181,20 @@ class _Merge:
     def _update(self) -> int:
         changes = ", ".join(f"{column.sql} = s.{column.sql}" for column in self._values)
         return self.bench.change(
-            f"UPDATE {self.target.sql} AS t SET {changes} FROM {self.staged.sql} AS s "
+            f"{self.bench.engine.update} {self.target.sql} AS t SET {changes} FROM {self.staged.sql} AS s "
             f"WHERE {self._same_key} AND ({self._differs})"
         )
 
-    def _first_match(self, among: str, condition: str) -> str | None:
-        """A key that the source shares with the target's rows `among`, and for which `condition` holds."""
-        keys = ", ".join(f"s.{key.sql}" for key in self.keys)
-        found = self.bench.rows(
-            f"SELECT {keys} FROM {self.staged.sql} AS s JOIN (SELECT * FROM {self.target.sql} WHERE {among}) AS t "
-            f"ON {self._same_key} WHERE {condition} LIMIT 1"
+    def _matches(self, among: str, condition: str) -> str | None:
+        """How many keys the source shares with the target's rows `among` for which `condition` holds, in words."""
+        found = self.bench.count(
+            f"{self.staged.sql} AS s JOIN (SELECT * FROM {self.target.sql} WHERE {among}) AS t "
+            f"ON {self._same_key} WHERE {condition}"
         )
-        return self._key(found[0]) if found else None
+        return self._keys(found) if found else None
 
-    def _key(self, values: tuple[object, ...]) -> str:
-        return ", ".join(f"{key.name} = {show(value)}" for key, value in zip(self.keys, values, strict=True))
+    def _keys(self, count: int) -> str:
+        return f"{count_of(count, 'key')} ({', '.join(key.name for key in self.keys)})"
 
     @property
     def _values(self) -> list[Column]:
@@ -191,7 +218,7 @@ class _Merge:
         dating = self.part.dating
         if dating is None:
             return "1 = 1"
-        dates = dating.filter(self.bench.relation(self.target))
+        dates = self.part.dates(self.bench, self.target)
         own = dates.condition(dating.partition)
         if dates.column.kind not in TEMPORAL:
             return outside(own)

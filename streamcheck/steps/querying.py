@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from streamcheck.config.templates import names_in
+from streamcheck.config.steps import TableArgument, TransformStep
+from streamcheck.config.templates import names_in, render
+from streamcheck.config.text import read_text
 from streamcheck.measure.catalogue import Column
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FrameRows, embedded_duckdb
+from streamcheck.steps.functions import described, find_transform
 from streamcheck.steps.transforms import Query, Table
 from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.values.errors import StreamcheckError
 
 
 def run_query(
@@ -19,7 +24,7 @@ def run_query(
     label: str,
     resolve: Callable[[Table], StoredTable],
     variables: Mapping[str, Any],
-    vet: Callable[[str], None] = lambda sql: None,
+    vet: Callable[[str], str] = lambda sql: sql,
 ) -> StoredTable:
     """The result is kept apart first, so that a query may read the very table that it replaces."""
     values = {**variables, **query.arguments, **query.parameters}
@@ -31,7 +36,7 @@ def run_query(
             frames.append(_store_frame(bench, values[name], name))
             values[name] = Sql(frames[-1].sql)
     sql, parameters = bind(query.sql, values, bench.dialect, bench.engine, query.parameters)
-    vet(sql)
+    sql = vet(sql)
     result = bench.temporary_name(label)
     bench.rows(f"CREATE TEMPORARY TABLE {result.sql} AS\n{sql}\n", parameters)
     for frame in frames:
@@ -40,11 +45,6 @@ def run_query(
     if bench.engine.enforces_types:
         return result
     return replace(result, columns=tuple(_typed_by_values(bench, result, column) for column in result.columns))
-
-
-def schema_of(bench: Workbench, table: Table) -> str | None:
-    above = bench.parts_of(table.name)[:-1] if table.name else []
-    return bench.dialect.quote(above[-1]) if above else table.schema
 
 
 def is_frame(value: object) -> bool:
@@ -77,3 +77,25 @@ def _typed_by_values(bench: Workbench, table: StoredTable, column: Column) -> Co
         return bench.column(column.name, "", "unknown")
     sql_type = "BLOB" if "blob" in held else "TEXT" if "text" in held else "NUMERIC" if "real" in held else "BIGINT"
     return bench.column(column.name, sql_type)
+
+
+def query_of(step: TransformStep, folder: Path, variables: dict[str, Any]) -> tuple[Query, str | None]:
+    """The step's SQL with its arguments, and the connection that its function asks for."""
+    arguments = {name: _argument(value, variables) for name, value in step.args.items()}
+    if step.is_sql_file:
+        return Query(read_text(folder / step.transform), arguments), None
+    function = find_transform(step.transform, folder)
+    try:
+        return function.query(**arguments), function.connection
+    except StreamcheckError:
+        raise
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - a user's function can raise anything
+        raise StepError(f"{step.transform} failed: {described(error)}") from None
+
+
+def _argument(value: Any, variables: dict[str, Any]) -> Any:
+    if isinstance(value, TableArgument):
+        return Table(render(value.table, variables), value.connection)
+    if isinstance(value, list):
+        return [_argument(item, variables) for item in value]
+    return render(value, variables) if isinstance(value, str) else value

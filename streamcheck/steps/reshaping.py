@@ -24,9 +24,13 @@ def remake(bench: Workbench, table: StoredTable, columns: Sequence[Column]) -> S
 
 
 def extend(
-    bench: Workbench, table: StoredTable, wider: Mapping[Column, Column], extra: Sequence[Column]
+    bench: Workbench,
+    table: StoredTable,
+    wider: Mapping[Column, Column],
+    extra: Sequence[Column],
+    staying: str = "1 = 1",
 ) -> StoredTable:
-    """The table with its rows, with wider types for some of its columns, and with further ones."""
+    """The table with other types for some of its columns, and with further ones. Rows not `staying` may be blanked."""
     if wider and not bench.engine.enforces_types:  # SQLite cannot change a column's type
         copy = bench.create_temporary(table.label, table.columns)
         bench.change(f"INSERT INTO {copy.sql} SELECT * FROM {table.sql}")
@@ -35,9 +39,10 @@ def extend(
             bench.change(f"INSERT INTO {table.sql} SELECT * FROM {copy.sql}")
         bench.rows(f"DROP TABLE {copy.sql}")
     else:
-        for column in wider.values():
-            retype = f"TYPE {column.type} USING CAST({column.sql} AS {column.type})"
-            bench.rows(f"ALTER TABLE {table.sql} ALTER COLUMN {column.sql} {retype}")
+        for old, new in wider.items():
+            value = f"CAST({bench.cast(old, new)} AS {new.type})"
+            value = f"CASE WHEN {staying} THEN {value} END" if old.kind == "text" else value
+            bench.rows(f"ALTER TABLE {table.sql} ALTER COLUMN {old.sql} TYPE {new.type} USING {value}")
     for column in extra:
         bench.rows(f"ALTER TABLE {table.sql} ADD COLUMN {bench.dialect.quote(column.name)} {column.type}")
     return bench.described(table) if wider or extra else table

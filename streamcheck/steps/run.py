@@ -15,7 +15,7 @@ from streamcheck.steps.loading import load
 from streamcheck.steps.merging import merge
 from streamcheck.steps.outcome import Outcome
 from streamcheck.steps.transforming import transform
-from streamcheck.steps.workshop import LoadResult, Workshop
+from streamcheck.steps.workshop import Workshop, WriteResult
 from streamcheck.values.budget import Cancelled
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.results import StepResult
@@ -27,9 +27,14 @@ UNAVAILABLE = "unavailable: "
 log = logging.getLogger(__name__)
 
 
-def run_steps(phase: Phase, steps: Sequence[Step], context: StepContext) -> list[StepResult]:
-    """One result for each step. After one that fails, the rest are skipped. Raises only Cancelled."""
-    results: list[StepResult] = []
+def run_steps(
+    phase: Phase, steps: Sequence[Step], context: StepContext, results: list[StepResult] | None = None
+) -> list[StepResult]:
+    """One result for each step. After one that fails, the rest are skipped. Raises only Cancelled.
+
+    Another thread can watch the empty list `results` fill.
+    """
+    results = [] if results is None else results
     with closing(Workshop(phase, context)) as shop:
         for position, step in enumerate(steps):
             context.budget.raise_if_cancelled()
@@ -69,9 +74,9 @@ def _run(step: Step, shop: Workshop, earlier: list[StepResult]) -> StepResult:
         message=redact(outcome.message)[:2000],
         output=outcome.output,
     )
-    if isinstance(step, LoadStep) and outcome.written:
-        result = LoadResult.of(result, step, outcome.written)
-        shop.loads.append(result)
+    if not isinstance(step, JobStep) and outcome.written:
+        result = WriteResult.of(result, step, outcome.written)
+        shop.writes.append(result)
     log.info("%s %s: %s: %s", step.TYPE, result.name, status, result.message, extra=about)
     return result
 

@@ -1,19 +1,20 @@
 """Which rows of a table belong to a run: those of its date, as far as its dataset's `where` lets them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from datetime import date
+from typing import Any
 
 from streamcheck.config.dataset import Dataset, Partitioning
+from streamcheck.config.steps import DatabaseStep, MergeStep
 from streamcheck.config.templates import render
-from streamcheck.measure.catalogue import Column, Kind, Relation, name_parts, unquoted
+from streamcheck.measure.catalogue import Column, Kind, Relation, unquoted
 from streamcheck.measure.definitions import Source
 from streamcheck.measure.partition_filter import PartitionFilter
 from streamcheck.measure.user_sql import bracketed, with_names_quoted
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.rows import Stamps
-from streamcheck.steps.variables import step_variables
 from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.writers import datasets_on
 from streamcheck.values.partitions import Partition
 
 
@@ -24,17 +25,12 @@ class Dating:
     source: Source
     partition: Partition
 
-    def filter(self, relation: Relation) -> PartitionFilter:
-        found = PartitionFilter.of(self.source, relation)
-        assert found  # the source has a column
-        return found
-
     def new_columns(self) -> dict[str, Kind]:
         """What a table that has yet to be created needs for it."""
         source = self.source
         kind: Kind = "text" if source.format else "date" if source.grain == "day" or source.hour_column else "timestamp"
         hour: dict[str, Kind] = {unquoted(source.hour_column): "integer"} if source.hour_column else {}
-        return {unquoted(str(source.column)): kind, **hour}
+        return hour if _is_expression(str(source.column)) else {unquoted(str(source.column)): kind, **hour}
 
 
 @dataclass(frozen=True)
@@ -43,8 +39,6 @@ class Slice:
 
     dating: Dating | None = None
     where: str | None = None
-    unsure_on: date | None = field(default=None, compare=False)
-    """The run's date, if there is no `dating` only because nothing said which column holds it."""
     checked_as: Dating | None = field(default=None, compare=False)
     """How the checks will look for the new rows, if these replace every date's."""
 
@@ -52,24 +46,33 @@ class Slice:
     def stamping(self) -> Dating | None:
         return self.dating or self.checked_as
 
-    def narrowing(self, relation: Relation) -> str:
+    def narrowing(self, bench: Workbench, table: StoredTable) -> str:
         """The condition without the date."""
         if self.where is None:
             return "1 = 1"
-        return bracketed(with_names_quoted(self.where, relation.dialect, relation.misread_names))
+        return bracketed(with_names_quoted(self.where, bench.dialect, bench.relation(table).misread_names))
 
-    def condition(self, relation: Relation) -> str:
+    def dates(self, bench: Workbench, table: StoredTable) -> PartitionFilter:
+        """Right until the next write, since it looks at how the table's rows spell their dates."""
+        assert self.stamping
+        where = [self.narrowing(bench, table)]
+        found = PartitionFilter.of(self.stamping.source, bench.relation(table), bench.rows, where)
+        assert found  # the source has a column
+        return found
+
+    def condition(self, bench: Workbench, table: StoredTable) -> str:
         if self.dating is None:
-            return self.narrowing(relation)
-        return f"{self.dating.filter(relation).condition(self.dating.partition)} AND {self.narrowing(relation)}"
+            return self.narrowing(bench, table)
+        return f"{self.dates(bench, table).condition(self.dating.partition)} AND {self.narrowing(bench, table)}"
 
-    def stamps(self, relation: Relation, filled: set[Column]) -> Stamps:
+    def stamps(self, bench: Workbench, table: StoredTable, filled: Collection[Column]) -> Stamps:
         """The date, for those of its columns that the incoming rows do not fill."""
         dating = self.stamping
-        if dating is None or not (self.dating or relation.find(str(dating.source.column))):
+        if dating is None or not (self.dating or bench.relation(table).find(str(dating.source.column))):
             return {}
-        values = dating.filter(relation).values(dating.partition)
-        return {column: value for column, value in values.items() if column not in filled}
+        values = self.dates(bench, table).values(dating.partition)
+        unfilled = set(table.columns) - set(filled)  # an expression is none of them
+        return {column: value for column, value in values.items() if column in unfilled}
 
     def __str__(self) -> str:
         rows = f"the rows of {self.dating.partition}" if self.dating else "the rows" if self.where else "all rows"
@@ -92,45 +95,48 @@ class Slicer:
     column: str | None
     """The partition column, if the step names one."""
 
+    @classmethod
+    def of(cls, context: StepContext, bench: Workbench, step: DatabaseStep) -> "Slicer":
+        choice = step.scope if isinstance(step, MergeStep) else step.mode
+        return cls(context, bench, choice.endswith("partition") if choice else None, step.partition_column)
+
     def slice_of(self, table: StoredTable) -> Slice:
         """`table` has the columns that it has, or else those that it is about to be created with."""
         dataset = self.context.dataset
-        owners = list(self.datasets_on(table.label))
+        owners = list(datasets_on(self.context, self.bench, table.label))
         is_own = any(owner is dataset for owner in owners)
         relation = self.bench.relation(table)
-        where = self.context.render(dataset.where) if dataset.where else None
-        if where and not is_own and not _is_about(where, relation):
-            where = None
+        where = narrowing_of(dataset, self.context.variables, None if is_own else relation)
         if self.by_date is False:
             return Slice(None, where, checked_as=self._dating(relation, owners, is_own) if is_own else None)
-        dating = self._dating(relation, owners, is_own)
-        return Slice(dating, where, None if dating or is_own else self.context.partition.wall_start.date())
-
-    def datasets_on(self, name: str) -> Iterator[Dataset]:
-        """The datasets whose table this is, starting with the run's own."""
-        bench, running = self.bench, self.context.dataset
-        wanted = bench.parts_of(name)[-1].casefold()
-        for dataset in sorted(self.context.config.datasets.values(), key=lambda other: other.name != running.name):
-            if not dataset.table or dataset.connection != bench.database.name:
-                continue
-            table = render(dataset.table, step_variables(dataset, self.context.partition))
-            parts = name_parts(table, bench.dialect)
-            if parts and parts[-1].casefold() == wanted and bench.identity(table) == bench.identity(name):
-                yield running if dataset.name == running.name else dataset
+        return Slice(self._dating(relation, owners, is_own), where)
 
     def _dating(self, relation: Relation, owners: list[Dataset], is_own: bool) -> Dating | None:
         dataset, partition = self.context.dataset, self.context.partition
         declared = next((owner for owner in (owners[:1] if is_own else owners) if Source.of(owner).column), None)
         partitioning = (declared or dataset).partition or Partitioning()
-        if not (declared or self.column or self.by_date or (not is_own and relation.find(partitioning.column))):
+        column = partitioning.column
+        has_column = _is_about(column, relation) if _is_expression(column) else relation.find(column)
+        if not (declared or self.column or self.by_date or (has_column and not is_own)):
             return None
+        calendar = (declared or dataset).calendar if partitioning.grain == dataset.calendar.grain else dataset.calendar
         source = Source(
-            self.bench.database.name, column=self.column or partitioning.column, grain=dataset.calendar.grain
+            self.bench.database.name, column=self.column or column, grain=calendar.grain, timezone=calendar.timezone
         )
         if partitioning.grain != source.grain:
             return Dating(source, partition)
         source = replace(source, hour_column=partitioning.hour_column, format=partitioning.format)
-        return Dating(source, declared.calendar.parse(partition) if declared else partition)
+        return Dating(source, calendar.parse(partition))
+
+
+def narrowing_of(dataset: Dataset, variables: dict[str, Any], relation: Relation | None) -> str | None:
+    """The dataset's `where`, unless it is given a table that lacks the columns for it."""
+    where = render(dataset.where, variables) if dataset.where else None
+    return where if where and (relation is None or _is_about(where, relation)) else None
+
+
+def _is_expression(column: str) -> bool:
+    return ("(" in column or "::" in column) and unquoted(column) == column
 
 
 def _is_about(where: str, relation: Relation) -> bool:

@@ -15,7 +15,7 @@ from streamcheck.config.connections import ConnectionSettings
 from streamcheck.config.loader import load_config
 from streamcheck.measure.database import Database
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.querying import run_query, schema_of
+from streamcheck.steps.querying import run_query
 from streamcheck.steps.replacing import replace_rows
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.slices import Slice
@@ -91,14 +91,14 @@ def run_transform(query: Query, label: str, output: Table, connection: str | Non
         if _session_of(replace(at_home, database=table.database or output.database)) is not session:
             raise UsageError(f"{label}: all its tables must be in one database, and {table.name} is in another")
     with session.transaction() as bench:
-        schema = schema_of(bench, first)
+        schema = bench.schema_of(first)
         result = run_query(bench, query, label, lambda table: _resolve(bench, table, schema), {})
         if not output.name:
             name, temporary = result.parts[0], Temporary(session, result)
             return replace(output, name=name, schema=output.schema or schema, _temporary=temporary)
         output = replace(output, schema=output.schema or schema)
-        rows = TableRows(bench, result, defines_table=True)
-        replace_rows(bench, _full_name(bench, output), rows, lambda _: Slice())
+        rows = TableRows(bench, result, from_query=True)
+        replace_rows(bench, bench.look_up(_full_name(bench, output), to_write=True), rows, Slice())
         bench.rows(f"DROP TABLE {result.sql}")
     return output
 

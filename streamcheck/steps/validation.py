@@ -15,7 +15,7 @@ from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
 from streamcheck.config.text import read_text
-from streamcheck.steps.engines import engine_of
+from streamcheck.steps.engines import engine_of, refuse_path
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.variables import PHASES, step_variables
 from streamcheck.values.errors import Problem, StreamcheckError, did_you_mean
@@ -29,6 +29,7 @@ def step_problems(config: Config, dataset: Dataset) -> Iterator[Problem]:
                 for template in _templates(step):
                     render(template, variables)
                 if not isinstance(step, JobStep):
+                    refuse_path(render(step.into or "", variables))
                     _check_connections(config, dataset, step)
                 if isinstance(step, TransformStep) and step.is_sql_file:
                     _check_sql_file(

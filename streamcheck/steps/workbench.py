@@ -1,5 +1,6 @@
 """A connection that steps write through."""
 
+import os
 import threading
 import uuid
 from collections import defaultdict
@@ -12,13 +13,15 @@ from typing import Any, cast
 from streamcheck.measure.catalogue import Column, Kind, Relation, kind_of, name_parts, table_sql
 from streamcheck.measure.database import Database, Row
 from streamcheck.measure.errors import Unavailable
+from streamcheck.measure.transactions import transaction
 from streamcheck.measure.watchdog import raise_if_over
-from streamcheck.steps.engines import MARK, engine_of
+from streamcheck.steps.engines import MARK, engine_of, refuse_path
 from streamcheck.steps.errors import StepError
+from streamcheck.steps.transforms import Table
 from streamcheck.values.budget import Budget
 from streamcheck.values.errors import StreamcheckError
 
-# By URL. DuckDB would let two merges insert the same key, and SQLite would refuse the second writer.
+# By file. DuckDB would let two merges insert the same key, and SQLite would refuse the second writer.
 _turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
@@ -41,14 +44,16 @@ class StoredTable:
 class Workbench:
     """For one thread at a time. Its temporary tables are the engine's own, so even a crash leaves none behind."""
 
-    def __init__(self, database: Database, zone: str = "UTC") -> None:
+    def __init__(self, database: Database, zone: str = "UTC", *budgets: Budget, write: bool = True) -> None:
         self.database = database
         self.dialect = database.dialect
         self.engine = engine_of(database.name, database.url)
         self.zone = zone
+        self.changed = 0
+        """How many rows its own statements have updated or deleted."""
         with ExitStack() as cleanup:
-            cleanup.enter_context(database.hold(write=True))
-            pooled = database.connect(database.writing_engine)
+            cleanup.enter_context(database.hold(write=write))
+            pooled = database.connect(database.writing_engine if write else database.engine, *budgets)
             cleanup.callback(pooled.invalidate)  # really closes it, which a return to the pool would not
             self.connection = cast("Any", pooled.dbapi_connection)
             if self.engine.name == "postgresql":
@@ -64,17 +69,13 @@ class Workbench:
     @contextmanager
     def transaction(self, *budgets: Budget, timeout: timedelta | None = None) -> Iterator[None]:
         """Commits all that the block wrote, or none of it. A driver's errors come out as MeasureErrors."""
-        with self._turn(budgets), self.plain_errors():
-            try:
-                with self.database.watching(self.connection, None, timeout, *budgets):
-                    for statement in self.engine.begin:
-                        self.rows(statement.format(zone=self.dialect.literal(self.zone)))
-                    yield
-                raise_if_over(*budgets)
-                self.rows("COMMIT")
-            except BaseException:
-                self._roll_back()
-                raise
+        begin = [statement.format(zone=self.dialect.literal(self.zone)) for statement in self.engine.begin]
+        with (
+            self._turn(budgets),
+            self.plain_errors(),
+            transaction(self.database, self.connection, begin, timeout, *budgets),
+        ):
+            yield
 
     @contextmanager
     def plain_errors(self) -> Iterator[None]:
@@ -95,7 +96,9 @@ class Workbench:
     def change(self, sql: str) -> int:
         """Runs an INSERT, UPDATE or DELETE, and tells how many rows it changed."""
         result = self.connection.execute(sql)
-        return int(result.fetchall()[0][0] if result.description else result.rowcount)  # DuckDB answers with a row
+        rows = int(result.fetchall()[0][0] if result.description else result.rowcount)  # DuckDB answers with a row
+        self.changed += 0 if sql.startswith("INSERT") else rows
+        return rows
 
     def count(self, rows: str) -> int:
         return int(self.rows(f"SELECT COUNT(*) FROM {rows}")[0][0])
@@ -106,6 +109,17 @@ class Workbench:
     def column(self, name: str, sql_type: str, kind: Kind | None = None) -> Column:
         return Column(name, sql_type, kind or kind_of(sql_type.lower(), self.dialect), self.dialect.quote(name))
 
+    def matches(self, column: Column, pattern: str) -> str:
+        return f"({self.engine.matches.format(column.sql, self.dialect.literal(f'^({pattern})$'))})"
+
+    def cast(self, column: Column, target: Column) -> str:
+        # A cast to the text column's own type would cut off what is too long, where an insert refuses it.
+        if target.kind == "text" or column.type == target.type or not self.engine.enforces_types:
+            return column.sql
+        # Straight between a float and a decimal, the engines lose digits.
+        via_text = {column.kind, target.kind} == {"float", "decimal"}
+        return f"CAST({f'CAST({column.sql} AS TEXT)' if via_text else column.sql} AS {target.type})"
+
     def relation(self, table: StoredTable) -> Relation:
         return Relation(table.sql, table.label, self.dialect, table.columns)
 
@@ -115,17 +129,35 @@ class Workbench:
             raise StepError(f"{name!r} is not the name of a table")
         return parts
 
+    def schema_of(self, table: Table) -> str | None:
+        above = self.parts_of(table.name)[:-1] if table.name else []
+        return self.dialect.quote(above[-1]) if above else table.schema
+
     def identity(self, name: str) -> tuple[str, str]:
-        """Equal for two spellings of one table, such as orders and public.Orders."""
+        """The schema and the name. Equal for two spellings of one table, such as orders and public.Orders."""
+        if found := self._find(name):
+            return found[0], found[1]
         *above, table = self.parts_of(name)
         schema = above[-1] if above else self.rows(self.engine.default_schema)[0][0]
         return str(schema).casefold(), table.casefold()
 
     def look_up(self, name: str, *, to_write: bool = False) -> StoredTable:
         """The table of that name, in whatever letter case. Writers of one table take turns until they commit."""
-        parts, literal = self.parts_of(name), self.dialect.literal
+        parts = self.parts_of(refuse_path(name) if to_write else name)
         if to_write and self.engine.lock:
-            self.rows(self.engine.lock.format(name=literal(parts[-1].casefold())))
+            self.rows(self.engine.lock.format(name=self.dialect.literal(parts[-1].casefold())))
+        found = self._find(name)
+        if not found:
+            return StoredTable(tuple(parts), table_sql(parts, self.dialect), name)
+        *spelled, comment, is_view = found
+        if to_write and is_view:
+            raise StepError(f"{name} is a view, whose rows are another table's: name that table in `into`")
+        parts[-2:] = spelled[-len(parts) :]
+        table = StoredTable(tuple(parts), table_sql(parts, self.dialect), name, ours=MARK in (comment or ""))
+        return self.described(table)
+
+    def _find(self, name: str) -> Row | None:
+        parts, literal = self.parts_of(name), self.dialect.literal
         schema = parts[-2] if len(parts) > 1 else ""
         if not self.engine.has_schema and schema.casefold() not in ("", "main"):
             raise StepError(f"{name}: {self.engine.name} has no schemas")
@@ -135,12 +167,7 @@ class Workbench:
             raise StepError(
                 f"'{name}' could be {' or '.join(sorted(table_sql(row[:2], self.dialect) for row in found))}"
             )
-        if not found:
-            return StoredTable(tuple(parts), table_sql(parts, self.dialect), name)
-        *spelled, comment = found[0]
-        parts[-2:] = spelled[-len(parts) :]
-        table = StoredTable(tuple(parts), table_sql(parts, self.dialect), name, ours=MARK in (comment or ""))
-        return self.described(table)
+        return found[0] if found else None
 
     def existing(self, name: str) -> StoredTable:
         table = self.look_up(name)
@@ -181,19 +208,13 @@ class Workbench:
 
     @contextmanager
     def _turn(self, budgets: Sequence[Budget]) -> Iterator[None]:
-        lock = threading.Lock() if self.engine.lock else _turns[str(self.database.url)]
+        lock = threading.Lock() if self.engine.lock else _turns[os.path.realpath(self.database.url.database or "")]
         while not lock.acquire(timeout=0.05):
             raise_if_over(*budgets)
         try:
             yield
         finally:
             lock.release()
-
-    def _roll_back(self) -> None:
-        try:
-            self.rows("ROLLBACK")
-        except Exception:  # noqa: BLE001 - none had begun, or the connection is gone and the transaction with it
-            return
 
 
 def _definitions(columns: Sequence[Column]) -> str:

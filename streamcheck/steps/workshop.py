@@ -1,44 +1,39 @@
 """What the steps of one list share: their connections, and the temporary tables that live on those."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
 
-from streamcheck.config.steps import JobStep, LoadStep, MergeStep, TransformStep
+from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep, TransformStep
 from streamcheck.config.templates import render
-from streamcheck.measure.files.info import label_of
 from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.outcome import Outcome, Written
-from streamcheck.steps.replacing import replace_rows
+from streamcheck.steps.replacing import overwrites_newer, replace_rows
 from streamcheck.steps.rows import Rows
 from streamcheck.steps.slices import Slicer
-from streamcheck.steps.variables import PHASES, step_variables
+from streamcheck.steps.targets import refuse_overlap, refuse_rivals, slice_to_replace
+from streamcheck.steps.variables import step_variables
 from streamcheck.steps.workbench import StoredTable, Workbench
 from streamcheck.values.budget import Budget
 from streamcheck.values.results import StepResult
 
-DatabaseStep = LoadStep | TransformStep | MergeStep
 
-log = logging.getLogger(__name__)
+class WriteResult(StepResult):
+    """The result of a load or a transform. It carries more to later steps than is stored or published."""
 
-
-class LoadResult(StepResult):
-    """A load's result, which carries more to the run's later lists of steps than is stored or published."""
-
-    _step: LoadStep
+    _step: DatabaseStep
     _written: Written
 
     @classmethod
-    def of(cls, result: StepResult, step: LoadStep, written: Written) -> Self:
-        load = cls(**dict(result))
-        load._step, load._written = step, written
-        return load
+    def of(cls, result: StepResult, step: DatabaseStep, written: Written) -> Self:
+        write = cls(**dict(result))
+        write._step, write._written = step, written
+        return write
 
     @property
-    def step(self) -> LoadStep:
+    def step(self) -> DatabaseStep:
         return self._step
 
     @property
@@ -52,8 +47,8 @@ class Workshop:
         self.context = context
         self.temporaries: dict[str, tuple[Workbench, StoredTable]] = {}
         """By the name of the step that made them."""
-        self.loads = [result for result in context.run.steps if isinstance(result, LoadResult)]
-        """The run's loads so far."""
+        self.writes = [result for result in context.run.steps if isinstance(result, WriteResult)]
+        """The run's so far."""
         self._benches: dict[str, Workbench] = {}
 
     def bench(self, connection: str | None) -> Workbench:
@@ -62,7 +57,9 @@ class Workshop:
         if name is None:
             raise StepError("`connection` is missing, on the step and on its dataset")
         if name not in self._benches:
-            self._benches[name] = Workbench(self.context.databases.get(name), dataset.calendar.timezone)
+            self._benches[name] = Workbench(
+                self.context.databases.get(name), dataset.calendar.timezone, self.context.budget
+            )
         return self._benches[name]
 
     def close(self) -> None:
@@ -93,42 +90,23 @@ class Workshop:
             raise StepError(f"{name} is on the connection '{home.database.name}', not on '{bench.database.name}'")
         return table
 
-    def slicer(self, bench: Workbench, step: DatabaseStep) -> Slicer:
-        choice = step.scope if isinstance(step, MergeStep) else step.mode
-        return Slicer(self.context, bench, choice.endswith("partition") if choice else None, step.partition_column)
-
     def replace_rows(self, bench: Workbench, step: LoadStep | TransformStep, name: str, rows: Rows) -> Outcome:
-        outcome = replace_rows(bench, name, rows, self.slicer(bench, step).slice_of, self.newer_to_protect(step))
-        assert outcome.written
-        rival = None if outcome.written.part.where else next(self._rivals(bench, step, name), None)
-        if rival is None:
-            return outcome
-        remark = f"{rival} replaces the same rows, so only the later one's stay"
-        log.warning("%s: %s", name, remark, extra=self.context.log_fields)
-        return replace(outcome, message=f"{outcome.message}; {remark}")
+        slicer, table = Slicer.of(self.context, bench, step), bench.look_up(name, to_write=True)
+        shape = table if table.exists else replace(table, columns=tuple(rows.columns()))
+        part, rivals = slice_to_replace(slicer, self.phase, step, shape), refuse_rivals(slicer, shape)
+        if table.exists:
+            refuse_overlap(bench, table, part, rivals)
+            newer = self.newer_to_protect(step)
+            if newer and not part.dating and bench.has_any(f"{table.sql} WHERE {part.condition(bench, table)}"):
+                raise overwrites_newer(f"replacing {name}", newer)
+        outcome = replace_rows(bench, table, rows, part, cascade=step.cascade)
+        refuse_overlap(bench, bench.described(table), part, rivals)
+        return outcome
 
-    def loads_on(self, bench: Workbench) -> list[LoadResult]:
-        """The run's last load of each table."""
-        here = (load for load in self.loads if load.written.connection == bench.database.name)
-        return list({bench.identity(load.written.table.label): load for load in here}.values())
-
-    def _rivals(self, bench: Workbench, step: LoadStep | TransformStep, name: str) -> Iterator[str]:
-        """Others who replace the rows of that table."""
-        context = self.context
-        bare = bench.parts_of(name)[-1].casefold()
-        if isinstance(step, LoadStep):
-            for load in self.loads_on(bench):
-                if bench.identity(load.written.table.label) == bench.identity(name):
-                    yield f"the load of {label_of(context.render(load.step.load))}"
-        for dataset in context.config.datasets.values():
-            for other in (each for phase in PHASES for each in getattr(dataset, phase)):
-                if dataset.name == context.dataset.name or not isinstance(other, LoadStep | TransformStep):
-                    continue
-                if not other.into or (other.connection or dataset.connection) != bench.database.name:
-                    continue
-                into = render(other.into, step_variables(dataset, context.partition))
-                if bare in into.casefold() and bench.identity(into) == bench.identity(name):
-                    yield f"the dataset '{dataset.name}'"
+    def written_on(self, bench: Workbench) -> list[WriteResult]:
+        """The run's last load or transform into each table."""
+        here = (write for write in self.writes if write.written.connection == bench.database.name)
+        return list({bench.identity(write.written.table.label): write for write in here}.values())
 
     def newer_to_protect(self, step: DatabaseStep) -> str | None:
         """The later date whose published rows the step must leave alone, if there is one."""

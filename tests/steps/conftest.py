@@ -14,6 +14,7 @@ from tests.warehouses import DAY
 
 on_one_engine = pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
 """For rules that are the same on all of them."""
+WHOLE = {"mode": "replace_table"}
 
 
 class Site:
@@ -55,6 +56,10 @@ class Site:
     def load(self, text, into="t", *, expect="ok", step=None, **options):
         self.write("in.csv", text)
         return getattr(self, expect)({"load": "in.csv", "into": into, **(step or {})}, **options)
+
+    def replace(self, text, into="t", **options):
+        """A load in place of all the table's rows."""
+        return self.load(text, into, step=WHOLE, **options)
 
     def rows(self, table, columns="*"):
         return rows_of(self.warehouse, table, columns)

@@ -127,7 +127,7 @@ def test_a_job_that_is_not_waited_for_keeps_its_slot(site):
 def test_a_job_can_open_the_duckdb_file_that_a_step_just_wrote(site):
     site.write("in.csv", "id\n7\n")
     reading = python("import duckdb; print(duckdb.connect('warehouse.duckdb').execute('FROM t').fetchall())")
-    assert site.ok({"load": "in.csv", "into": "t"}, reading).output == "[(7,)]"
+    assert site.ok({"load": "in.csv", "into": "t", "mode": "replace_table"}, reading).output == "[(7,)]"
 
 
 def test_a_job_does_not_outlive_its_keeper(site, monkeypatch):

@@ -5,7 +5,7 @@ from streamcheck.steps import loading
 from streamcheck.steps.run import UNAVAILABLE
 from streamcheck.values.budget import Cancelled
 from tests.services.server import free_port
-from tests.steps.conftest import on_one_engine
+from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY
 
 NEXT = "2026-03-15"
@@ -16,7 +16,7 @@ BERLIN_HOURS = {"column": "at", "grain": "hour", "timezone": "Europe/Berlin"}
 
 def test_values_arrive_as_the_file_has_them(site):
     text = 'id,zip,price,day,at,note\n1,00501,1.50,2026-03-14,2026-03-14T10:30:00,"a,""b""\nc"\n2,90210,,,,\\.\n'
-    assert site.load(text).rows == 2
+    assert site.replace(text).rows == 2
     assert site.rows("t") == [
         (1, "00501", 1.5, DAY, f"{DAY} 10:30:00", 'a,"b"\nc'),
         (2, "90210", None, None, None, "\\."),
@@ -24,14 +24,14 @@ def test_values_arrive_as_the_file_has_them(site):
 
 
 def test_one_column_keeps_its_nulls_and_its_end_of_data_marks(site):
-    site.load('word\n\\.\n""\n\nlast\n')
+    site.replace('word\n\\.\n""\n\nlast\n')
     assert site.rows("t") == [("\\.",), ("last",), (None,)]
 
 
 @on_one_engine
-def test_a_table_without_the_partition_column_is_replaced(site):
-    site.load("id\n1\n2\n")
-    site.load("id\n3\n", date=NEXT)
+def test_replace_table_replaces_all_rows(site):
+    site.replace("id\n1\n2\n")
+    site.replace("id\n3\n", date=NEXT)
     assert site.rows("t") == [(3,)]
 
 
@@ -73,16 +73,6 @@ def test_another_datasets_table_is_partitioned_its_way(site):
     assert site.rows("t") == [(1, DAY), (2, NEXT)]
 
 
-def test_a_partition_column_that_nobody_named_is_not_wiped(site):
-    site.load(f"id,day\n1,{DAY}\n")
-    second = f"id,day\n2,{NEXT}\n"
-    assert "`partition_column: day`" in site.load(second, date=NEXT, expect="refused")
-    site.load(second, date=NEXT, step={"partition_column": "day"})
-    assert site.rows("t") == [(1, DAY), (2, NEXT)]
-    site.load("id,day\n3,1999-01-01\n", date=NEXT)  # a date like any other value
-    assert site.rows("t", "id") == [(3,)]
-
-
 @on_one_engine
 def test_rows_of_another_date_are_refused(site):
     site.load(f"id,ds\n1,{DAY}\n")
@@ -106,18 +96,18 @@ def test_where_narrows_what_is_deleted_and_written(site, mode):
 def test_where_also_guards_other_tables_that_have_its_columns(site):
     site.warehouse.create("shared", {"id": "bigint", "region": "text"}, [(1, "us"), (2, "eu")])
     eu = {**OWN, "where": "region = 'eu'"}
-    site.load("id,region\n3,eu\n", "shared", dataset=eu)
-    site.load("id\n4\n", "lookup", dataset=eu)
+    site.replace("id,region\n3,eu\n", "shared", dataset=eu)
+    site.replace("id\n4\n", "lookup", dataset=eu)
     assert (site.rows("shared", "id"), site.rows("lookup")) == ([(1,), (3,)], [(4,)])
 
 
 def test_a_users_table_keeps_its_definition(site):
     site.execute("CREATE TABLE t (serial_number INTEGER PRIMARY KEY, code TEXT, paid BOOLEAN, src TEXT DEFAULT 'x')")
-    site.load("CODE;Serial Number;paid\n1.50;007;yes\n")
-    result = site.load("CODE;Serial Number;paid\n1.50;007;yes\n2;8.0;no\n")
+    site.replace("CODE;Serial Number;paid\n1.50;007;yes\n")
+    result = site.replace("CODE;Serial Number;paid\n1.50;007;yes\n2;8.0;no\n")
     assert site.rows("t") == [(7, "1.50", True, "x"), (8, "2", False, "x")]
     assert "not given: src" in result.message
-    site.load("serial_number\n1\n1\n", expect="refused")
+    site.replace("serial_number\n1\n1\n", expect="refused")
     assert len(site.rows("t")) == 2
 
 
@@ -137,13 +127,13 @@ def test_a_users_table_keeps_its_definition(site):
 def test_a_bad_file_leaves_the_old_rows(site_on, text, cause):
     site = site_on("sqlite")  # which would take anything
     site.warehouse.create("t", {"id": "bigint", "day": "date"}, [(9, DAY)])
-    assert cause in site.load(text, expect="refused")
+    assert cause in site.replace(text, expect="refused")
     assert site.rows("t") == [(9, DAY)]
 
 
 def test_a_table_that_a_step_made_follows_its_files(site):
-    site.load("id,amount\n1,oops\n")
-    site.load("ID,amount,more\n2,5,x\n")
+    site.replace("id,amount\n1,oops\n")
+    site.replace("ID,amount,more\n2,5,x\n")
     assert site.rows("t", "id, amount, more") == [(2, 5, "x")]
 
 
@@ -164,7 +154,7 @@ def test_parquet_and_json_lines(site):
         for name, kind in (("a.parquet", "parquet"), ("a.jsonl", "json")):
             query = "SELECT 1 AS id, '007' AS code, '' AS blank, DATE '2026-03-14' AS day, {'tags': ['x']} AS extra"
             writer.execute(f"COPY ({query}) TO '{site.folder / name}' (FORMAT {kind})")
-            site.ok({"load": name, "into": kind + "_rows"})
+            site.ok({"load": name, "into": kind + "_rows", **WHOLE})
             assert site.rows(kind + "_rows", "id, code, blank, day") == [(1, "007", "", DAY)]
             assert "x" in str(site.rows(kind + "_rows", "extra"))
 
@@ -175,7 +165,7 @@ def test_parquet_and_json_lines(site):
 def test_a_line_that_is_no_object_is_refused(site, monkeypatch, sample_above, line):
     monkeypatch.setattr(loading, "SAMPLE_ABOVE_BYTES", sample_above)
     site.write("a.jsonl", '{"id": 1}\n' * 20_000 + line + '\n{"id": 2}\n')
-    assert "a.jsonl, line 20001: not a JSON object" in site.refused({"load": "a.jsonl", "into": "t"})
+    assert "a.jsonl, line 20001: not a JSON object" in site.refused({"load": "a.jsonl", "into": "t", **WHOLE})
     assert site.tables() == []
 
 
@@ -193,22 +183,22 @@ def test_a_glob_with_the_date_in_its_folder(site):
 def test_a_large_file_may_differ_from_its_first_rows(site, monkeypatch, last, row):
     monkeypatch.setattr(loading, "SAMPLE_ABOVE_BYTES", 0)
     start = "id,price,note\n" + "1000,9.5,\n" * 12_000
-    assert site.load(f"{start}{last}\n").rows == 12_001
+    assert site.replace(f"{start}{last}\n").rows == 12_001
     assert site.rows("t WHERE price < 9") == [row]
-    assert "line 12002: the row has 4 fields" in site.load(f"{start}1,2,3,4\n", expect="refused")
+    assert "line 12002: the row has 4 fields" in site.replace(f"{start}1,2,3,4\n", expect="refused")
     assert site.rows("t", "COUNT(*)") == [(12_001,)]
 
 
 @on_one_engine
 def test_an_older_date_does_not_replace_what_a_newer_one_published(site):
-    site.load("id\n2\n", date=NEXT)
+    site.replace("id\n2\n", date=NEXT)
     old = {"newer_published": NEXT}
-    assert f"newer date {NEXT}" in site.load("id\n1\n", expect="refused", **old)
-    assert f"newer date {NEXT}" in site.load("id\n1\n", expect="refused", phase="before", **old)
+    assert f"newer date {NEXT}" in site.replace("id\n1\n", expect="refused", **old)
+    assert f"newer date {NEXT}" in site.replace("id\n1\n", expect="refused", phase="before", **old)
     assert site.rows("t") == [(2,)]
-    site.load("id\n1\n", force=True, **old)
-    site.load("id\n1\n", step={"force": True}, **old)
-    site.load("id\n1\n", phase="before", dataset={"on_pass": [{"merge": "t", "into": "u", "keys": "id"}]}, **old)
+    site.replace("id\n1\n", force=True, **old)
+    site.load("id\n1\n", step={"force": True, **WHOLE}, **old)
+    site.replace("id\n1\n", phase="before", dataset={"on_pass": [{"merge": "t", "into": "u", "keys": "id"}]}, **old)
     for _ in range(2):
         site.load("id\n1\n", "t_{{ ds_nodash }}", **old)
         site.load(f"id,ds\n1,{DAY}\n", "dated", **old)
@@ -218,9 +208,9 @@ def test_a_run_that_lost_its_lease_commits_nothing(site):
     def lost():
         raise Cancelled("someone else has the dataset")
 
-    site.load("id\n1\n")
+    site.replace("id\n1\n")
     with pytest.raises(Cancelled):
-        site.load("other\n2\n", confirm_lease=lost)
+        site.replace("other\n2\n", confirm_lease=lost)
     assert site.rows("t", "id") == [(1,)]
 
 
@@ -228,7 +218,7 @@ def test_a_run_that_lost_its_lease_commits_nothing(site):
 def test_names_are_quoted_and_a_missing_schema_is_made(site_on, engine):
     site, long = site_on(engine), "How satisfied were you with the delivery of your order, all in all?"
     for _ in range(2):
-        site.load(f'order,"a""; DROP TABLE x; --",100%,"{long}"\n1,2,3,4\n', 'raw."My Table"')
+        site.replace(f'order,"a""; DROP TABLE x; --",100%,"{long}"\n1,2,3,4\n', 'raw."My Table"')
     assert site.rows('raw."My Table"') == [(1, 2, 3, 4)]
 
 
@@ -244,12 +234,12 @@ def test_an_unreachable_database_is_worth_retrying(site_on):
 def test_a_number_is_not_rounded_to_fit(site_on, engine, monkeypatch):
     site = site_on(engine)
     site.execute("CREATE TABLE t (id BIGINT, price NUMERIC(10, 2))")
-    site.load("id,price\n1,1.250\n2,0.30000000000000004\n")
-    site.load("id,price\n1,1.239\n", "s")
-    assert "1.239" in site.refused({"merge": "s", "into": "t", "keys": "id"})
+    site.replace("id,price\n1,1.250\n2,0.30000000000000004\n")
+    site.replace("id,price\n1,1.239\n", "s")
+    assert "'price' that the type" in site.refused({"merge": "s", "into": "t", "keys": "id"})
     monkeypatch.setattr(loading, "SAMPLE_ABOVE_BYTES", 0)
     late = "id,price\n" + "1,9.5\n" * 10_001 + "2,1.239\n"
-    assert "1.239 in the column 'price'" in site.load(late, expect="refused")
+    assert "'price' that the type" in site.replace(late, expect="refused")
     assert site.rows("t") == [(1, 1.25), (2, 0.3)]
 
 
@@ -261,25 +251,17 @@ def test_a_number_is_not_rounded_to_fit(site_on, engine, monkeypatch):
         ("date", [None, "2026-03-13"], DAY),
     ],
 )
-def test_nor_is_history_wiped_whose_dates_are_spelled_otherwise(site_on, kind, old, new):
+def test_a_partition_column_has_to_be_named(site_on, kind, old, new):
     site = site_on("postgres")
     site.warehouse.create("t", {"seen": kind}, [(value,) for value in old])
-    assert "`partition_column: seen`" in site.load(f"seen\n{new}\n", expect="refused")
+    assert "`partition_column`" in site.load(f"seen\n{new}\n", expect="refused")
     site.load(f"seen\n{new}\n", step={"partition_column": "seen"})
     assert len(site.rows("t")) == len(old) + 1
 
 
-def test_writers_that_replace_each_other_are_pointed_out(site_on, caplog):
-    site, load = site_on("sqlite"), {"load": "in.csv", "into": "t"}
-    assert "the dataset 'us' replaces" in site.load("id\n1\n", others={"us": {"before": [load]}}).message
-    assert "the dataset 'us' replaces" in caplog.text
-    assert "the load of in.csv replaces" in site.ok(load, load).message
-    assert site.ok(load, others={"us": {"before": [load | {"into": "t2"}]}}).message == "replaced all rows in t"
-
-
 def test_a_file_that_is_rewritten_meanwhile_is_not_loaded(site_on, monkeypatch):
     site, insert = site_on("sqlite"), loading.FileRows.insert
-    site.load("id\n1\n")
+    site.replace("id\n1\n")
     monkeypatch.setattr(loading.FileRows, "insert", lambda *args: site.write("in.csv", "id\nx7\n") or insert(*args))
-    assert "changed while it was being read" in site.load("id\n2\n", expect="refused")
+    assert "changed while it was being read" in site.replace("id\n2\n", expect="refused")
     assert site.rows("t") == [(1,)]

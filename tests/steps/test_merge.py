@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -27,15 +28,15 @@ def test_conflicts_are_settled_without_a_unique_constraint(tables, choice, first
 
 def test_exception_refuses_known_keys_but_not_its_own_earlier_attempt(tables):
     step, before = {**MERGE, "if_conflicts": "exception"}, tables.rows("t")
-    assert "t already has id = 1" in tables.refused(step, repeated=True)
+    assert "t already has 1 key (id)" in tables.refused(step, repeated=True)
     tables.execute("DELETE FROM s WHERE id = 1")
-    assert "t already has id = 4" in tables.refused(step)
+    assert "t already has 1 key (id)" in tables.refused(step)
     assert tables.rows("t") == before
     tables.ok(step, repeated=True)
     assert tables.rows("t", "id") == [(1,), (2,), (3,), (4,)]
 
 
-@pytest.mark.parametrize(("row", "cause"), [((3, "x"), "duplicate keys, such as id = 3"), ((None, "x"), "no value")])
+@pytest.mark.parametrize(("row", "cause"), [((3, "x"), "more than one row for 1 key (id)"), ((None, "x"), "no value")])
 @on_one_engine
 def test_bad_keys_in_the_source_change_nothing(tables, row, cause):
     before = tables.rows("t")
@@ -47,7 +48,7 @@ def test_bad_keys_in_the_source_change_nothing(tables, row, cause):
 def test_the_target_is_made_and_then_widens(site):
     step = {"merge": "s", "into": "t", "keys": "serial number"}
     for text in ("Serial Number,zip,pay,bonus\n1,90210,5,\n", "Serial Number,zip,pay,bonus\n2,00501,5.25,3\n"):
-        site.load(text, "s")
+        site.replace(text, "s")
         site.ok(step)
     assert site.rows("t") == [(1, "90210", 5, None), (2, "00501", 5.25, 3)]
 
@@ -56,7 +57,7 @@ def test_the_target_is_made_and_then_widens(site):
 def test_a_value_is_never_bent_to_fit(site, kind, value):
     site.warehouse.create("t", {"id": "bigint", "n": "bigint"})
     site.warehouse.create("s", {"id": "bigint", "n": kind}, [(1, value)])
-    assert str(value) in site.refused(MERGE)
+    assert re.search("would change|invalid input|convert", site.refused(MERGE))
     assert site.rows("t") == []
 
 
@@ -84,7 +85,7 @@ def test_a_row_outside_where_is_not_overwritten(site):
     site.warehouse.create("s", {"id": "bigint", "region": "text"}, [(1, "eu")])
     site.warehouse.create("t", {"id": "bigint", "region": "text"}, [(1, "us")])
     eu = {"table": "s", "where": "region = 'eu'", "partition": "none"}
-    assert "id = 1 in t is not among those where region = 'eu'" in site.refused(MERGE, dataset=eu)
+    assert "t has 1 key (id) outside the rows where region = 'eu'" in site.refused(MERGE, dataset=eu)
     site.ok({**MERGE, "keys": ["id", "region"]}, dataset=eu)
     assert site.rows("t") == [(1, "eu"), (1, "us")]
 
@@ -104,7 +105,7 @@ def test_rows_that_carry_their_date_show_which_are_newer(site):
     site.warehouse.create("s", COLUMNS, [(1, "b"), (2, "b")])
     site.ok(MERGE, newer_published=NEXT)
     site.warehouse.insert("s", [(3, "b")])
-    assert "updating id = 3" in site.refused(MERGE, newer_published=NEXT)
+    assert "updating 1 key (id)" in site.refused(MERGE, newer_published=NEXT)
     assert site.rows("t") == [(1, "b", DAY), (2, "b", DAY), (3, "a", NEXT)]
 
 

@@ -32,9 +32,9 @@ def staffed(site):
     return site
 
 
-def query(site, sql, into="out", **args):
+def query(site, sql, into="out", mode="replace_table", **args):
     site.write("q.sql", sql)
-    return {"transform": "q.sql", "args": {**STAFF, **args}, "into": into}
+    return {"transform": "q.sql", "args": {**STAFF, **args}, "into": into, "mode": mode}
 
 
 def test_transforms_chain_through_temporary_tables(staffed):
@@ -60,7 +60,7 @@ def test_values_are_bound_and_the_rest_is_left_alone(staffed):
 
 @pytest.mark.parametrize("ds", ["{{ ds }}", "'{{ ds }}'"])
 def test_a_result_with_the_date_replaces_only_that_date(staffed, ds):
-    step = query(staffed, "SELECT COUNT(*) AS n, " + ds + " AS ds FROM {{ staff }}")
+    step = query(staffed, "SELECT COUNT(*) AS n, " + ds + " AS ds FROM {{ staff }}", mode=None)
     for day in (DAY, NEXT, DAY):
         staffed.ok(step, date=day)
     assert staffed.rows("out") == [(3, DAY), (3, NEXT)]
@@ -75,8 +75,8 @@ def test_the_datasets_table_and_filter(site):
 
 
 def test_a_query_may_read_the_table_that_it_replaces(staffed):
-    staffed.ok(query(staffed, "SELECT name, pay * 2 AS doubled FROM {{ staff }} WHERE pay = 10", into="staff"))
-    assert staffed.rows("staff", "name, doubled") == [("ann", 20)]
+    staffed.ok(query(staffed, "SELECT name, pay * 2 AS pay FROM {{ staff }} WHERE pay = 10", into="staff"))
+    assert staffed.rows("staff", "name, pay") == [("ann", 20)]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,110 @@
+"""The refusals that a run's writes would meet, found from the catalogue and the files, with nothing written."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sqlglot import exp, parse_one
+from sqlglot.errors import SqlglotError
+
+from streamcheck.config.connections import ConnectionSettings
+from streamcheck.config.dataset import Dataset
+from streamcheck.config.model import Config
+from streamcheck.config.steps import LoadStep, TransformStep
+from streamcheck.measure.catalogue import table_sql
+from streamcheck.measure.database import Database
+from streamcheck.measure.databases import Databases
+from streamcheck.measure.errors import MeasureError, NoFiles
+from streamcheck.measure.files.locate import find_files
+from streamcheck.measure.files.reading import open_files
+from streamcheck.steps.binding import Sql, bind
+from streamcheck.steps.context import StepContext
+from streamcheck.steps.errors import StepError
+from streamcheck.steps.file_rows import FileRows, embedded_duckdb
+from streamcheck.steps.querying import is_frame
+from streamcheck.steps.slices import Slicer
+from streamcheck.steps.targets import refuse_rivals, slice_to_replace
+from streamcheck.steps.transforms import Query, Table
+from streamcheck.steps.variables import PHASES, Phase
+from streamcheck.steps.workbench import Workbench
+from streamcheck.steps.writers import beside, sources_of
+from streamcheck.values.budget import Budget
+from streamcheck.values.errors import Problem, StreamcheckError
+from streamcheck.values.partitions import Partition
+from streamcheck.values.results import Run
+
+
+def write_problems(config: Config, databases: Databases, dataset: Dataset, partition: Partition) -> Iterator[Problem]:
+    now = datetime.now(UTC)
+    about = {"dataset": dataset.name, "partition": partition.name, "started_at": now, "finished_at": now}
+    run = Run.model_validate({"run_id": "validate", "status": "pass", "trigger": "run", **about})
+    context = StepContext(config, databases, dataset, partition, Budget(), run)
+    for phase in PHASES:
+        for step in getattr(dataset, phase):
+            try:
+                if isinstance(step, LoadStep | TransformStep) and step.into:
+                    _try(context, phase, step)
+            except StreamcheckError as error:
+                yield Problem(step.place_of(step.TYPE), f"datasets.{dataset.name}.{phase}: {step.TYPE}: {error}")
+
+
+def _try(context: StepContext, phase: Phase, step: LoadStep | TransformStep) -> None:
+    connection, query, _ = sources_of(context, context.dataset, phase, step)
+    database = context.databases.get(connection or "")
+    with (
+        closing(_bench(context, database)) as bench,
+        database.watching(bench.connection, None, None),
+        bench.plain_errors(),
+    ):
+        schema = bench.schema_of(query.tables[0] if query.tables else Table())
+        table = bench.look_up(beside(context, bench, schema, context.render(step.into or "")), to_write=True)
+        slicer = Slicer.of(context, bench, step)
+        if not table.exists:
+            names = (
+                _file_columns(context, bench, step) if isinstance(step, LoadStep) else _outputs(context, bench, query)
+            )
+            table = replace(table, columns=tuple(bench.column(name, "") for name in names or ()))
+        if table.columns:  # otherwise only the run can tell what they will be
+            slice_to_replace(slicer, phase, step, table)
+        refuse_rivals(slicer, table)
+
+
+def _bench(context: StepContext, database: Database) -> Workbench:
+    if not database.is_absent_file:
+        return Workbench(database, write=False)
+    # An empty database stands in for a file that the first run will make.
+    empty = Database(
+        database.name, ConnectionSettings(url=f"{database.dialect.name}:///:memory:"), context.config.folder
+    )
+    return Workbench(empty, write=False)
+
+
+def _file_columns(context: StepContext, bench: Workbench, step: LoadStep) -> list[str] | None:
+    found = find_files(context.render(step.load), context.config.folder, context.config.storage)
+    with (
+        suppress(NoFiles),
+        open_files(found, step.file_options, context.config.storage, context.budget) as files,
+        embedded_duckdb(bench.zone) as reader,
+    ):
+        return [column.name for column in FileRows(bench, reader, files, from_sample=True).columns()]
+    return None
+
+
+def _outputs(context: StepContext, bench: Workbench, query: Query) -> list[str] | None:
+    """The database is asked only about `*`, since the query's tables may not be there before the first run."""
+    values = {**context.variables, "table": Table(context.render(context.dataset.table or "table"))}
+    values |= {"partition_filter": Sql("(1 = 1)"), **query.arguments, **query.parameters}
+    with suppress(SqlglotError, StepError, MeasureError), bench.plain_errors():
+        for key, value in values.items():
+            if isinstance(value, Table) or is_frame(value):
+                name = value.name if isinstance(value, Table) else key
+                values[key] = Sql(table_sql(bench.parts_of(name), bench.dialect))
+        sql, parameters = bind(query.sql, values, bench.dialect, bench.engine, query.parameters)
+        with suppress(SqlglotError):
+            tree = parse_one(sql, read=bench.dialect.sqlglot)
+            if isinstance(tree, exp.Query) and all(each.output_name and not each.is_star for each in tree.selects):
+                return tree.named_selects
+        described = bench.connection.execute(f"SELECT * FROM (\n{sql}\n) AS q LIMIT 0", parameters).description
+        return [column[0] for column in described]
+    return None

@@ -1,0 +1,119 @@
+"""Who else writes a table, whatever they call it or its connection."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from streamcheck.config.dataset import Dataset
+from streamcheck.config.steps import DatabaseStep, JobStep, MergeStep, TransformStep
+from streamcheck.config.templates import names_in, render
+from streamcheck.measure.catalogue import name_parts
+from streamcheck.measure.database import Database, Statement
+from streamcheck.steps.context import StepContext
+from streamcheck.steps.querying import query_of
+from streamcheck.steps.transforms import Query, Table
+from streamcheck.steps.variables import PHASES, Phase, step_variables
+from streamcheck.steps.workbench import Workbench
+from streamcheck.values.errors import StreamcheckError
+
+
+@dataclass(frozen=True)
+class Writer:
+    dataset: Dataset
+    phase: Phase
+    step: DatabaseStep
+    variables: dict[str, Any]
+    builds_on_it: bool
+    """It keeps or reads the rows that an earlier step put there."""
+
+
+def variables_of(context: StepContext, dataset: Dataset) -> dict[str, Any]:
+    """For the dataset's partition of the run's name, or else the one in which the run's starts."""
+    return step_variables(dataset, dataset.calendar.containing(context.partition.wall_start), context.run.run_id)
+
+
+def datasets_on(context: StepContext, bench: Workbench, name: str) -> Iterator[Dataset]:
+    """The datasets whose table this is, starting with the run's own."""
+    running = context.dataset
+    for dataset in (running, *(each for each in context.config.datasets.values() if each.name != running.name)):
+        table = render(dataset.table or "", variables_of(context, dataset))
+        if _is_same_table(context, bench, name, dataset.connection, table):
+            yield dataset
+
+
+def beside(context: StepContext, bench: Workbench, schema: str | None, name: str) -> str:
+    """A bare name in the schema of a transform's first table, unless some dataset calls its table just that."""
+    if schema is None or len(bench.parts_of(name)) > 1 or any(datasets_on(context, bench, name)):
+        return name
+    return f"{schema}.{name}"
+
+
+def writers_of(context: StepContext, bench: Workbench, name: str) -> Iterator[Writer]:
+    """Each dataset's in the order in which they run."""
+    bare = bench.parts_of(name)[-1].casefold()
+    for dataset in context.config.datasets.values():
+        variables = variables_of(context, dataset) if dataset.has_steps else {}
+        for phase in PHASES:
+            for step in (each for each in getattr(dataset, phase) if not isinstance(each, JobStep)):
+                into = render(step.into or "", variables)
+                if (name_parts(into, bench.dialect) or [""])[-1].casefold() != bare:
+                    continue
+                connection, query, read = sources_of(context, dataset, phase, step)
+                schema = bench.schema_of(query.tables[0] if query.tables else Table())
+                if _is_same_table(context, bench, name, connection, beside(context, bench, schema, into)):
+                    is_read = bool(re.search(rf"(?<!\w){re.escape(bare)}(?!\w)", read.casefold()))
+                    builds_on_it = is_read or isinstance(step, MergeStep)
+                    yield Writer(dataset, phase, step, variables, builds_on_it)
+
+
+def sources_of(
+    context: StepContext, dataset: Dataset, phase: Phase, step: DatabaseStep
+) -> tuple[str | None, Query, str]:
+    """The step's connection, its query, and text that names all that it reads, also through temporary tables."""
+    variables = variables_of(context, dataset)
+    query, connection = Query("", {"source": Table(step.merge)} if isinstance(step, MergeStep) else {}), None
+    if isinstance(step, TransformStep):
+        with suppress(StreamcheckError):  # its own run will tell
+            query, connection = query_of(step, context.config.folder, variables)
+    tables = [table.name for table in query.tables]
+    connection = step.connection or connection or (query.tables[0].connection if tables else None)
+    read = [re.sub(r"--.*", "", query.sql), *tables]
+    read += [render(dataset.table or "", variables)] if "table" in names_in(query.sql) else []
+    for other in takewhile(lambda each: each is not step, getattr(dataset, phase)):
+        if isinstance(other, TransformStep) and other.into is None and other.label in tables:
+            home, _, more = sources_of(context, dataset, phase, other)
+            connection, read = connection or (home if other.label == tables[0] else None), [*read, more]
+    return connection or dataset.connection, query, " ".join(read)
+
+
+def _is_same_table(context: StepContext, bench: Workbench, name: str, connection: str | None, other: str) -> bool:
+    parts = name_parts(other, bench.dialect)
+    if not parts or parts[-1].casefold() != bench.parts_of(name)[-1].casefold():
+        return False
+    if connection != bench.database.name:
+        if connection is None or connection not in context.config.connections:
+            return False
+        database = context.databases.get(connection)
+        if not _may_be_same_database(database, context.databases.get(bench.database.name)):
+            return False
+        if bench.engine.server:
+            # Host names have aliases, and each connection has a search path of its own.
+            sql = bench.engine.server.format(quoted=bench.dialect.literal(bench.dialect.quote(parts[-1])))
+            [(*theirs, schema)] = database.query(Statement(sql), context.budget).rows
+            if theirs != list(bench.rows(sql)[0][:-1]):
+                return False
+            other = other if parts[1:] or not schema else f"{schema}.{other}"
+    return bench.identity(other) == bench.identity(name)
+
+
+def _may_be_same_database(one: Database, other: Database) -> bool:
+    first, second = one.url.database or "", other.url.database or ""
+    if one.dialect.name != other.dialect.name:
+        return False
+    if one.dialect.name == "postgresql":
+        return first == second or not (first and second)
+    return os.path.realpath(first) == os.path.realpath(second)
