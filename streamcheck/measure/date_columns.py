@@ -3,7 +3,7 @@
 import math
 import re
 from calendar import monthrange
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
@@ -63,13 +63,22 @@ class DateColumn:
 
     def condition(self, spans: Sequence[Span]) -> str:
         """`spans` are in order, here and below."""
-        if values := self.values_in(spans):
-            return one_of(self.column.sql, values)
-        return self._ranges(spans)
+        if self.has_few_values and len(spans) == 1 and spans[0].start.wall + self.calendar.step == spans[0].end.wall:
+            return f"{self.column.sql} = {self._bound(spans[0].start)}"
+        stretches = _merged((span.start, span.end) for span in spans)
+        return any_of([within(self.column.sql, (self._bound(start), self._bound(end))) for start, end in stretches])
 
     def index(self, spans: Sequence[Span]) -> str:
-        """The place in `spans` of a row that meets their condition."""
-        return self._search(spans, 0, len(spans))
+        """The place in `spans` of a row that meets their condition. A binary search, to keep rows cheap."""
+
+        def search(low: int, high: int) -> str:
+            if high - low == 1:
+                return str(low)
+            middle = (low + high) // 2
+            is_below = f"{self.column.sql} < {self._bound(spans[middle].start)}"
+            return f"CASE WHEN {is_below} THEN {search(low, middle)} ELSE {search(middle, high)} END"
+
+        return search(0, len(spans))
 
     @property
     def has_few_values(self) -> bool:
@@ -80,29 +89,11 @@ class DateColumn:
         """A literal that puts a row into the partition."""
         return self._bound(Edge(partition.start, partition.wall_start))
 
-    def values_in(self, spans: Sequence[Span]) -> list[str] | None:
-        """The literals to compare with, if that suits better than a range."""
-        walls = spans[0].walls(self.calendar.step)
-        is_one_date = self.column.kind == "date" and len(spans) == len(walls) == 1
-        return [self._bound(spans[0].start)] if is_one_date else None
-
     def _bound(self, edge: Edge) -> str:
         kind = self.column.kind
         return self.dialect.literal(
             edge.wall.date() if kind == "date" else edge.instant if kind == "timestamptz" else edge.wall
         )
-
-    def _ranges(self, spans: Sequence[Span]) -> str:
-        stretches = merged((span.start, span.end) for span in spans)
-        return any_of([within(self.column.sql, (self._bound(start), self._bound(end))) for start, end in stretches])
-
-    def _search(self, spans: Sequence[Span], low: int, high: int) -> str:
-        """A binary search, so that a row costs a few comparisons however many partitions there are."""
-        if high - low == 1:
-            return str(low)
-        middle = (low + high) // 2
-        below, above = self._search(spans, low, middle), self._search(spans, middle, high)
-        return f"CASE WHEN {self.column.sql} < {self._bound(spans[middle].start)} THEN {below} ELSE {above} END"
 
 
 @dataclass
@@ -177,13 +168,12 @@ class FormattedColumn(SpeltColumn):
     def has_few_values(self) -> bool:
         return self.format.head == self.format.codes
 
-    def values_in(self, spans: Sequence[Span]) -> list[str] | None:
-        return [value for span in spans for value in self._heads(span)] if self.has_few_values else None
-
     def condition(self, spans: Sequence[Span]) -> str:
-        if self.has_few_values or self.format.sorts_by_time:
-            return super().condition(spans)
         heads = [wall.strftime(str(self.format.head)) for span in spans for wall in span.walls(self.calendar.step)]
+        if self.has_few_values:
+            return one_of(self.column.sql, [self._literal(head) for head in heads])
+        if self.format.sorts_by_time:
+            return super().condition(spans)
         start = f"{self.dialect.substring}({self.column.sql}, 1, "
         return any_of([f"{start}{len(head)}) = {self.dialect.literal(head)}" for head in heads])
 
@@ -218,9 +208,6 @@ class FormattedColumn(SpeltColumn):
     @property
     def _is_number(self) -> bool:
         return self.column.kind != "text"
-
-    def _heads(self, span: Span) -> list[str]:
-        return [self._literal(wall.strftime(str(self.format.head))) for wall in span.walls(self.calendar.step)]
 
     def _bound(self, edge: Edge) -> str:
         return self._literal(edge.wall.strftime(str(self.format.head)))
@@ -268,9 +255,8 @@ class IsoColumn(SpeltColumn):
         return self.seen == {("", "")}
 
     def condition(self, spans: Sequence[Span]) -> str:
-        walls = spans[0].walls(self.calendar.step)
-        if self.has_few_values and len(spans) == len(walls) == 1:
-            return f"{self.column.sql} = '{walls[0].date()}'"
+        if self.has_few_values:
+            return super().condition(spans)
         conditions = {test: spelling.condition(spans) for test, spelling in self._spellings().items()}
         if len(set(conditions.values())) == 1:
             return conditions.popitem()[1]
@@ -308,6 +294,9 @@ class IsoColumn(SpeltColumn):
         day, (first, last) = _day_of(value), self._days(span)
         return day is None or first <= day <= last
 
+    def _bound(self, edge: Edge) -> str:
+        return f"'{edge.wall.date()}'"
+
     def _spellings(self) -> dict[str, _IsoSpelling]:
         """By the condition that picks their rows. With none seen, it allows for all that have no offset."""
         sql = self.column.sql
@@ -338,25 +327,24 @@ def _suspects(days: Iterable[tuple[date, date]], literal: Callable[[int, int, in
     What is left out begins with another year or month, so it is no row of these days. A clean column has nothing in
     the gaps, and so an index answers for them at once.
     """
-    gaps = {gap for first, last in merged(days) for gap in _gaps(first, last)}
-    ranges = merged(sorted(gaps | {((0, 0, 0), (1900, 1, 1)), ((1999, 12, 32), (2000, 1, 1)), ((2100, 1, 1), _NO_END)}))
-    return [(literal(*low) if low[0] else None, literal(*high) if high < _NO_END else None) for low, high in ranges]
 
-
-def _gaps(first: date, last: date) -> Iterator[tuple[Day, Day]]:
     def after(year: int, month: int) -> tuple[Day, Day]:
         return (year, month, monthrange(year, month)[1] + 1), (year + month // 12, month % 12 + 1, 1)
 
-    yield (first.year, first.month, first.day), (last.year, last.month, last.day + 1)
-    for day in (first + timedelta(days) for days in range((last - first).days + 1)):
-        yield from (after(day.year - 1, 12), after(day.year, 12), after(day.year, day.month))  # 2026/03/14, 2026-3-14
-        if day.month == 1:
-            yield after(day.year, 9)  # 2026-1-14
-        if day.day <= 3:
-            yield (day.year, day.month, day.day * 10 - 1), (day.year, day.month, day.day * 10)  # 2026-03-1
+    gaps = {((0, 0, 0), (1900, 1, 1)), after(1999, 12), ((2099, 12, 32), _NO_END)}  # 14/03/2026, 20/03/2026, n/a
+    for first, last in _merged(days):
+        gaps.add(((first.year, first.month, first.day), (last.year, last.month, last.day + 1)))
+        for day in (first + timedelta(later) for later in range((last - first).days + 1)):
+            gaps |= {after(day.year - 1, 12), after(day.year, 12), after(day.year, day.month)}  # 2026/03/14, 2026-03-4
+            if day.month == 1:
+                gaps.add(after(day.year, 9))  # 2026-1-14
+            if day.day <= 3:
+                gaps.add(((day.year, day.month, day.day * 10 - 1), (day.year, day.month, day.day * 10)))  # 2026-03-1
+    ranges = _merged(sorted(gaps))
+    return [(literal(*low) if low[0] else None, literal(*high) if high < _NO_END else None) for low, high in ranges]
 
 
-def merged(ranges: Iterable[tuple[T, T]]) -> list[tuple[T, T]]:
+def _merged(ranges: Iterable[tuple[T, T]]) -> list[tuple[T, T]]:
     """Sorted ranges, with those that touch made one."""
     joined: list[tuple[T, T]] = []
     for low, high in ranges:

@@ -66,7 +66,10 @@ class PartitionFilter:
         """None if every row counts. `ask` runs a query; it is None only if there are no rows to look at."""
         if source.column is None:
             return None
-        column = _typed(_column(source.column, relation), relation, ask, where)
+        column = _column(source.column, relation)
+        if relation.dialect.dates_are_text and column.kind in TEMPORAL:
+            column = replace(column, kind="unknown" if source.format else "text")
+        column = _typed(column, relation, ask, where)
         hour_column = relation.column(source.hour_column) if source.hour_column else None
         if hour_column and hour_column.kind not in (*NUMERIC, "text", "unknown"):
             raise MeasureError(f"the `hour_column` '{hour_column.name}' is {hour_column.type}, not a number or text")
@@ -205,18 +208,17 @@ def _column(written: str, relation: Relation) -> Column:
 def _typed(column: Column, relation: Relation, ask: Ask | None, where: Sequence[str]) -> Column:
     """The column with the kind that its values have, where the catalogue does not say or is not to be believed."""
     dialect = relation.dialect
-    is_loose = dialect.dates_are_text and column.kind != "text"
     query = f"SELECT {column.sql} AS sc_value FROM {relation.sql}"
     if ask and column.kind == "unknown" and dialect.type_of:
         spelled = str(ask(dialect.type_of.format(query=query))[0][0]).lower()
         column = replace(column, type=spelled, kind=kind_of(spelled, dialect))
-    elif ask and (column.kind == "unknown" or is_loose):
+    elif ask and (column.kind == "unknown" or (dialect.dates_are_text and column.kind != "text")):
         query += f" WHERE {' AND '.join([f'{column.sql} IS NOT NULL', *where])}"
         for (value,) in ask(dialect.limit.format(query=query, rows=1)):
             return replace(column, type=column.type or type(value).__name__, kind=_kind_of_value(value))
     if column.type.startswith("enum"):  # it sorts in the order of its definition
         return replace(column, sql=f"CAST({column.sql} AS {dialect.text})")
-    return replace(column, kind="unknown") if is_loose and column.kind in TEMPORAL else column
+    return column
 
 
 def _kind_of_value(value: Any) -> Kind:

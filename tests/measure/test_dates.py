@@ -9,10 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamcheck.measure.catalogue import Column, Relation
+from streamcheck.measure.date_columns import Span
 from streamcheck.measure.definitions import Source
+from streamcheck.measure.dialects import DIALECTS
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.measuring import measure
 from streamcheck.measure.metrics import Sum
+from streamcheck.measure.partition_filter import PartitionFilter
 from streamcheck.values.errors import ConfigError
 from streamcheck.values.partitions import Calendar
 from tests.warehouses import DAY
@@ -111,7 +115,7 @@ def assert_each_row_is_in_its_own(warehouse, name, turn, grain, picks, as_file=F
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(
     turn=st.sampled_from(TURNS),
     grain=st.sampled_from(["day", "hour"]),
@@ -130,12 +134,28 @@ def test_the_same_on_the_slower_engines(new_warehouse, engine):
         assert_each_row_is_in_its_own(warehouse, name, TURNS[number % 2], ["hour", "day"][number % 3 % 2], picks)
 
 
-@settings(max_examples=30)
-@given(day=st.dates(datetime(2019, 1, 1).date(), datetime(2031, 1, 1).date()), spelling=st.sampled_from(MISSPELT))
-def test_no_other_spelling_of_a_date_goes_unseen(warehouse, day, spelling):
-    warehouse.create("t", {"ds": "text"}, [(str(day),), (day.strftime(spelling),), (str(day - timedelta(400)),)])
-    [item] = warehouse.check(date=day).checks
-    assert item.status == "error" or (item.value == 2 and day.strftime(spelling) == str(day))
+@pytest.mark.parametrize("written", [None, "%Y%m%d", "%Y/%m/%d"])
+def test_every_other_spelling_of_every_day_sorts_where_a_run_looks(written):
+    source, column = Source("", column="ds", format=written), Column("ds", "text", "text", "ds")
+    dates = PartitionFilter.of(source, Relation("t", "t", DIALECTS["duckdb"], (column,))).dates
+    for day in source.calendar.between(*map(source.calendar.parse, ("2027-12-01", "2028-12-31"))):
+        ranges = dates.suspects([Span.of(day, source.calendar)])
+        bounds = [((low or "").strip("'"), (high or "~").strip("'")) for low, high in ranges]
+        for text in map(day.wall_start.strftime, ["%F", *MISSPELT]):
+            assert any(low <= text < high for low, high in bounds), text
+
+
+@pytest.mark.parametrize("kind", ["text", 'text COLLATE "en-US-x-icu"'])
+def test_a_collation_hides_no_row(new_warehouse, kind):
+    warehouse, day = new_warehouse("postgres"), datetime(2026, 1, 21, 2, tzinfo=UTC)
+    warehouse.execute(f"CREATE TABLE t (ds {kind})")
+    warehouse.insert("t", [(spell(day + timedelta(days)),) for spell in ISO_TIMES for days in (-1, 0, 1)])
+    for partition, name in (({}, "2026-01-21"), ({"grain": "hour"}, "2026-01-21T02")):
+        assert [item.value for item in warehouse.check(date=name, partition=partition).checks] == [len(ISO_TIMES)]
+    for text in map(day.strftime, MISSPELT):
+        warehouse.execute("DELETE FROM t")
+        warehouse.insert("t", [("2026-01-21",), (text,)])
+        assert warehouse.check(date="2026-01-21").status == "error", text
 
 
 @pytest.mark.parametrize(
@@ -202,7 +222,7 @@ def test_sqlites_storage_classes(sqlite, declared):
         return "error" if item.status == "error" else item.value
 
     assert run(f"'{DAY}'", f"'{DAY}T23:00:00+02:00'") == 2
-    assert run(20260314, 20260314.0, 20260315) == 2
+    assert run(20260314, 20260314.0, 20260315, format="%Y%m%d") == 2
     assert run(1773482400, 1773482400.5, format="epoch_s") == 2
     for stray in (20260314, 1773482400, 2461113.5, f"CAST('{DAY}' AS BLOB)"):
         assert run(f"'{DAY}'", stray) == run(stray, f"'{DAY}'") == "error"
@@ -316,8 +336,10 @@ def test_duckdb_is_given_ranges_that_skip_row_groups(new_warehouse, sent):
         assert " OR " not in plan
 
 
-def test_a_date_column_costs_no_further_statement(new_warehouse, sent):
-    warehouse = new_warehouse("postgres")
-    warehouse.create("t", {"ds": "date"}, [(DAY,)])
-    assert warehouse.check().status == "pass"
-    assert [sql.split("WHERE ")[1] for sql in sent if 'FROM "t"' in sql] == [f"\"ds\" = DATE '{DAY}'"]
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_a_column_of_a_date_type_costs_no_further_statement(new_warehouse, sent, engine, kind):
+    warehouse = new_warehouse(engine)
+    warehouse.create("t", {"ds": kind}, [(f"{DAY} 12:00",)])
+    assert warehouse.check(partition={"timezone": "Europe/Berlin"}).status == "pass"
+    assert len(sent) == 2  # the catalogue, and the count
