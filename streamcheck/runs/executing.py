@@ -14,6 +14,7 @@ from streamcheck.measure.threads import Threads
 from streamcheck.runs import deadlines, retries
 from streamcheck.runs.evaluate import Evaluation
 from streamcheck.runs.setting import Setting
+from streamcheck.runs.step_inputs import failed_dates, is_read_as_number
 from streamcheck.runs.stored_past import PastInProgress, StoredPast
 from streamcheck.runs.turns import GIVE_UP_AFTER_CRASHES, Ending, Outcome, Turn, runs_steps
 from streamcheck.store.errors import StoreUnavailable
@@ -195,6 +196,8 @@ class _Execution:
             force=self._first.force,
             repeated=turn.repeated,
             confirm_lease=lambda: setting.holder.confirm(self._dataset.name, turn.token),
+            failed_dates=lambda: failed_dates(setting.store, self._dataset, partition),
+            is_read_as_number=lambda column: is_read_as_number(setting.evaluator, self._dataset, partition, column),
         )
         steps = getattr(self._dataset, phase)
         return self._in_time(lambda: run_steps(phase, steps, context)) if steps else []
