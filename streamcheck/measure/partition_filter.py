@@ -47,7 +47,7 @@ class Grouping:
     """A row's place in the list of partitions; it can be selected after grouping by `group_by`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PartitionFilter:
     """Right for the rows that `relation` had when it was asked, and that `where` keeps. Make another after a write."""
 

@@ -16,7 +16,7 @@ from streamcheck.measure.scans import CommonestScan, GroupScan, LoneScan, Scan, 
 from streamcheck.measure.scope import Scope
 from streamcheck.measure.session import Session
 from streamcheck.measure.shortcuts import SHORTCUTS
-from streamcheck.measure.zones import check_zone, offsets_of
+from streamcheck.measure.zones import offsets_of, zone_fault
 from streamcheck.values.partitions import Partition
 
 MAX_DATES = 400  # in one statement
@@ -46,13 +46,16 @@ def make_plan(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimi
     """It looks at partition columns of text or numbers, and with `shortcuts` at rows, to see which of those pay."""
     plan = Plan()
     session.expect(wanted)
-    for source, partitions, metrics in _batches(session, _without_faults(session, wanted, plan)):
+    _look_at_dates(session, wanted)
+    for source, partitions, metrics in _batches(session, wanted):
         scope = session.scope(source, partitions[0])
         splits = scope.dialect.splits_distinct and session.last_rows.get(source, FEW_ROWS) * len(partitions) >= FEW_ROWS
         shares: dict[tuple[type[Scan], Hashable, TimeLimit | None], list[Metric]] = defaultdict(list)
         for metric in metrics:
             limit = limits.get(metric) if limits else None
-            if isinstance(metric, Computed):
+            if fault := zone_fault(metric, scope):
+                plan.refused += [(partition, metric, fault) for partition in partitions]
+            elif isinstance(metric, Computed):
                 plan.computed.append((scope, metric))
             elif shortcuts and (shortcut := _shortcut(metric, scope, partitions, limit)):
                 plan.scans.append(shortcut)
@@ -64,45 +67,17 @@ def make_plan(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimi
     return plan
 
 
-def _without_faults(session: Session, wanted: Wanted, plan: Plan) -> Wanted:
-    """Refuses what cannot be measured rightly on a date, so that it costs the other dates nothing."""
-    faults: dict[tuple[Partition, Metric], MeasureError] = {}
-    dates_of: dict[Source, list[Partition]] = defaultdict(list)
-    for partition, metrics in wanted.items():
-        for source in {metric.source for metric in metrics}:
-            dates_of[source].append(partition)
-    for source, partitions in dates_of.items():
-        for partition, fault in _filter_faults(session, source, partitions).items():
-            faults |= {(partition, m): fault for m in wanted[partition] if m.source == source and _reads_rows(m)}
-        for partition in partitions if session.dialect(source).knows_zone else ():
-            for metric in (metric for metric in wanted[partition] if metric.source == source):
-                try:
-                    check_zone(metric, session.scope(source, partition))
-                except MeasureError as error:
-                    faults[partition, metric] = error
-    plan.refused += [(partition, metric, error) for (partition, metric), error in faults.items()]
-    if not faults:
-        return wanted
-    return {date: [metric for metric in metrics if (date, metric) not in faults] for date, metrics in wanted.items()}
-
-
-def _reads_rows(metric: Metric) -> bool:
-    """The others may not need the filter, and meet its fault if they do."""
-    return isinstance(metric, Aggregate | OverGroups | PerSegment | Commonest)
-
-
-def _filter_faults(session: Session, source: Source, partitions: list[Partition]) -> dict[Partition, MeasureError]:
-    """Dates that share a filter are looked at in one statement."""
-    sharing: dict[int, tuple[PartitionFilter, list[Partition]]] = {}
-    for partition in sorted(partitions) if source.column and source.has_rows else ():
-        with suppress(MeasureError):  # each metric will say so
-            if found := session.scope(source, partition).partition_filter:
-                sharing.setdefault(id(found), (found, []))[1].append(partition)
-    faults: dict[Partition, MeasureError] = {}
-    for found, dates in sharing.values():
+def _look_at_dates(session: Session, wanted: Wanted) -> None:
+    """Has each filter look at its column once for all of its dates, rather than once for each."""
+    dates_of: dict[PartitionFilter, list[Partition]] = defaultdict(list)
+    for partition in sorted(wanted):
+        for source in {metric.source for metric in wanted[partition]}:
+            with suppress(MeasureError):  # each metric will say so
+                if found := session.scope(source, partition).partition_filter:
+                    dates_of[found].append(partition)
+    for found, dates in dates_of.items():
         for start in range(0, len(dates), MAX_DATES):
-            faults |= found.faults(dates[start : start + MAX_DATES])
-    return faults
+            found.faults(dates[start : start + MAX_DATES])
 
 
 def _batches(session: Session, wanted: Wanted) -> Iterator[tuple[Source, tuple[Partition, ...], Sequence[Metric]]]:
@@ -115,25 +90,26 @@ def _batches(session: Session, wanted: Wanted) -> Iterator[tuple[Source, tuple[P
             metrics, lambda metric: (metric.source, _spans_dates(metric))
         ).items():
             size = MAX_DATES if together and len(partitions) > 2 else 1  # two plain scans beat one grouped
-            for alike in (
-                _grouped(partitions, partial(_setting, session, source)).values() if size > 1 else [partitions]
-            ):
+            by_setting = _grouped(partitions, partial(_setting, session, source) if size > 1 else lambda _: None)
+            for alike in by_setting.values():
                 for start in range(0, len(alike), size):
                     yield source, tuple(alike[start : start + size]), chosen
 
 
 def _setting(session: Session, source: Source, partition: Partition) -> Hashable:
-    """What the dates of one statement have to share: their files, or an offset that stands in for the time zone."""
-    if source.files:
-        try:
-            return session.scope(source, partition).relation
-        except MeasureError as error:
-            return error
-    return session.dialect(source).knows_zone and offsets_of(source, partition)
+    """What the dates of one statement have to share. Those that cannot be filtered go apart, and spoil no others."""
+    scope = session.scope(source, partition)
+    try:
+        if scope.partition_filter and (faults := scope.partition_filter.faults([partition])):
+            return str(faults[partition])
+        return scope.relation if source.files else offsets_of(scope)
+    except MeasureError as error:
+        return error
 
 
 def _spans_dates(metric: Metric) -> bool:
-    return _reads_rows(metric) and metric.source.column is not None and not metric.dated
+    shareable = isinstance(metric, Aggregate | OverGroups | PerSegment | Commonest)
+    return shareable and metric.source.column is not None and not metric.dated
 
 
 def _shortcut(metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: TimeLimit | None) -> Scan | None:

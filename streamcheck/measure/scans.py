@@ -129,7 +129,7 @@ class SegmentScan(Scan):
 
     def statement(self) -> Statement:
         most = MAX_SEGMENTS * len(self.partitions) + 1
-        columns = [self.scope.column(name).sql for name in self.metrics[0].by]
+        columns = [self.scope.relation.read_as(name, "identity").sql for name in self.metrics[0].by]
         query = self._select([*self._selected, *columns], columns)
         return Statement(self.scope.dialect.limit.format(query=query, rows=most), most, timeout=self.timeout)
 

@@ -53,12 +53,12 @@ def _explain(suite: Suite, session: Session, partition: Partition) -> tuple[Expl
     statements, refused = [], [(metric, error) for _, metric, error in plan.refused]
     for scan in plan.scans:
         try:
-            sql = scan.statement().sql
+            sql = session.for_people(scan.statement().sql)
         except MeasureError as error:
             refused += [(metric, error) for metric in scan.metrics]
             continue
         dates, connection = [date.name for date in scan.partitions], scan.scope.source.connection or "files"
-        statements.append(Explained(connection, dates, _checks_wanting(suite, *scan.metrics), session.for_people(sql)))
+        statements.append(Explained(connection, dates, _checks_wanting(suite, *scan.metrics), sql))
     notes = [f"{', '.join(_checks_wanting(suite, metric))}: {error}" for metric, error in refused]
     return Explanation(statements, list(dict.fromkeys(notes))), [error for _, error in refused]
 

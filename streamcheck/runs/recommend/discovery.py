@@ -12,8 +12,8 @@ from streamcheck.measure.definitions import Source
 from streamcheck.measure.measuring import measure
 from streamcheck.measure.metrics import Extreme
 from streamcheck.measure.session import Session
-from streamcheck.runs.recommend.profile import words_of
 from streamcheck.values.errors import UsageError
+from streamcheck.values.identifying import words_of
 from streamcheck.values.partitions import YEARS, Partition
 
 PARTITION_NAMES = ("ds", "dt", "partition_date", "date", "day")
@@ -48,7 +48,7 @@ def table_names(database: Database, schema: str | None) -> list[str]:
                     for table in catalogue.get_table_names(".".join(other))
                 ]
         except SQLAlchemyError as error:
-            raise database.explain_error(error) from None
+            raise database.explain_error(error, schema or "") from None
     return sorted(names)
 
 

@@ -20,10 +20,10 @@ from streamcheck.runs.recommend.profile import (
     MOSTLY_FILLED,
     ColumnProfile,
     Profile,
-    words_of,
 )
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series, certain, quoted, round_down, round_up, span
 from streamcheck.runs.recommend.shares import values_rule
+from streamcheck.values.identifying import words_of
 
 _TAIL = 0.002
 # How many times as far again a range reaches. Some weeks do not show what growth and the seasons will bring.
