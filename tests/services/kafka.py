@@ -1,9 +1,13 @@
-"""Apache Kafka as one KRaft node."""
+"""Apache Kafka as one KRaft node, or as a cluster of three."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 from tests.services.downloads import downloaded
+from tests.services.proxy import Proxy
 from tests.services.server import HOST, Server, find_program, free_port
 
 ONE_SMALL_NODE = {
@@ -24,10 +28,19 @@ ONE_SMALL_NODE = {
     "log.cleaner.dedupe.buffer.size": 2 * 1024 * 1024,
     "log.index.size.max.bytes": 64 * 1024,
 }
+THREE_REPLICAS = {
+    "default.replication.factor": 3,
+    "min.insync.replicas": 2,
+    "offsets.topic.replication.factor": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+}
+_PLAIN = ("PROXIED", "CONTROLLER")
 
 
 class Kafka(Server):
     """`brokers` is always a plain listener. Each of `listeners`, such as "SASL_SSL", adds one at `address(name)`.
+    Clients that start from `proxied_brokers` make every connection through `proxy`.
 
     `properties` override the broker's settings, and may be changed before a restart.
     `format_options` go to the storage tool: `["--add-scram", "SCRAM-SHA-256=[name=u,password=p]"]`.
@@ -47,12 +60,25 @@ class Kafka(Server):
         super().__init__()
         self.properties = dict(properties or {})
         self._format_options = format_options
-        self._ports = {"PLAINTEXT": self.port} | {name: free_port() for name in (*listeners, "CONTROLLER")}
+        self._ports = {"PLAINTEXT": self.port} | {name: free_port() for name in (*listeners, "PROXIED", "CONTROLLER")}
+        self.proxy = Proxy(self._ports["PROXIED"])
         self._starts = 0
 
     @property
     def brokers(self) -> str:
         return self.address("PLAINTEXT")
+
+    @property
+    def proxied_brokers(self) -> str:
+        return f"{HOST}:{self.proxy.port}"
+
+    def __enter__(self) -> Self:
+        self.proxy.__enter__()
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        self.proxy.__exit__()
 
     def address(self, listener: str) -> str:
         return f"{HOST}:{self._ports[listener]}"
@@ -78,10 +104,10 @@ class Kafka(Server):
 
     def _write_properties(self) -> Path:
         listeners = ",".join(f"{name}://{self.address(name)}" for name in self._ports)
-        protocols = ",".join(f"{name}:{'PLAINTEXT' if name == 'CONTROLLER' else name}" for name in self._ports)
+        protocols = ",".join(f"{name}:{'PLAINTEXT' if name in _PLAIN else name}" for name in self._ports)
         own = {
             "listeners": listeners,
-            "advertised.listeners": listeners,
+            "advertised.listeners": listeners.replace(self.address("PROXIED"), self.proxied_brokers),
             "listener.security.protocol.map": protocols,
             "controller.quorum.voters": f"1@{self.address('CONTROLLER')}",
             "log.dirs": self.folder / "data",
@@ -89,3 +115,23 @@ class Kafka(Server):
         path = self.folder / "server.properties"
         path.write_text("".join(f"{key}={value}\n" for key, value in (ONE_SMALL_NODE | own | self.properties).items()))
         return path
+
+
+class KafkaCluster(ExitStack):
+    """Three nodes, each a broker and a controller. `nodes` are by their ids."""
+
+    def __init__(self, properties: Mapping[str, object] | None = None) -> None:
+        super().__init__()
+        self.nodes = {number: Kafka(THREE_REPLICAS | dict(properties or {})) for number in (1, 2, 3)}
+        voters = ",".join(f"{number}@{node.address('CONTROLLER')}" for number, node in self.nodes.items())
+        for number, node in self.nodes.items():
+            node.properties |= {"node.id": number, "controller.quorum.voters": voters}
+        self.brokers = ",".join(node.brokers for node in self.nodes.values())
+        self.proxied_brokers = ",".join(node.proxied_brokers for node in self.nodes.values())
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            with ThreadPoolExecutor() as threads:  # none is ready until most are up
+                list(threads.map(stack.enter_context, self.nodes.values()))
+            self.push(stack.pop_all())
+        return self

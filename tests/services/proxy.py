@@ -80,7 +80,6 @@ class Proxy:
                         link.flowing.set()
                     self._links = [each for each in self._links if not each.closed] + [link]
                 for ends in ((link.client, link.server), (link.server, link.client)):
-                    ends[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pump, args=(link, *ends), daemon=True).start()
 
     def _pump(self, link: "_Link", source: socket.socket, sink: socket.socket) -> None:
@@ -98,6 +97,8 @@ class Proxy:
 class _Link:
     def __init__(self, client: socket.socket, server: socket.socket) -> None:
         self.client, self.server = client, server
+        for end in (client, server):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.flowing = threading.Event()
         self.closed = False
 
