@@ -5,6 +5,7 @@ worker, the fewer transactions a run costs. Each turn is executed in a thread of
 """
 
 import logging
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -22,7 +23,8 @@ from streamcheck.runs.executing import execute
 from streamcheck.runs.holder import Holder
 from streamcheck.runs.intake import take_in
 from streamcheck.runs.lanes import Lane, lane_of
-from streamcheck.runs.loops import Loop, take_all
+from streamcheck.runs.loops import IsOutage, Loop, take_all
+from streamcheck.runs.progress import Unclaimed, overdue
 from streamcheck.runs.publishing import Publisher
 from streamcheck.runs.recording import record
 from streamcheck.runs.retention import apply_retention
@@ -49,6 +51,7 @@ class _Running(NamedTuple):
     setting: Setting
     lane: Lane
     execution: Future[None]
+    started_at: float
 
 
 class Dispatcher:
@@ -61,6 +64,7 @@ class Dispatcher:
         *,
         on_run: Callable[[Run], None] = lambda run: None,
         caught_up: Callable[[], bool] = lambda: True,
+        is_outage: IsOutage = lambda error: isinstance(error, StoreUnavailable),
         clock: Clock = system_clock,
     ) -> None:
         """Deadlines are held back until `caught_up`: a landing that still waits in Kafka is not missing."""
@@ -78,11 +82,12 @@ class Dispatcher:
         self._running: dict[str, _Running] = {}
         self._unrecorded: dict[str, Ending] = {}
         self._lanes: dict[str, Lane] = {}
+        self._unclaimed = Unclaimed()
         self._next_poll = 0.0
         self._pool = ThreadPoolExecutor(MOST_THREADS, "streamcheck-run")
-        self._sender = Sender(store, publisher, self._setting.holder.id, lambda name: self._owns(name))
-        self._dispatching = Loop("dispatching", self._dispatch, POLL_SECONDS)
-        self._pruning = Loop("retention", self._prune, FIRST_RETENTION_SECONDS)
+        self._sender = Sender(store, publisher, self._setting.holder.id, lambda name: self._owns(name), is_outage)
+        self._dispatching = Loop("dispatching", self._dispatch, POLL_SECONDS, is_outage)
+        self._pruning = Loop("retention", self._prune, FIRST_RETENTION_SECONDS, is_outage)
         self._next_pruning = time.monotonic() + FIRST_RETENTION_SECONDS
 
     def start(self) -> None:
@@ -111,12 +116,27 @@ class Dispatcher:
         """Why it is making no progress, or None."""
         return self._dispatching.trouble() or self._sender.loop.trouble()
 
-    def drain(self, grace: float) -> None:
-        """Start nothing more, and stop. Runs that take longer than `grace` seconds are left for the next owner."""
-        self._cancel_at = time.monotonic() + grace
+    def stuck(self) -> str | None:
+        """Why due work is not getting done, unless that is an outage or a run within its timeouts."""
+        running = [each for each in list(self._running.values()) if not each.execution.done()]
+        turns = [(each.turn, each.setting.config, each.started_at) for each in running]
+        return self._dispatching.stuck() or self._sender.loop.stuck() or overdue(turns) or self._unclaimed.stuck()
+
+    def begin_draining(self, grace: float) -> float:
+        """Start nothing more. Runs that take longer than `grace` seconds are left for the next owner.
+
+        Returns the seconds that they have left, which is less if draining had begun.
+        """
+        now = time.monotonic()
+        self._cancel_at = min(now + grace, self._cancel_at or math.inf)
         self._dispatching.wake()
+        return max(0, self._cancel_at - now)
+
+    def drain(self, grace: float) -> None:
+        """Begin draining, and stop when that is done."""
+        left = self.begin_draining(grace)
         if self._dispatching.is_running:
-            self._drained.wait(grace + STOP_SECONDS)
+            self._drained.wait(left + STOP_SECONDS)
         for loop in (self._dispatching, self._sender.loop, self._pruning):
             loop.stop(STOP_SECONDS)
         self._pool.shutdown(wait=False)
@@ -142,7 +162,9 @@ class Dispatcher:
         setting, deadlines = self._setting, self._caught_up()
         if time.monotonic() >= self._next_poll:
             with setting.store.reading() as connection:
-                self._mark_ready(requests.due_datasets(connection, setting.clock(), deadlines=deadlines))
+                due = requests.due_datasets(connection, setting.clock(), deadlines=deadlines)
+                self._unclaimed.review(connection, setting.holder.id, filter(self._owns, due))
+            self._mark_ready(due)
             self._next_poll = time.monotonic() + POLL_SECONDS
         self._mark_ready(take_all(self._woken))
         self._start_turns(setting, deadlines=deadlines)
@@ -185,9 +207,11 @@ class Dispatcher:
             return
         has_suspect = any(running.turn.is_suspect for running in self._running.values())
         turns = claim(setting, chosen, Appetite(deadlines=deadlines, suspect=not has_suspect))
+        # A request that has been at crashes rightly waits for another such.
+        self._unclaimed.note(chosen, excused=chosen if has_suspect else [turn.dataset.name for turn in turns])
         for turn in turns:
-            execution = self._pool.submit(self._execute, setting, turn)
-            self._running[turn.dataset.name] = _Running(turn, setting, chosen[turn.dataset.name], execution)
+            name, execution = turn.dataset.name, self._pool.submit(self._execute, setting, turn)
+            self._running[name] = _Running(turn, setting, chosen[name], execution, time.monotonic())
         if len(turns) < len(chosen):
             self._dispatching.wake()  # there is room left for others
 

@@ -13,9 +13,12 @@ from streamcheck.values.secrets import redact
 log = logging.getLogger(__name__)
 
 TROUBLE_AFTER_SECONDS = 60
+STUCK_AFTER_SECONDS = 120
+"""Longer than any attempt at Kafka or the store can take."""
 _LONGEST_PAUSE_SECONDS = 2
 
 
+IsOutage = Callable[[BaseException], bool]
 Note = TypeVar("Note")
 
 
@@ -25,17 +28,17 @@ def take_all(notes: deque[Note]) -> list[Note]:
 
 
 class Loop:
-    """Calls `step` whenever it is woken, and at least every `seconds`."""
+    """Calls `step` whenever it is woken, and at least every `seconds`. `is_outage` tells the errors to wait out."""
 
-    def __init__(self, job: str, step: Callable[[], None], seconds: float) -> None:
-        self._job, self._step, self._seconds = job, step, seconds
+    def __init__(self, job: str, step: Callable[[], None], seconds: float, is_outage: IsOutage) -> None:
+        self._job, self._step, self._seconds, self._is_outage = job, step, seconds, is_outage
         self._woken, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"streamcheck-{job}", daemon=True)
-        self._well_at = time.monotonic()
+        self._well_at = self._excused_at = time.monotonic()
         self._fault: str | None = None
 
     def start(self) -> None:
-        self._well_at = time.monotonic()
+        self.note_progress()
         self._thread.start()
 
     @property
@@ -52,9 +55,21 @@ class Loop:
         if self.is_running:
             self._thread.join(timeout)
 
+    def note_progress(self) -> None:
+        """For a step that can be long."""
+        self._well_at = self._excused_at = time.monotonic()
+
     def trouble(self) -> str | None:
-        seconds = time.monotonic() - self._well_at
-        if self._thread.ident is None or seconds <= self._seconds + TROUBLE_AFTER_SECONDS:
+        """Why it is making no progress, even if that is an outage."""
+        return self._no_progress(self._well_at, TROUBLE_AFTER_SECONDS)
+
+    def stuck(self) -> str | None:
+        """The same, unless it keeps trying and keeps finding an outage."""
+        return self._no_progress(self._excused_at, STUCK_AFTER_SECONDS)
+
+    def _no_progress(self, since: float, allowed: float) -> str | None:
+        seconds = time.monotonic() - since
+        if self._thread.ident is None or seconds <= self._seconds + allowed:
             return None
         return f"{self._job} has made no progress for {seconds:.0f} s" + (f": {self._fault}" if self._fault else "")
 
@@ -82,8 +97,11 @@ class Loop:
                 unforeseen = not isinstance(error, StreamcheckError)
                 log.warning("%s is held up, and will be tried again: %s", self._job, fault, exc_info=unforeseen)
             self._fault = fault
+            if self._is_outage(error):
+                self._excused_at = time.monotonic()
             return False
         if self._fault:
             log.info("%s has resumed", self._job)
-        self._well_at, self._fault = time.monotonic(), None
+        self._fault = None
+        self.note_progress()
         return True

@@ -1,6 +1,6 @@
 """Sending the store's outbox."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from streamcheck.store import outbox
@@ -18,7 +18,9 @@ class Publisher(Protocol):
     def close(self) -> None: ...
 
 
-def send_outbox(store: Store, publisher: Publisher, datasets: Collection[str]) -> None:
+def send_outbox(
+    store: Store, publisher: Publisher, datasets: Collection[str], on_page: Callable[[], None] = lambda: None
+) -> None:
     """Send these datasets' messages, and only then forget them. A crash in between repeats some, and loses none."""
     while True:
         with store.reading() as connection:
@@ -27,5 +29,6 @@ def send_outbox(store: Store, publisher: Publisher, datasets: Collection[str]) -
             publisher.publish(page)
             with store.writing() as connection:
                 outbox.remove(connection, page)
+            on_page()
         if len(page) < outbox.PAGE:
             return

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from streamcheck.runs.loops import Loop, take_all
+from streamcheck.runs.loops import IsOutage, Loop, take_all
 from streamcheck.runs.publishing import Publisher, send_outbox
 from streamcheck.store import outbox
 from streamcheck.store.store import Store
@@ -13,12 +13,14 @@ POLL_SECONDS = 1.0  # for what a command or a dead worker left behind
 
 
 class Sender:
-    def __init__(self, store: Store, publisher: Publisher, holder: str, owns: Callable[[str], bool]) -> None:
+    def __init__(
+        self, store: Store, publisher: Publisher, holder: str, owns: Callable[[str], bool], is_outage: IsOutage
+    ) -> None:
         self._store, self._publisher, self._holder, self._owns = store, publisher, holder, owns
         self._told: deque[str] = deque()
         self._unsent: set[str] = set()
         self._next_poll = 0.0
-        self.loop = Loop("publishing", self._step, POLL_SECONDS)
+        self.loop = Loop("publishing", self._step, POLL_SECONDS, is_outage)
 
     def send(self, datasets: Iterable[str]) -> None:
         """These datasets have new messages in the outbox."""
@@ -33,5 +35,5 @@ class Sender:
             self._unsent.update(name for name, holder in found if holder == self._holder or self._owns(name))
             self._next_poll = time.monotonic() + POLL_SECONDS
         if self._unsent:
-            send_outbox(self._store, self._publisher, self._unsent)
+            send_outbox(self._store, self._publisher, self._unsent, self.loop.note_progress)
             self._unsent.clear()
