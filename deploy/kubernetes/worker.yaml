@@ -11,7 +11,7 @@ spec:
       labels: {app.kubernetes.io/name: streamcheck}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
     spec:
-      terminationGracePeriodSeconds: 60 # the worker's --grace, and time to send its results
+      terminationGracePeriodSeconds: 60 # more than the worker's --grace
       automountServiceAccountToken: false
       enableServiceLinks: false
       shareProcessNamespace: true # so that the pod's own first process reaps whatever a job leaves behind
@@ -36,7 +36,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Five minutes of patience: /healthz also fails while Kafka or the store is away, which no restart mends.
+          # A last resort: a worker that stays stuck exits by itself, and logs why.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 30

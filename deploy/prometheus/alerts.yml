@@ -158,6 +158,15 @@ groups:
           description: "`streamcheck dead-letters list` shows why, and `replay` tries them again."
           <<: *service_link
 
+      # A loss is mostly found at a worker's start, before any scrape has seen the counter at zero.
+      - alert: StreamcheckLandingsExpired
+        expr: time() - max by (job, topic) (last_over_time(streamcheck_expired_timestamp_seconds[1h])) < 3600
+        labels: *service_critical
+        annotations:
+          summary: "Records on {{ $labels.topic }} expired unread, so their dates were not checked"
+          description: Announce those dates again, or run `streamcheck backfill --publish`. The log has the offsets.
+          <<: *service_link
+
       - alert: StreamcheckConfigNotInForce
         expr: streamcheck_config_valid == 0 or streamcheck_config_agreed == 0
         for: 10m

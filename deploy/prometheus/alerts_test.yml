@@ -198,3 +198,13 @@ tests:
       - {expr: *dead, eval_time: 31m, exp_samples: [{value: 1}]}
       - {expr: *dead, eval_time: 50m}
       - {expr: *dead, eval_time: 57m, exp_samples: [{value: 1}]}
+
+  - name: expired records are reported for an hour, even if the worker that found them restarts
+    interval: 1m
+    input_series:
+      - {series: 'streamcheck_expired_timestamp_seconds{job="streamcheck",instance="a",topic="t"}', values: _x5 300x4 stale}
+    promql_expr_test:
+      - {expr: &expired 'count(ALERTS{alertname="StreamcheckLandingsExpired"})', eval_time: 4m}
+      - {expr: *expired, eval_time: 5m, exp_samples: [{value: 1}]}
+      - {expr: *expired, eval_time: 60m, exp_samples: [{value: 1}]}
+      - {expr: *expired, eval_time: 66m}

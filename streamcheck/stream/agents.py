@@ -11,18 +11,19 @@ from pydantic import Field, ValidationError
 
 from streamcheck.config.model import Config
 from streamcheck.events.formats.landing import LandingMessage
-from streamcheck.events.routed import Arrival
+from streamcheck.events.routed import Arrival, Finding, Routed
 from streamcheck.events.router import Router
 from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.group import Group
 from streamcheck.stream.messages import DeadLetter
-from streamcheck.stream.patience import patiently
+from streamcheck.stream.records import Refused
 from streamcheck.stream.session import Record, Session
 from streamcheck.values.errors import UsageError
 from streamcheck.values.landings import Landing, origin_of
 
 log = logging.getLogger(__name__)
 
+INTAKE, CHECK = "intake", "check"
 _LAST_TIMESTAMP = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 Rejection = tuple[Message, str]
@@ -65,7 +66,7 @@ class Agents:
         rejections: list[Rejection] = []
         placed: list[tuple[str, str]] = []
         for message in messages:
-            routed = self._router.route(message.topic, message.value, _headers(message))
+            routed = self._route(message)
             origin = origin_of(message.topic, message.partition, message.offset, round(message.timestamp * 1000))
             landings = [self._work(arrival, origin) for arrival in routed.landings]
             work += landings
@@ -75,8 +76,8 @@ class Agents:
                 placed.append((message.topic, "landing" if landings else "skipped"))
             if reason := routed.undated:
                 log.warning("the event at %s starts no run: %s", origin, reason, extra={"topic": message.topic})
-        await patiently(lambda: self._session.send(work))
-        await self._reject(rejections, assignment)
+        await self._session.patiently(INTAKE, lambda: self._session.send(work))
+        await self._reject(INTAKE, rejections, assignment)
         for topic, outcome in placed:
             self._events.labels(topic, outcome).inc()
 
@@ -90,8 +91,13 @@ class Agents:
             except UsageError as error:
                 rejections.append((message, str(error)))
         if landings:
-            await patiently(lambda: asyncio.to_thread(self._submit, landings))
-        await self._reject(rejections, assignment)
+            await self._session.patiently(CHECK, lambda: asyncio.to_thread(self._submit, landings))
+        await self._reject(CHECK, rejections, assignment)
+
+    def _route(self, message: Message) -> Routed:
+        if isinstance(message.value, Refused):
+            return Routed((Finding("rejected", message.value.reason),))
+        return self._router.route(message.topic, message.value, _headers(message))
 
     def _work(self, arrival: Arrival, origin: str) -> Record:
         work = _Work(dataset=arrival.dataset, partition=arrival.partition.name, id=arrival.id, origin=origin)
@@ -100,6 +106,8 @@ class Agents:
 
     def _landing_in(self, message: Message) -> Landing:
         """The dataset may have been removed or changed since intake, and anyone may have written to the topic."""
+        if isinstance(message.value, Refused):
+            raise UsageError(message.value.reason)
         try:
             work = _Work.model_validate_json(message.value or b"")
         except ValidationError:
@@ -108,12 +116,12 @@ class Agents:
         partition = self._config.dataset(work.dataset).calendar.parse(work.partition)
         return Landing(work.dataset, partition.name, work.origin, work.id)
 
-    async def _reject(self, rejections: Sequence[Rejection], assignment: Assignment) -> None:
+    async def _reject(self, agent: str, rejections: Sequence[Rejection], assignment: Assignment) -> None:
         if not rejections or assignment.holding:  # they are read again once the workers agree
             return
         await asyncio.to_thread(self._confirm_routing)
         letters = [self._dead_letter(message, reason) for message, reason in rejections]
-        await patiently(lambda: self._session.send(letters))
+        await self._session.patiently(agent, lambda: self._session.send(letters))
         for message, _ in rejections:
             self._events.labels(message.topic, "dead_letter").inc()
         first, reason = rejections[0]
@@ -124,10 +132,17 @@ class Agents:
     def _dead_letter(self, message: Message, reason: str) -> Record:
         settings = self._group.settings
         written = datetime.fromtimestamp(message.timestamp, UTC) if 0 < message.timestamp < _LAST_TIMESTAMP else None
+        refused = message.value if isinstance(message.value, Refused) else None
         letter = DeadLetter(
-            reason=reason, topic=message.topic, partition=message.partition, offset=message.offset, timestamp=written
+            reason=reason,
+            topic=message.topic,
+            partition=message.partition,
+            offset=message.offset,
+            timestamp=written,
+            truncated=refused is not None,
         )
-        body = letter.carrying(message.key, message.value, _headers(message), settings.max_message_bytes)
+        value = message.value if refused is None else refused.start
+        body = letter.carrying(message.key, value, _headers(message), settings.max_message_bytes)
         return Record(settings.dead_letters_topic, message.topic.encode(), body)
 
 

@@ -15,6 +15,7 @@ from streamcheck.config.model import Config
 from streamcheck.stream.embedded import find_embedded_broker
 from streamcheck.stream.errors import KafkaProblem, plain, plain_errors
 from streamcheck.stream.reaching import CONNECT_SECONDS, knock, ssl_context_for
+from streamcheck.stream.records import MAX_RECORD_BYTES, Batches
 from streamcheck.values.errors import UsageError
 
 REQUEST_SECONDS = 10
@@ -68,9 +69,14 @@ class Cluster:
             "enable_auto_commit": False,
             "allow_auto_create_topics": False,
             "fetch_max_wait_ms": self.fetch_wait_ms,
+            "max_poll_records": 8,  # it counts records, however large they turn out to be
             "metrics_enabled": False,
         }
         with closing(self._connect(KafkaConsumer, **defaults | options)) as consumer, plain_errors("read from Kafka"):
+            # A broker may compress what we publish.
+            _read_records_with_care(
+                consumer, max(MAX_RECORD_BYTES, self.settings.max_message_bytes + RECORD_OVERHEAD_BYTES)
+            )
             yield consumer
 
     @contextmanager
@@ -143,6 +149,14 @@ class Cluster:
                 "sasl_plain_password": sasl.password,
             }
         return options
+
+
+def _read_records_with_care(consumer: KafkaConsumer, limit: int) -> None:
+    """Only this consumer is changed, since a subscriber's program may have others."""
+    unpack = consumer._fetcher.PartitionRecords
+    consumer._fetcher.PartitionRecords = lambda offset, tp, records, **options: unpack(
+        offset, tp, Batches(records, limit), **options
+    )
 
 
 def deliver(producer: KafkaProducer, records: Iterable[tuple[str, bytes | None, bytes | None]]) -> None:

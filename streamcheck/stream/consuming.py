@@ -10,9 +10,11 @@ from typing import Any, NoReturn
 from aiokafka.errors import KafkaError
 
 from streamcheck.config.model import Config
+from streamcheck.runs import loops
 from streamcheck.store.store import Store
 from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.errors import plain
+from streamcheck.stream.fetching import OnExpired
 from streamcheck.stream.group import Group
 from streamcheck.stream.patience import may_pass, patiently
 from streamcheck.stream.session import Session
@@ -39,13 +41,16 @@ class Consuming:
         *,
         equip: Callable[[Config, Group, Session], None],
         on_assigned: Callable[[Group, Assignment], None],
+        on_expired: OnExpired,
     ) -> None:
         self._config = config
         self._store = store
         self._equip = equip
         self._on_assigned = on_assigned
+        self._on_expired = on_expired
         self._session: Session | None = None
         self._waiting_for: str | None = "starting"
+        self._tried_at = time.monotonic()
 
     @property
     def assignment(self) -> Assignment:
@@ -53,11 +58,15 @@ class Consuming:
         return session.app.assignment if session else Assignment()
 
     def not_ready(self) -> str | None:
-        joined = self._session is not None and self._session.joined
-        return self._waiting_for or (None if joined else "joining the consumer group")
+        session = self._session
+        return self._waiting_for or (session.deaf() if session and session.joined else "joining the consumer group")
 
-    def blocked(self) -> str | None:
-        return self._session.blocked() if self._session else None
+    def stuck(self) -> str | None:
+        """From any thread."""
+        if (seconds := time.monotonic() - self._tried_at) > loops.STUCK_AFTER_SECONDS:
+            return f"an attempt to reach Kafka, the store or the config's files has not ended in {seconds:.0f} s"
+        session = self._session
+        return session.stuck() if session else None
 
     async def run(self) -> NoReturn:
         """Until cancelled, or until a fault that waiting will not mend."""
@@ -78,14 +87,14 @@ class Consuming:
 
     async def _stay(self) -> None:
         config, group = await patiently(lambda: asyncio.to_thread(self._prepare), self._wait_for)
-        self._waiting_for = None
+        self._wait_for(None)
 
         def assign(commits: Any) -> Assignment:
             assignment = group.assign(commits)
             self._on_assigned(group, assignment)
             return assignment
 
-        self._session = session = Session(group.cluster, str(group.badge), assign)
+        self._session = session = Session(group.cluster, str(group.badge), assign, self._on_expired)
         self._equip(config, group, session)
         try:
             await first_of(session.run(), self._watch(group, session))
@@ -99,8 +108,8 @@ class Consuming:
         config = self._config()
         return config, Group(config, self._store)
 
-    def _wait_for(self, cause: str) -> None:
-        self._waiting_for = cause
+    def _wait_for(self, cause: str | None) -> None:
+        self._waiting_for, self._tried_at = cause, time.monotonic()
 
     async def _watch(self, group: Group, session: Session) -> NoReturn:
         def kafka_is_away(cause: str) -> None:
@@ -112,7 +121,7 @@ class Consuming:
             while True:
                 await asyncio.sleep(WATCH_SECONDS)
                 changed = await patiently(lambda: asyncio.to_thread(watch.changed), kafka_is_away)
-                self._waiting_for = None
+                self._wait_for(None)
                 if changed:
                     raise Rejoin(f"topic {', '.join(changed)} was created, deleted or resized")
                 await asyncio.to_thread(confirm_routing, group, self._config())

@@ -8,15 +8,11 @@ assignment, every fetched record reaches its agent in order, and only what an ag
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from functools import partial
 from typing import Any, cast
 
 import aiokafka
 import faust
 from aiokafka.errors import CommitFailedError, IllegalStateError
-from aiokafka.protocol.commit import OffsetFetchRequest, OffsetFetchRequest_v1
-from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import OffsetAndMetadata
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
@@ -24,8 +20,9 @@ from faust.types import TP
 from mode import ServiceT
 from mode.utils.futures import notify
 
+from streamcheck.stream.aiokafka_fixes import mend_aiokafka
 from streamcheck.stream.assignment import Assignment
-from streamcheck.stream.lenient_records import read_records_leniently
+from streamcheck.stream.fetching import Fetching, OnExpired, fetch
 
 log = logging.getLogger(__name__)
 _faust_log = logging.getLogger("faust")  # a service logs its every step under its own module's name
@@ -39,14 +36,6 @@ Assign = Callable[[Mapping[TP, OffsetAndMetadata | None]], Assignment]
 """Given each assigned partition with its last commit, says where to start. It may block."""
 
 
-def _mend_aiokafka() -> None:
-    read_records_leniently()
-    # Later versions have one error code for the whole reply. aiokafka overlooks it, and reports no commits.
-    OffsetFetchRequest._CLASSES = (OffsetFetchRequest_v1,)
-    # It has no setting for this, and would make a deleted topic again before its owner could.
-    aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
-
-
 class Listener(aiokafka.abc.ConsumerRebalanceListener):  # type: ignore[misc]
     """Replaces Faust's rebalance. It runs in the consumer's thread, and waits for no agent."""
 
@@ -56,11 +45,14 @@ class Listener(aiokafka.abc.ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_revoked(self, revoked: Iterable[TP]) -> None:
         self._app.joined = False
+        self._thread.fetching = None
         await self._thread.commit_what_is_safe()
 
     async def on_partitions_assigned(self, assigned: Iterable[TP]) -> None:
         consumer = self._thread._ensure_consumer()
         consumer.pause(*assigned)  # nothing may be fetched until we know where to start
+        for tp in assigned:
+            consumer.seek(tp, 0)  # or aiokafka looks for a start itself
         try:
             commits = await consumer._coordinator.fetch_committed_offsets(list(assigned))
             assignment = await asyncio.to_thread(self._app.assign, {TP(*tp): commits.get(tp) for tp in assigned})
@@ -68,6 +60,7 @@ class Listener(aiokafka.abc.ConsumerRebalanceListener):  # type: ignore[misc]
             self._app.consumer_generation_id = assignment.number  # streams skip what an earlier one fetched
             for tp in assigned:
                 consumer.seek(tp, assignment.safe[TP(*tp)])
+            self._thread.fetching = Fetching(consumer, assignment, self._app.on_expired)
             consumer.resume(*assigned)
             self._app.joined = True
         except Exception as error:  # noqa: BLE001 (aiokafka would only log it, and leave the partitions paused)
@@ -76,12 +69,14 @@ class Listener(aiokafka.abc.ConsumerRebalanceListener):  # type: ignore[misc]
 
 class ConsumerThread(driver.AIOKafkaConsumerThread):
     logger = _faust_log
+    fetching: Fetching | None = None
 
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> aiokafka.AIOKafkaConsumer:
         consumer = super()._create_consumer(loop)
         # Faust has settings for neither. A landing in an aborted transaction never happened.
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = cast(App, self.app).fetch_wait_ms
+        consumer._auto_offset_reset = "none"  # it would pass over expired records without a word
         return consumer
 
     async def on_thread_stop(self) -> None:
@@ -90,13 +85,12 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
         except asyncio.CancelledError:  # aiokafka lets it out if a fetch had just failed, and the thread never ends
             await self._ensure_consumer()._client.close()
 
-    async def fetch(self) -> tuple[Assignment, Mapping[Any, list[Any]]]:
-        """Through aiokafka's public call, which raises the group's errors. Faust goes round it, and hangs on them."""
-        records = {}
-        with suppress(TimeoutError):  # it would otherwise wait out a rebalance, and the thread could not stop
-            async with asyncio.timeout(1):
-                records = await self._ensure_consumer().getmany(timeout_ms=250)
-        return cast(App, self.app).assignment, records
+    async def fetch(self) -> tuple[Assignment, list[Any]]:
+        try:
+            return await fetch(self._ensure_consumer(), lambda: self.fetching)
+        except Exception:
+            self.fetching = None  # aiokafka may have moved past records that it never returned
+            raise
 
     async def commit_what_is_safe(self) -> None:
         app = cast(App, self.app)
@@ -121,13 +115,8 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
         return tp.partition in (self._ensure_consumer().partitions_for_topic(tp.topic) or ())
 
     async def note_progress(self) -> None:
-        assignment = cast(App, self.app).assignment
-        consumer = self._ensure_consumer()
-        for tp in consumer.assignment():
-            state = consumer._subscription.subscription.assignment.state_value(tp)
-            if state.has_valid_position and state.highwater is not None:
-                assignment.unfetched[TP(*tp)] = max(0, state.highwater - state.position)
-                assignment.heard_at = max(assignment.heard_at, state.timestamp / 1000)
+        if self.fetching:
+            self.fetching.note_progress()
 
 
 class Consumer(driver.Consumer):
@@ -143,16 +132,12 @@ class Consumer(driver.Consumer):
         app = cast(App, self.app)
         try:
             while not fetcher.should_stop:
-                assignment, batches = await self._thread.call_thread(self._thread.fetch)
-                await app.topics.on_partitions_assigned({TP(*tp) for tp in batches})
-                for partition, records in batches.items():
-                    tp = TP(*partition)
-                    assignment.fetched[tp] = records[-1].offset + 1
-                    for record in records:
-                        message = self._to_message(tp, record)
-                        message.generation_id = assignment.number
-                        assignment.bytes_in_hand += len(record.value or b"")
-                        await self.callback(message)
+                assignment, records = await self._thread.call_thread(self._thread.fetch)
+                await app.topics.on_partitions_assigned({TP(each.topic, each.partition) for each in records})
+                for record in records:
+                    message = self._to_message(TP(record.topic, record.partition), record)
+                    assignment.hand_over(message)
+                    await self.callback(message)
                 while assignment.bytes_in_hand > MOST_BYTES_IN_HAND and assignment is app.assignment:
                     await asyncio.sleep(0.01)  # a queue counts records, however large they are
         except Exception as error:  # noqa: BLE001
@@ -189,8 +174,10 @@ class App(faust.App):
     logger = _faust_log
     BootStrategy = WithoutTables
 
-    def __init__(self, group: str, *, assign: Assign, fetch_wait_ms: int, **settings: Any) -> None:
-        _mend_aiokafka()
+    def __init__(
+        self, group: str, *, assign: Assign, on_expired: OnExpired, fetch_wait_ms: int, **settings: Any
+    ) -> None:
+        mend_aiokafka()
         super().__init__(
             group,
             env={},  # or variables such as BROKER_URL would override the config
@@ -205,6 +192,7 @@ class App(faust.App):
             **settings,
         )
         self.assign = assign
+        self.on_expired = on_expired
         self.fetch_wait_ms = fetch_wait_ms
         self.assignment = Assignment()
         self.joined = False

@@ -67,8 +67,8 @@ class Group:
         for source in config.sources:
             if source.topic not in self.topics:
                 log.warning("source topic %s does not exist; it will be read once it does", source.topic)
-            if source.start == "latest" and source.topic != settings.landed_topic:
-                self._starts |= self._end_when_first_seen(source.topic, store)
+            if source.topic != settings.landed_topic:
+                self._starts |= self._start_when_first_seen(source.topic, store, latest=source.start == "latest")
 
     @property
     def intake_topics(self) -> list[str]:
@@ -110,17 +110,24 @@ class Group:
         # A commit that names no topic id was set by an operator.
         if commit and commit.metadata in ("", self.topics[tp.topic].id):
             return int(commit.offset)
+        if commit:
+            again = "%s/%d was deleted and made again; whatever was unread in it is lost"
+            log.warning(again, *tp, extra={"topic": tp.topic})
         return self._starts.get(tp, 0)
 
-    def _end_when_first_seen(self, name: str, store: Store) -> dict[TP, int]:
-        """Partitions and topics that came into being since then are new, and are read from their beginning."""
+    def _start_when_first_seen(self, name: str, store: Store, *, latest: bool) -> dict[TP, int]:
+        """Partitions and topics that came into being since then are new, and are read from their beginning.
+
+        What had expired by then was never ours to read, and so is no loss.
+        """
         topic = self.topics.get(name)
-        ends = {}
+        offsets = {}
         if topic:
-            with self.cluster.consumer() as consumer:
-                ends = consumer.end_offsets([TopicPartition(name, number) for number in range(topic.partitions)])
-        now = {"id": topic and topic.id, "ends": [(tp.partition, end) for tp, end in ends.items()]}
-        first = json.loads(store.remember(f"source_start:{name}", json.dumps(now)))
+            partitions = [TopicPartition(name, number) for number in range(topic.partitions)]
+            with self.cluster.consumer(isolation_level="read_committed") as consumer:  # an open transaction is to come
+                offsets = consumer.end_offsets(partitions) if latest else consumer.beginning_offsets(partitions)
+        now = {"id": topic and topic.id, "ends": [(tp.partition, offset) for tp, offset in offsets.items()]}
+        first = json.loads(store.remember(f"source_{'start' if latest else 'beginning'}:{name}", json.dumps(now)))
         return {TP(name, number): end for number, end in first["ends"]} if first["id"] == now["id"] else {}
 
     def _refuse_unusable_topics(self) -> None:

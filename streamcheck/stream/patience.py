@@ -11,6 +11,8 @@ from streamcheck.stream.errors import KafkaProblem, KafkaRefusal
 
 log = logging.getLogger(__name__)
 
+LONGEST_PAUSE_SECONDS = 5
+
 T = TypeVar("T")
 
 
@@ -27,7 +29,9 @@ async def patiently(attempt: Callable[[], Awaitable[T]], on_wait: Callable[[str]
         if state.attempt_number % 12 == 1:
             log.warning("waiting: %s", cause)
 
-    retrying = AsyncRetrying(retry=retry_if_exception(may_pass), wait=wait_exponential(0.2, max=5), before_sleep=report)
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(may_pass), wait=wait_exponential(0.2, max=LONGEST_PAUSE_SECONDS), before_sleep=report
+    )
     async for trial in retrying:
         with trial:
             outcome = await attempt()

@@ -11,10 +11,13 @@ from aiokafka.errors import KafkaError
 from faust.exceptions import ProducerSendError
 from faust.types import Message
 
+from streamcheck.runs import loops
 from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.clients import RECORD_OVERHEAD_BYTES, REQUEST_SECONDS, Cluster
 from streamcheck.stream.errors import plain
 from streamcheck.stream.faust_fixes import App, Assign
+from streamcheck.stream.fetching import OnExpired
+from streamcheck.stream.patience import patiently
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ QUEUE = 2 * BATCH
 STOP_SECONDS = 15
 REBALANCE_SECONDS = 60
 SILENCE_SECONDS = 120
+DEAF_SECONDS = 30
 
 Handle = Callable[[Sequence[Message], Assignment], Awaitable[None]]
 """Returns once the messages are safe. If it raises, the session fails with them unacknowledged."""
@@ -36,13 +40,14 @@ class Record(NamedTuple):
 
 
 class Session:
-    def __init__(self, cluster: Cluster, client_id: str, assign: Assign) -> None:
+    def __init__(self, cluster: Cluster, client_id: str, assign: Assign, on_expired: OnExpired) -> None:
         settings = cluster.settings
         # The embedded broker sits out a session timeout in every rebalance.
         self._session_seconds = 2 if settings.embedded else settings.session_timeout.total_seconds()
         self.app = App(
             settings.group_id,
             assign=assign,
+            on_expired=on_expired,
             fetch_wait_ms=cluster.fetch_wait_ms,
             broker=[f"kafka://{broker}" for broker in cluster.brokers],
             broker_client_id=client_id,
@@ -50,16 +55,16 @@ class Session:
             broker_session_timeout=self._session_seconds,
             broker_heartbeat_interval=min(1, self._session_seconds / 4),
             broker_rebalance_timeout=REBALANCE_SECONDS,
-            broker_request_timeout=max(REBALANCE_SECONDS, self._session_seconds) + REQUEST_SECONDS,
+            # For joining, which waits out the session of a dead member. A join that takes longer is sent again.
+            broker_request_timeout=self._session_seconds + REQUEST_SECONDS,
             broker_commit_interval=1.0,
-            broker_max_poll_records=BATCH,
             consumer_max_fetch_size=256 * 1024,  # for each partition; a larger record still gets through
             stream_buffer_maxsize=QUEUE,
             producer_max_batch_size=min(128 * 1024, settings.max_message_bytes),
             producer_max_request_size=settings.max_message_bytes + RECORD_OVERHEAD_BYTES,
             producer_request_timeout=REQUEST_SECONDS,
         )
-        self._busy_since: dict[str, float] = {}
+        self._busy_since: dict[str, float] = {}  # or since it last found Kafka or the store away
         self._well_at = time.monotonic()
 
     @property
@@ -91,6 +96,10 @@ class Session:
             del self._busy_since[name]
         assignment.acknowledge(messages)
 
+    async def patiently(self, name: str, attempt: Callable[[], Awaitable[None]]) -> None:
+        """For an agent to wait out Kafka or the store, without being taken for stuck."""
+        await patiently(attempt, lambda cause: self._busy_since.update({name: time.monotonic()}))
+
     async def send(self, records: Iterable[Record]) -> None:
         """Returns once the broker has accepted them all. Faust's `send` alone only queues, and ignores a failure."""
         receipts = []
@@ -113,12 +122,20 @@ class Session:
         stopped, _ = await asyncio.wait([asyncio.ensure_future(self.app.stop())], timeout=STOP_SECONDS)
         return bool(stopped)
 
-    def blocked(self) -> str | None:
+    def stuck(self) -> str | None:
         """Says so if an agent has been on one batch for too long."""
-        for name, since in self._busy_since.items():
-            if (seconds := time.monotonic() - since) > SILENCE_SECONDS:
+        for name, since in self._busy_since.copy().items():
+            if (seconds := time.monotonic() - since) > loops.STUCK_AFTER_SECONDS:
                 return f"the {name} agent has been unable to finish a batch for {seconds:.0f} s"
         return None
+
+    def deaf(self) -> str | None:
+        """Says so if some partitions cannot be read, as when they have no leader. Deadlines wait for them."""
+        assignment = self.app.assignment
+        unheard = assignment.unheard(DEAF_SECONDS)
+        if not unheard or self._busy_since or time.time() - assignment.began_at < DEAF_SECONDS:
+            return None
+        return f"Kafka does not answer for {', '.join(f'{topic}/{number}' for topic, number in sorted(unheard))}"
 
     def excuse(self) -> None:
         """Kafka is away, so the time up to now does not count towards `hung`."""
@@ -128,7 +145,7 @@ class Session:
         """Says so if the consumer has been out of the group, or deaf, for longer than Kafka can explain."""
         assignment = self.app.assignment
         idle = not assignment.safe or bool(self._busy_since)
-        if self.joined and (idle or time.time() - assignment.heard_at < REQUEST_SECONDS):
+        if self.joined and (idle or len(assignment.unheard(REQUEST_SECONDS)) < len(assignment.safe)):
             self.excuse()
         seconds = time.monotonic() - self._well_at
         if seconds < self._session_seconds + REBALANCE_SECONDS + SILENCE_SECONDS:

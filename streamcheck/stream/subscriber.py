@@ -16,6 +16,7 @@ from streamcheck.config.loader import load_config
 from streamcheck.config.model import Config
 from streamcheck.stream.clients import REQUEST_SECONDS, Cluster
 from streamcheck.stream.errors import KafkaProblem
+from streamcheck.stream.records import Refused
 from streamcheck.stream.topics import describe_topics
 from streamcheck.values.errors import StreamcheckError, UsageError
 from streamcheck.values.results import Run
@@ -116,6 +117,9 @@ def _commit(consumer: KafkaConsumer, offsets: Mapping[TopicPartition, int]) -> N
 
 def _run_in(record: ConsumerRecord) -> Run | None:
     place = f"{record.topic}/{record.partition}/{record.offset}"
+    if isinstance(record.value, Refused):
+        log.warning("skipped %s: %s", place, record.value.reason)
+        return None
     try:
         return Run.model_validate_json(record.value or b"")
     except ValidationError as error:

@@ -3,22 +3,25 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
 from streamcheck.config.model import Config
+from streamcheck.runs import loops
 from streamcheck.runs.dispatcher import Dispatcher
 from streamcheck.runs.evaluate import Evaluator
 from streamcheck.store.errors import NewerStore
 from streamcheck.store.store import Store
-from streamcheck.stream.agents import Agents
+from streamcheck.stream.agents import CHECK, INTAKE, Agents
 from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.clients import kafka_settings
 from streamcheck.stream.consuming import Consuming, confirm_routing, first_of
 from streamcheck.stream.embedded import embedded_broker, find_embedded_broker
 from streamcheck.stream.group import Group
 from streamcheck.stream.metrics import WorkerMetrics
+from streamcheck.stream.patience import may_pass
 from streamcheck.stream.publisher import KafkaPublisher
 from streamcheck.stream.reloading import LiveConfig
 from streamcheck.stream.session import Session
@@ -41,13 +44,20 @@ class Worker:
         self._settings = kafka_settings(config)
         self._grace = grace
         self._stopping = asyncio.Event()
+        self._loop_ran_at = time.monotonic()
         self._reloading = threading.Lock()
         self._owns: Callable[[str], bool] = lambda dataset: False
         self._store = Store(config.store)
         self._evaluator = Evaluator(config)
         self._publisher = KafkaPublisher(config)
-        self._consuming = Consuming(self._config, self._store, equip=self._equip, on_assigned=self._on_assigned)
         self._metrics = WorkerMetrics(self._live, lambda: self._consuming.assignment, lambda name: self._owns(name))
+        self._consuming: Consuming = Consuming(
+            self._config,
+            self._store,
+            equip=self._equip,
+            on_assigned=self._on_assigned,
+            on_expired=self._metrics.expired,
+        )
         self._dispatcher = Dispatcher(
             config,
             self._evaluator,
@@ -55,6 +65,7 @@ class Worker:
             self._publisher,
             on_run=RunMetrics(self._metrics.registry).observe,
             caught_up=lambda: self._consuming.assignment.caught_up(),
+            is_outage=may_pass,
         )
         self.url: str | None = None
         """Where the status page is, once it is served."""
@@ -63,10 +74,15 @@ class Worker:
         self._stopping.set()
 
     def not_ready(self) -> str | None:
-        return "stopping" if self._stopping.is_set() else self._consuming.not_ready()
+        return "stopping" if self._stopping.is_set() else self._consuming.not_ready() or self._dispatcher.trouble()
 
-    def unhealthy(self) -> str | None:
-        return self._consuming.blocked() or self._dispatcher.trouble()
+    def stuck(self) -> str | None:
+        """What a restart might mend, which an outage is not. From any thread."""
+        if self._stopping.is_set():  # that has a time limit of its own
+            return None
+        if (seconds := time.monotonic() - self._loop_ran_at) > loops.STUCK_AFTER_SECONDS:
+            return f"the event loop has not run for {seconds:.0f} s"
+        return self._consuming.stuck() or self._dispatcher.stuck()
 
     async def run(self) -> None:
         """Returns after `stop`, once drained. Raises StreamcheckError for a fault that waiting will not mend."""
@@ -76,7 +92,7 @@ class Worker:
                 self._config,
                 lambda: self._store,
                 registry=self._metrics.registry,
-                health=self.unhealthy,
+                health=self.stuck,
                 ready=self.not_ready,
             )
             stack.callback(self._store.close)
@@ -94,7 +110,8 @@ class Worker:
     async def _until_stopped(self) -> None:
         await self._stopping.wait()
         log.info("stopping: running checks have %g s to finish", self._grace)
-        self._dispatcher.own(lambda dataset: False)  # leaving the group can take a while
+        self._dispatcher.own(lambda dataset: False)
+        self._dispatcher.begin_draining(self._grace)  # leaving the group can take a while
 
     async def _drain(self) -> None:
         await asyncio.to_thread(self._dispatcher.drain, self._grace)
@@ -113,9 +130,9 @@ class Worker:
             confirm_routing=lambda: confirm_routing(group, self._refresh()),
             events=self._metrics.events,
         )
-        self._metrics.expect_events_on(group.intake_topics)
-        session.add_agent("intake", group.intake_topics, agents.intake)
-        session.add_agent("check", [group.settings.work_topic], agents.check)
+        self._metrics.expect(group.intake_topics, group.settings.work_topic)
+        session.add_agent(INTAKE, group.intake_topics, agents.intake)
+        session.add_agent(CHECK, [group.settings.work_topic], agents.check)
 
     def _on_assigned(self, group: Group, assignment: Assignment) -> None:
         self._owns = partial(group.owns, assignment)
@@ -134,6 +151,7 @@ class Worker:
         try:
             while True:
                 await asyncio.sleep(WATCH_SECONDS)
+                self._loop_ran_at = time.monotonic()
                 self._store.raise_if_outdated()
         except NewerStore:
             self._grace = 0  # no run could be stored

@@ -4,7 +4,7 @@ import faust
 from faust.transport.drivers import aiokafka as driver
 
 from streamcheck.cli.main import main
-from streamcheck.stream import agents, faust_fixes
+from streamcheck.stream import faust_fixes
 from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.session import Session
 
@@ -18,7 +18,7 @@ async def _handle_and_leave_errors_to_faust(session, name, handle, batch):
 
 
 Session._handle = _handle_and_leave_errors_to_faust
-agents.patiently = lambda attempt: attempt()
+Session.patiently = lambda session, name, attempt: attempt()
 faust_fixes.App.topic = _topic_that_acks
 faust_fixes.Consumer.commit = driver.Consumer.commit
 Assignment.to_commit = lambda assignment: {}

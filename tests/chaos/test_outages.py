@@ -1,7 +1,5 @@
 """Outages, with real workers. tests/stream/test_worker.py has those of Kafka, and tests/runs the finer points."""
 
-import sys
-
 import psycopg
 import pytest
 
@@ -16,27 +14,19 @@ __all__ = ["shop", "topics"]
 
 DATE = "2026-03-01"
 ONE = [{"name": "one", "type": "sql", "sql": "SELECT 1"}]
+# An outage is taken for lasting after 7 seconds, not 60.
 HASTE = """
-from streamcheck.cli.main import main
 from streamcheck.runs import retries
 retries.RETRY_SECONDS = (1, 2, 4)
 retries.RECHECK_SECONDS = retries.RECHECK_WITH_STEPS_SECONDS = 0.5
-main()
 """
-
-
-class HastyWorker(WorkerProcess):
-    """It takes an outage for lasting after 7 seconds, not 60."""
-
-    def command(self):
-        return [sys.executable, "-c", HASTE, "worker"]
 
 
 @pytest.mark.parametrize("has_steps", [False, True])
 def test_a_passing_fault_is_unseen_and_a_lasting_one_is_one_error(has_steps, shop, topics, postgres, tmp_path):
     url = postgres.new_database()
     (query := tmp_path / "one.sql").write_text("SELECT 1 AS one")
-    steps = [{"transform": str(query), "into": "ones"}] if has_steps else []
+    steps = [{"transform": str(query), "into": "ones", "mode": "replace_table"}] if has_steps else []
     datasets = {
         "orders": shop["datasets"]["orders"] | {"connection": "shop"},
         "far": {"connection": "far", "before": steps, "checks": ONE},
@@ -46,7 +36,7 @@ def test_a_passing_fault_is_unseen_and_a_lasting_one_is_one_error(has_steps, sho
     def retries():
         return [line["message"].split(":")[0] for line in worker.logged() if "trying again" in line["message"]]
 
-    with HastyWorker(config) as worker:
+    with WorkerProcess(config, prelude=HASTE) as worker:
         with unreachable(url):
             worker.land("far", DATE)
             until(retries)

@@ -59,7 +59,7 @@ def collect_into(seen):
 
 @asynccontextmanager
 async def consuming(cluster, handle, assign=from_the_last_commit):
-    session = Session(cluster, "test", assign)
+    session = Session(cluster, "test", assign, lambda topic, records: None)
     session.add_agent("test", [cluster.settings.work_topic], handle)
     running = asyncio.ensure_future(session.run())
     try:
@@ -125,7 +125,7 @@ def test_rebalances_around_a_busy_agent_skip_nothing(cluster):
             assert (committed(cluster, 0), committed(cluster, 1)) == (0, 0)
             gate.set()
             await until(lambda: sum(session.app.assignment.committed.values()) == 5000)
-            assert sum(session.app.assignment.lag().values()) == 0
+            await until(lambda: sum(session.app.assignment.lag().values()) == 0)
 
     asyncio.run(scenario())
     assert set(seen) == set(numbers(0, 5000))
@@ -193,11 +193,10 @@ def test_commits_pass_holes_and_aborted_transactions_are_not_read(cluster, kafka
 
     async def scenario():
         async with consuming(cluster, collect_into(seen)):
-            await until(lambda: b"8" in seen)
+            await until(lambda: committed(cluster) == last + 2)  # past the last marker too
 
     asyncio.run(scenario())
     assert seen == [b"0", b"2", b"4", b"6", b"8"]
-    assert committed(cluster) == last + 1
 
 
 def test_tombstones_and_huge_records_reach_the_agent(cluster):

@@ -108,15 +108,15 @@ def test_deadlines_wait_until_no_old_record_is_unread():
     tp, now = TP("landed", 0), time.time()
 
     def caught_up(**state):
-        return Assignment({tp: 5}, **{"began_at": now - 60, "unfetched": {tp: 0}} | state).caught_up()
+        return Assignment({tp: 5}, **{"began_at": now - 60, "heard_at": {tp: now}} | state).caught_up()
 
     assert caught_up()
     assert caught_up(unfetched={tp: 3}, written_at={tp: now})  # busy, but not behind
     assert not caught_up(unfetched={tp: 3}, written_at={tp: now - 60})
     assert not caught_up(fetched={tp: 9})
-    assert not caught_up(unfetched={})
+    assert not caught_up(heard_at={})
     assert not caught_up(began_at=now)
-    assert not caught_up(heard_at=now - 60)
+    assert not caught_up(heard_at={tp: now - 60})
 
 
 def test_a_new_include_is_noticed_and_the_store_stays_as_it_started(tmp_path, caplog):

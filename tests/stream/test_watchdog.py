@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from streamcheck.config.model import Config
+from streamcheck.runs import loops
 from streamcheck.store.store import Store
-from streamcheck.stream import consuming, session
+from streamcheck.stream import consuming
 from streamcheck.stream.consuming import Consuming
 from streamcheck.values.errors import StreamcheckError
 from tests.stream.test_faust_fixes import until
@@ -25,22 +26,22 @@ def watched(topics, tmp_path, monkeypatch):
         session.add_agent("intake", group.intake_topics, never)
         sessions.append((group, session))
 
-    yield Consuming(lambda: config, store, equip=equip, on_assigned=lambda *_: None), sessions
+    yield Consuming(lambda: config, store, equip=equip, on_assigned=print, on_expired=print), sessions
     store.close()
 
 
 def test_an_agent_that_cannot_finish_its_batch_is_reported(watched, monkeypatch):
     worker, sessions = watched
-    monkeypatch.setattr(session, "SILENCE_SECONDS", 0)
 
     async def scenario():
         running = asyncio.ensure_future(worker.run())
         await until(lambda: not worker.not_ready())
-        assert worker.blocked() is None
+        monkeypatch.setattr(loops, "STUCK_AFTER_SECONDS", 2)
+        assert worker.stuck() is None
         group, _ = sessions[0]
         group.cluster.send(group.settings.landed_topic, [(None, b"{}")])
-        await until(worker.blocked)
-        reason = worker.blocked()
+        await until(worker.stuck)
+        reason = worker.stuck()
         running.cancel()
         await asyncio.wait([running])
         return reason

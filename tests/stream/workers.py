@@ -21,6 +21,7 @@ from streamcheck.stream.tailing import Tail
 from tests.services.server import HOST, Server, accepts_connections
 
 STREAMCHECK = Path(sys.executable).with_name("streamcheck")
+_MAIN = "from streamcheck.cli.main import main; main()"
 
 T = TypeVar("T")
 
@@ -37,13 +38,21 @@ class WorkerProcess(Server):
     """`start` returns once it is in its group; with `joins=False`, as soon as it serves HTTP.
 
     Its folder is a project: `with WorkerProcess(config).unstarted() as project` runs commands there, and no worker.
+    `prelude` is Python to run first, such as to shorten a wait.
     """
 
-    def __init__(self, config: dict[str, Any], *arguments: str, joins: bool = True) -> None:
+    def __init__(
+        self,
+        config: dict[str, Any],
+        *arguments: str,
+        joins: bool = True,
+        prelude: str = "",
+    ) -> None:
         super().__init__()
         self.config_file = self.folder / "streamcheck.yaml"
         self._arguments = arguments
         self._joins = joins
+        self._prelude = prelude
         self.configure(config)
 
     def configure(self, config: dict[str, Any]) -> None:
@@ -57,7 +66,8 @@ class WorkerProcess(Server):
             yield self
 
     def command(self) -> list[str | Path]:
-        return [STREAMCHECK, "worker", *self._arguments]
+        program = [sys.executable, "-c", f"{self._prelude}\n{_MAIN}"] if self._prelude else [STREAMCHECK]
+        return [*program, "worker", *self._arguments]
 
     def is_ready(self) -> bool:
         return accepts_connections(self.port) and (not self._joins or self.get("/readyz")[0] == 200)
@@ -105,6 +115,9 @@ class WorkerProcess(Server):
 
     def logged(self) -> list[dict[str, str]]:
         return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+    def messages(self, level: str) -> list[str]:
+        return [line["message"] for line in self.logged() if line["level"] == level]
 
     def land(self, dataset: str, *dates: str) -> None:
         values = [json.dumps({"dataset": dataset, "partition": date}).encode() for date in dates]
