@@ -83,8 +83,10 @@ class Session:
 
     def expect(self, wanted: "Mapping[Partition, Collection[Metric]]") -> None:
         """Told what will be measured, it goes over files once for all those dates and columns."""
-        of_files = {metric for metrics in wanted.values() for metric in metrics if metric.source.files}
-        self.expected_names += " ".join(map(repr, of_files)).casefold()
+        for metric in {metric for metrics in wanted.values() for metric in metrics if metric.source.files}:
+            source = metric.source
+            filters = repr((source.column, source.hour_column, source.where))
+            self.expected_names += repr(metric).replace(repr(source), filters).casefold()
         self._expected_dates.update(wanted)
 
     def submit(self, source: Source, statement: Statement) -> Future[Answer]:
@@ -125,6 +127,12 @@ class Session:
         matched = self._once(key, lambda: MatchedFiles(scope, pattern, self._cleanup))
         dates = self._expected_dates if source.files and not source.files.dated else ()
         return self._once((*key, scope.partition.name), lambda: matched.rows(scope.partition, dates).relation)
+
+    def parses(self, source: Source) -> bool:
+        """Whether each statement parses whole files of text, so that one more costs more than any shortcut saves."""
+        return bool(source.files) and any(
+            rows.typing.table.files.files[0].format != "parquet" for rows in self.file_rows
+        )
 
     def for_people(self, sql: str) -> str:
         """`sql` as it can be run afterwards: it names the files themselves, not this run's copies of them."""

@@ -12,7 +12,7 @@ from streamcheck.measure.catalogue import Column, Relation, unquoted
 from streamcheck.measure.database import Row, Statement
 from streamcheck.measure.errors import NoFiles
 from streamcheck.measure.files.conversion import Typing
-from streamcheck.measure.files.info import folder_values, label_of
+from streamcheck.measure.files.info import BadFile, folder_values, label_of
 from streamcheck.measure.files.lake import refuse_tables
 from streamcheck.measure.files.locate import absolute
 from streamcheck.measure.files.names import same_column
@@ -77,7 +77,7 @@ class MatchedFiles:
         matches = self._matches(Relation(sql, "the folders", self._scope.dialect, tuple(columns)), partitions)
         groups = list(folders.values())
         own = {date: frozenset(label for number in matches[date] for label in groups[number]) for date in matches}
-        with suppress(NoFiles):  # a column in the files counts for more than a folder of its name
+        with suppress(NoFiles, BadFile):  # a column in the files counts for more than a folder of its name
             witness = next(filter(None, reversed(own.values())), frozenset(groups[-1]))
             if same_column(names[0], self._rows_of(witness).typing.table.own_names):
                 return None

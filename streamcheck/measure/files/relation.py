@@ -57,6 +57,7 @@ class FileRows:
             # One scan types all that the run will read. Whatever asks for more is likely to go through them all.
             expected = self._session.expected_names
             foreseen = {name for name in requests if re.search(rf"(?<!\w){re.escape(name.casefold())}(?!\w)", expected)}
+            foreseen.update(self._kinds)
             self.typing.convert([each for name, each in requests.items() if name in foreseen or not new <= foreseen])
         return self.typing.convert([requests[name] for name in names])
 

@@ -88,7 +88,7 @@ def _numbers(known: bool) -> Sequence[Spelling]:
         Spelling("integer", r"0|-?[1-9]\d*", f"TRY_CAST({_TEXT} AS BIGINT)", is_standard=True),
         Spelling("integer", whole, f"TRY_CAST({_TEXT} AS BIGINT)", is_standard=True, is_lossless=None),
         Spelling("decimal", whole, is_lossless=None),
-        Spelling("decimal", r"0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d+", convention=".", is_standard=True),
+        Spelling("decimal", r"(0|-?[1-9]\d*)(\.\d+)?|-0\.0*[1-9]\d*", convention=".", is_standard=True),
         Spelling("decimal", plain, convention=".", is_standard=True, is_lossless=None),
         Spelling("float", floating, f"TRY_CAST({_TEXT} AS DOUBLE)", ".", is_lossless=None),
         typed_by_hand(".", ","),

@@ -50,7 +50,8 @@ def _is_total(
                 return False
     places = -int(total.as_tuple().exponent)
     rounding = Decimal(10) ** -places if places else Decimal("0.5")
-    return addends >= (2 if stands_out and not is_numbered else 3) and abs(added - total) <= rounding
+    two_will_do = stands_out and not is_numbered and seen and total != 3 * seen[0]
+    return addends >= (2 if two_will_do else 3) and abs(added - total) <= rounding
 
 
 def _may_be_sum(row: Row, index: int, point: str, above: list[Row]) -> bool:

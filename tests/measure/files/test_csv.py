@@ -2,11 +2,12 @@ import csv
 import gzip
 import io
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamcheck.measure.errors import NoFiles
@@ -166,7 +167,77 @@ def test_empty_files(read):
             read(content)
 
 
-def test_compressed(read):
+def test_one_column_writes_null_as_an_empty_line(read):
+    assert [row["email"] for row in read("email\na@x.test\n\n\nb@x.test\n")] == ["a@x.test", None, None, "b@x.test"]
+    assert len(read("email\na@x.test\n\n", empty_rows="skip")) == 1
+    assert read("a,b\n1,2\n,\n", empty_rows="keep")[-1] == {"a": None, "b": None}
+
+
+def test_years_may_name_columns(read):
+    assert read("country,2024,2025\nA,1,2\n") == [{"country": "A", "2024": 1, "2025": 2}]
+
+
+def test_a_year_of_two_digits_needs_its_century(read):
+    born = [row["born"] for row in read("id,born\n1,3/14/55\n2,12/25/07\n", earliest_year=1930)]
+    assert born == [date(1955, 3, 14), date(2007, 12, 25)]
+    with pytest.raises(BadFile, match="earliest_year"):
+        read("id,born\n1,3/14/55\n", date_format="%m/%d/%y")
+
+
+def test_each_file_has_to_show_its_own_decimal_separator(read, read_pattern):
+    assert read("id\tprice\n1\t3,50\n", "a.tsv")[0]["price"] == Decimal("3.5")
+    assert read("id,kg\n1,3.5\n", "us.csv")[0]["kg"] == Decimal("3.5")
+    with pytest.raises(BadFile, match="decimal_separator"):
+        read("id;kg\n2;1,250\n", "de.csv")
+    with pytest.raises(BadFile, match=r"de\.csv, line 2: .* decimal comma"):
+        read_pattern("*.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,name,amount\n1,a,5\n2,b,6\n3,c,26\n,,37\n",
+        "name;amount\na;5\nb;6\nc;26\nSumme;37\n",
+        "name,amount\na,5\nb,6\nc,26\nTotal,37\nExported 2026-03-14,\n",
+        "name,amount\n" + "a,1.5\nb,-0.5\n" * 20_000 + "合計,20000.0\n",
+    ],
+    ids=range(4),
+)
+def test_a_row_of_totals_is_known_by_its_sum(read, content):
+    with pytest.raises(BadFile, match="has the total of the rows above it") as refusal:
+        read(content)
+    footer = int(re.search(r"skip_footer to (\d)", str(refusal.value))[1])
+    kept, every = (sum(row["amount"] or 0 for row in read(content, skip_footer=rows)) for rows in (footer, 0))
+    assert 2 * kept == every
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,amount\nEni,5\nOMV,6\nTotal,9\n",
+        "id,name\n1,a\n2,b\n3,\n",
+        "name,amount\na,10\nb,20\nc,30\n",
+        "name,rank,email\na,1,x\nb,2,y\nc,3,\n",
+    ],
+)
+def test_other_last_rows_are_data(read, content):
+    assert len(read(content)) == 3
+
+
+def test_a_stray_quote_swallows_no_row(read):
+    content = 'id\ttitle\n1\t"Untitled\n2\tCable\n3\tDisk 5"\n'
+    titles = ['"Untitled', "Cable", 'Disk 5"']
+    assert [row["title"] for row in read(content)] == titles
+    assert read('id\ttitle\n1\t"Heroes" live\n')[0]["title"] == '"Heroes" live'
+    assert read('id\ttitle\n1\t"two\nlines"\n')[0]["title"] == "two\nlines"
+    with pytest.raises(BadFile, match="line 2: a quote joins lines"):
+        read(content.replace("\t", ","))
+    assert [row["title"] for row in read(content.replace("\t", ","), quote="none")] == titles
+
+
+def test_compressed(read, embedded, read_pattern, tmp_path):
+    embedded.execute(f"COPY (SELECT 1 AS a) TO '{tmp_path}/a.csv.zst'")
+    assert read_pattern("a.csv.zst") == [{"a": 1}]
     packed = gzip.compress(CLEAN.encode())
     assert read(packed, "data.CSV.gz") == ROWS
     with pytest.raises(BadFile, match="cannot be decompressed"):
@@ -180,6 +251,33 @@ def test_files_of_one_date_have_the_same_columns(read_pattern, tmp_path):
     (tmp_path / "c.csv").write_text("id\n5\n")
     with pytest.raises(BadFile, match="has the column 'n'"):
         read_pattern("*.csv")
+
+
+NUMBER_LIKE = st.one_of(
+    st.from_regex(r"[-+]?0?[14](\.[01]{1,3})?", fullmatch=True),
+    st.from_regex(r"(900719925474099|8944000000000000001|0\.1000000000000000000)[23]", fullmatch=True),
+    st.sampled_from(["0", "-0", "0.0", "-0.0", "1e+0", "NaN", "nan", "(1)", "1-", "9" * 39]),
+)
+
+
+@given(st.lists(NUMBER_LIKE, min_size=2, max_size=4, unique=True))
+@example(["0", "-0"])
+@example(["0.0", "-0.0"])
+def test_different_numbers_and_codes_stay_different(read, texts):
+    rows = read("kind,code\n" + "".join(f"x,{text}\n" for text in texts), skip_footer=0)
+    assert len({row["code"] if row["code"] == row["code"] else "NaN" for row in rows}) == len(texts)
+
+
+@given(
+    days=st.lists(st.dates(date(1930, 1, 1), date(2029, 12, 31)), min_size=1, max_size=3),
+    spelling=st.sampled_from(["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%Y", "%d-%b-%y"]),
+    options=st.sampled_from([{}, {"earliest_year": 1930}]),
+)
+def test_a_date_is_read_rightly_or_refused(read, days, spelling, options):
+    content = "kind,day\n" + "".join(f"x,{day:{spelling}}\n" for day in days)
+    with suppress(BadFile):
+        assert [row["day"] for row in read(content, **options)] == days
+    assert [row["day"] for row in read(content, date_format=spelling, earliest_year=1930)] == days
 
 
 @given(

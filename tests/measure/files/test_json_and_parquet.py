@@ -1,6 +1,9 @@
 from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamcheck.measure.files.info import BadFile
 
@@ -41,6 +44,12 @@ def test_json_keeps_late_keys_time_zones_and_nesting(read):
 def test_malformed_json(read, content, cause):
     with pytest.raises(BadFile, match=cause):
         read(content, "a.jsonl")
+
+
+@given(st.lists(st.from_regex(r"-?[1-9][0-9]{0,24}(\.[0-9]{1,2})?", fullmatch=True), min_size=1, max_size=3))
+def test_a_json_number_keeps_its_digits(read, numbers):
+    rows = read("".join(f'{{"n": {number}}}\n' for number in numbers), "a.jsonl")
+    assert [Decimal(str(row["n"])) for row in rows] == list(map(Decimal, numbers))
 
 
 def test_an_object_without_values_is_a_row(read):
