@@ -50,18 +50,6 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
         raise TemplateError(f"cannot render the template: {redact(str(error))[:500]}{hint}") from None
 
 
-def check_limits(text: str, variables: Mapping[str, Any]) -> None:
-    """Raises TemplateError if it goes past a limit. Other errors pass, since `variables` may be stand-ins."""
-    from streamcheck.config.template_limits import PastLimit
-
-    try:
-        _compiled(text)(variables)
-    except PastLimit as error:
-        raise TemplateError(f"cannot render the template: {error}") from None
-    except Exception:  # noqa: BLE001 - a user's expression can raise anything
-        return
-
-
 def pieces_of(text: str) -> list[tuple[str, str]]:
     """Its tokens as (kind, text), as far as it can be read. Text in a raw block has the kind `raw`."""
     from jinja2 import TemplateSyntaxError

@@ -116,5 +116,5 @@ def test_any_other_value_is_shown_as_its_variable(name, value, text, shown):
     ],
 )
 def test_what_a_template_reads_or_makes_of_the_environment_is_masked(monkeypatch, expression):
-    monkeypatch.setenv("AIRFLOW_VAR_X", '{"a": {"word": "invented-1"}, "password": "plain"}')
+    monkeypatch.setenv("AIRFLOW_VAR_X", '{"login": {"word": "invented-1"}, "password": "plain"}')
     assert redact(render(f"<{{{{ var.{expression} }}}}>", fixed_variables({}))) == "<${AIRFLOW_VAR_X}>"
