@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import click
 
-from streamcheck.values.secrets import redact
+from streamcheck.values.tracebacks import RedactingFormatter
 
 checks_only_option = click.option("--checks-only", is_flag=True, help="Leave out the dataset's steps.")
 force_option = click.option("--force", is_flag=True, help="Let steps overwrite what a newer date has published.")
@@ -24,7 +24,7 @@ class _ToTerminal(logging.Handler):
     _last = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = redact(self.format(record))
+        line = RedactingFormatter().format(record)
         if line != self._last or record.name == "streamcheck.steps.jobs":  # each date of a turn meets the same outage
             sys.stderr.write(f"{line}\n")  # a progress bar watches this, and makes room
         self._last = line

@@ -1,10 +1,12 @@
 """Keeping rows' values out of results and the store, where a metric's value is one: MIN(name), or a query's cell."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
+from itertools import product, repeat
 from typing import Any
 
 from streamcheck.checks.item import Item
@@ -17,34 +19,45 @@ from streamcheck.values.numbers import exact, show, to_json
 from streamcheck.values.results import ItemResult
 from streamcheck.values.secrets import redact, redact_within
 
+Values = Mapping[str, Any]
+"""One date's, by metric key."""
+
 HIDDEN = "(hidden)"
 _FIGURES = (int, float, Decimal, Fraction, date, time, timedelta, type(None))
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}[\d.]*(Z|[+-][\d:]+)?)?")  # SQLite has them as text
 _EXTREME = re.compile(r"Column\.(.+)\.(Minimum|Maximum)")
 
 
-def screened(result: ItemResult, item: Item, values: Mapping[str, Any], dataset: Dataset) -> ItemResult:
-    """`result` with no row's value and nothing from the environment. `values` are the date's, by metric key."""
+def screened(
+    result: ItemResult, item: Item, values: Values, dataset: Dataset, past: Iterable[Values] = ()
+) -> ItemResult:
+    """`result` with no row's value and nothing from the environment. `past` has the dates that it was compared with."""
     # A bound that the config gives is no secret, but a threshold's may come from a query.
     given = "" if item.type == "threshold" else result.expected
+    # Only a number can pass a comparison with the past.
+    dates = [values, *past] if item.lookbacks and result.status not in ("pass", "skip") else [values]
     hidden = [
         cell
-        for metric in item.metrics
-        for cell in _row_values(metric, values.get(metric.key), dataset)
+        for metric, date in product(item.metrics, dates)
+        for cell in _row_values(metric, date.get(metric.key), dataset)
         if not (isinstance(cell, str) and (show(cell) in given or _is_in_sql(cell, metric)))
     ]
-    changes: dict[str, Any] = {"message": result.message, "expected": result.expected}
+    message, expected = result.message, result.expected
     for cell in hidden:
-        spelling, times = rf"(?<![\w.]){re.escape(show(cell))}(?!\w)", int(isinstance(cell, _FIGURES))
-        changes["message"] = re.sub(spelling, HIDDEN, changes["message"], count=times)
-        if not given:
-            changes["expected"] = re.sub(spelling, HIDDEN, changes["expected"])
-    plain = to_json(hidden)
-    changes["value"] = _without(result.value, plain)
-    changes["reference"] = HIDDEN if hidden and isinstance(result.reference, str) else result.reference
-    changes |= {"item": result.item, "labels": result.labels}
-    shown = {name: redact_within(value) for name, value in changes.items()}
-    return result.model_copy(update=shown | {"metrics": screened_metrics(result.metrics, dataset)})
+        if show(cell) in message + expected:
+            spelling, times = rf"(?<![\w.]){re.escape(show(cell))}(?!\w)", int(isinstance(cell, _FIGURES))
+            message = re.sub(spelling, HIDDEN, message, count=times)
+            expected = given or re.sub(spelling, HIDDEN, expected)
+    shown = {
+        "item": result.item,
+        "labels": result.labels,
+        "message": message,
+        "expected": expected,
+        "value": _without(result.value, to_json(hidden)),
+        "reference": HIDDEN if hidden and isinstance(result.reference, str) else result.reference,
+    }
+    changes = {name: redact_within(value) for name, value in shown.items()}
+    return result.model_copy(update=changes | {"metrics": screened_metrics(result.metrics, dataset)})
 
 
 def screened_metrics(metrics: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
@@ -74,9 +87,11 @@ def _row_values(metric: Metric, value: Any, dataset: Dataset) -> Iterator[Any]:
         case PerSegment():
             yield from (cell for _, each in value for cell in _row_values(metric.metric, each, dataset))
         case Query():
-            cells = {place: cell for place, cell in enumerate(value) if not _is_computed(cell)}
-            names = _selected_names(metric.sql.text, len(value)) if cells and dataset.sample_columns else {}
-            yield from (cell for at, cell in cells.items() if not is_listed(names.get(at, ""), dataset.sample_columns))
+            names = _selected_names(metric.sql.text) if dataset.private or dataset.sample_columns else ()
+            for name, cell in zip(names if len(names) == len(value) else repeat(""), value, strict=False):
+                is_read = is_listed(name, dataset.private) or not _is_computed(cell)
+                if is_read and cell is not None and not is_listed(name, dataset.sample_columns):
+                    yield cell
 
 
 def _is_figure(cell: Any) -> bool:
@@ -94,17 +109,18 @@ def _is_in_sql(text: str, metric: Metric) -> bool:
     return isinstance(metric, Query | Expression) and "'{}'".format(text.replace("'", "''")) in metric.sql.text
 
 
-def _selected_names(sql: str, count: int) -> dict[int, str]:
-    """The names of a query's columns by their place, if its text tells them."""
+@lru_cache(maxsize=1024)
+def _selected_names(sql: str) -> tuple[str, ...]:
+    """The column that each of a query's cells is read from, or "", as far as its text tells."""
     from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError
 
     try:
         query = parse_one(without_tags(sql, "x"))
     except (SqlglotError, RecursionError):
-        return {}
+        return ()
     selects = query.selects if isinstance(query, exp.Query) else []
-    return {place: each.alias_or_name for place, each in enumerate(selects)} if len(selects) == count else {}
+    return tuple(each.name if isinstance(each, exp.Column) else "" for each in (each.unalias() for each in selects))
 
 
 def _without(value: Any, hidden: list[Any]) -> Any:

@@ -7,10 +7,9 @@ import sys
 import threading
 import time
 from datetime import UTC, datetime
-from typing import Any
 
 from streamcheck.values.secrets import redact
-from streamcheck.values.tracebacks import format_traceback
+from streamcheck.values.tracebacks import RedactingFormatter, format_traceback
 
 CONTEXT = ("dataset", "partition", "run_id", "status", "topic")
 """Fields that any logger can add with `extra`."""
@@ -40,16 +39,9 @@ class JsonFormatter(logging.Formatter):
         return json.dumps({name: redact(text) for name, text in entry.items()})
 
 
-class TextFormatter(logging.Formatter):
+class TextFormatter(RedactingFormatter):
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
-
-    def format(self, record: logging.LogRecord) -> str:
-        record.exc_text = None  # another handler may have left Python's own there
-        return redact(super().format(record))
-
-    def formatException(self, ei: Any) -> str:
-        return format_traceback(ei[1]) if ei[1] else ""
 
 
 def _rebalances_are_routine(record: logging.LogRecord) -> bool:

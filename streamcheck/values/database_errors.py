@@ -32,7 +32,7 @@ def database_message(error: BaseException, *known: str) -> str:
     elif _is_not_about_rows(cause):
         message = _text_of(cause)
     else:
-        message = without_values(_text_of(cause), *known)
+        message = without_values(_text_of(cause), *known, *re.findall(r"\n\nLINE \d+:(.*)", str(cause)))
         if GAP in message and (code := getattr(cause, "error_name", None)):  # Trino's
             message += f" ({code})"
     return " ".join(redact(message).split())[:MAX_LENGTH]
@@ -61,7 +61,8 @@ def _is_not_about_rows(cause: Any) -> bool:
     kind = type(cause).__name__
     match _driver(cause):
         case "duckdb":
-            return kind.removesuffix("Exception") in _DUCKDB_NOT_ABOUT_ROWS
+            is_of_schema = re.match(r"Constraint Error: (NOT NULL|CHECK) constraint failed", str(cause))
+            return bool(is_of_schema) or kind.removesuffix("Exception") in _DUCKDB_NOT_ABOUT_ROWS
         case "sqlite3":
             code = getattr(cause, "sqlite_errorname", "SQLITE_ERROR")
             is_of_statement = code == "SQLITE_ERROR" and str(cause).startswith(("no such ", "unrecognized token"))

@@ -1,6 +1,8 @@
 """Python's exceptions, told without the values that their text may quote."""
 
+import logging
 import traceback
+from typing import Any
 
 from streamcheck.values.database_errors import database_message
 from streamcheck.values.errors import StreamcheckError
@@ -29,6 +31,15 @@ def format_traceback(error: BaseException) -> str:
         chain.append(link)
         link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
     return "\n\nThat led to:\n\n".join(map(_format_one, reversed(chain)))
+
+
+class RedactingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        record.exc_text = None  # another handler may have left Python's own there
+        return redact(super().format(record))
+
+    def formatException(self, ei: Any) -> str:
+        return format_traceback(ei[1]) if ei[1] else ""
 
 
 def _format_one(error: BaseException) -> str:

@@ -83,7 +83,7 @@ def dataset_view(connection: Connection, config: Config, now: datetime, asked: A
         dataset=dataset.name,
         owner=dataset.owner,
         runbook=dataset.runbook,
-        table=dataset.table,
+        table=dataset.as_written("table"),
         grain=dataset.calendar.grain,
         timezone=dataset.calendar.timezone,
         newest=newest,
