@@ -41,7 +41,7 @@ _WORST_FIRST: "tuple[RunStatus, ...]" = ("fail", "missing", "error", "warn", "pa
 )
 @click.option("--reverse", is_flag=True, help="Start with the newest date.")
 @click.option("--parallel", type=int, metavar="N", default=1, help="Measure N parts of the range at once.")
-@click.option("--publish", is_flag=True, help="Send the results to Kafka, where failures may page someone.")
+@click.option("--publish", is_flag=True, help="Let the results raise and clear alerts, and send them to Kafka.")
 @click.option("--dry-run", is_flag=True, help="List the dates that would run, and change nothing.")
 @checks_only_option
 @force_option
@@ -87,7 +87,7 @@ def _progress(plan: "BackfillPlan", as_json: bool) -> Iterator[Callable[["Run"],
     def show(run: "Run") -> None:
         if as_json:
             print_json(run.to_dict())
-        elif run.status != "pass":
+        elif run.status != "pass" or run.message:
             line = plain(f"{run.partition}  ") + status_text(run.status) + plain(f"  {what_went_wrong(run)}")
             console().print(line, no_wrap=True, overflow="ellipsis")
 

@@ -95,16 +95,13 @@ def _print(history: "History", waiting: "list[Request]", now: datetime) -> None:
     for request in waiting:
         about: tuple[str, ...] = (request.trigger, f"{request.created_at:%Y-%m-%d %H:%M:%S}", describe(request, now))
         table.add_row(plain(request.partition), plain("WAITING", "bold blue"), *map(plain, about))
-    shown = set()
     for run in history.runs:
         accepted = history.accepted.get(run.run_id)
-        note = "; ".join(
-            filter(None, [f"accepted: {accepted.accepted_reason}" if accepted else "", what_went_wrong(run)])
-        )
+        notes = [accepted and f"accepted: {accepted.accepted_reason}", run.checks_only and "checks only"]
+        note = "; ".join(str(each) for each in [*notes, what_went_wrong(run)] if each)
         about = (run.trigger, f"{run.finished_at:%Y-%m-%d %H:%M:%S}", note)
-        superseded = "dim" if run.partition in shown else None
+        superseded = None if run.run_id in history.counting else "dim"
         table.add_row(plain(run.partition), status_text(run.status), *map(plain, about), style=superseded)
-        shown.add(run.partition)
     if table.row_count:
         print_table(table)
 

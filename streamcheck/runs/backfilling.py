@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from streamcheck.config.dataset import Dataset
 from streamcheck.runs.order import follows_its_past
 from streamcheck.runs.ranges import Date, dates_between
-from streamcheck.store import backfills, datasets, partitions
+from streamcheck.store import backfills, datasets, partitions, runs
 from streamcheck.store.backfills import Backfill
 from streamcheck.store.partitions import Standing
 from streamcheck.store.requests import Request, new_id
@@ -64,15 +64,16 @@ def plan_backfill(
         raise UsageError(f"{first} has not begun yet")
     if dataset.first_partition and in_range[-1] < dataset.first_partition:
         raise UsageError(f"{last} is before the start_date of {dataset.name}, {dataset.start_date}")
-    standings, resumes = {}, None
+    standings, resumes, done = {}, None, {}
     if store.exists():
         with store.reading() as connection:
             standings = partitions.between(connection, dataset.name, first, last)
             unfinished = backfills.unfinished(connection, dataset.name, now)
-        same = (first, last, options.identity)
-        resumes = next(
-            (each for each in unfinished if (each.first_partition, each.last_partition, each.options) == same), None
-        )
+            same = (first, last, options.identity)
+            resumes = next(
+                (each for each in unfinished if (each.first_partition, each.last_partition, each.options) == same), None
+            )
+            done = runs.statuses_since(connection, dataset.name, resumes.after_sequence) if resumes else {}
     dates: list[str] = []
     left_out: dict[str, int] = {}
     left_failing: dict[str, RunStatus] = {}
@@ -83,7 +84,7 @@ def plan_backfill(
             reason = "before start_date"
         else:
             standing = standings.get(partition.name)
-            reason = _why_left_alone(dataset, standing, options, resumes)
+            reason = _why_left_alone(dataset, standing, options, done.get(partition.name))
             if reason and standing and not standing.passed:
                 left_failing[partition.name] = standing.status
         if reason:
@@ -134,15 +135,18 @@ def _check(dataset: Dataset, options: BackfillOptions) -> None:
 
 
 def _why_left_alone(
-    dataset: Dataset, standing: Standing | None, options: BackfillOptions, resumes: Backfill | None
+    dataset: Dataset, standing: Standing | None, options: BackfillOptions, done: RunStatus | None
 ) -> str | None:
+    """`done` is how the date has ended since the start of the backfill that this one resumes."""
     if standing is None:
         return None
+    if standing.steps_left and dataset.has_steps and not options.checks_only:
+        return None
     judged = standing.status not in ("error", "missing")
-    if resumes and standing.sequence > resumes.after_sequence:
+    if done:
         # With depends_on_past, it may be this very date that stopped the backfill, and that has been mended since.
         holds_up = follows_its_past(dataset) and not standing.passed and options.reprocess != "none"
-        return "done before the interruption" if standing.status != "error" and not holds_up else None
+        return "done before the interruption" if done != "error" and not holds_up else None
     if options.reprocess == "none":
         return "run before" if standing.passed else "run before without passing"
     if options.reprocess == "failed" and standing.passed:

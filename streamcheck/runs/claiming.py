@@ -92,7 +92,8 @@ class _Claim:
             blocker = self._setting.order.blocker(self._connection, dataset, first)
             turn.blocker, turn.landed = blocker and blocker.text, deadlines.has_landed(self._connection, first)
         if runs_steps(dataset, first):
-            has_run = partitions.get(self._connection, dataset.name, first.partition) is not None
+            standing = partitions.get(self._connection, dataset.name, first.partition)
+            has_run = standing is not None and standing.steps_left != "all"
             turn.newest_written, turn.repeated = row.newest_written, first.started or has_run or first.attempts > 0
         has_twins = len({request.partition for request in queue}) < len(queue)
         if (has_twins or not self._setting.holder.is_worker) and first.trigger not in ("deadline", "recheck"):

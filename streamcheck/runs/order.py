@@ -42,7 +42,9 @@ class Order:
         if request.ignore_order:
             return None
         for name, partition in self._needed(connection, dataset, request.partition):
-            if why := _why_not_passed(connection, name, partition, request):
+            # What an upstream's steps write is what gets checked. A dataset's own past matters only to its steps.
+            needs_steps = name in dataset.upstream or not request.checks_only
+            if why := _why_not_passed(connection, self._config.datasets[name], partition, request, needs_steps):
                 return Blocker(partition, f"waiting for {name} {partition}, which {why}")
         return None
 
@@ -66,7 +68,8 @@ class Order:
         return [
             Request(dataset.name, partition, "upstream", now, now, publish=publish)
             for dataset in self._datasets_after(name, partition)
-            if publish or all(_has_passed(connection, other, partition) for other in dataset.upstream)
+            if publish
+            or all(_has_passed(connection, self._config.datasets[other], partition) for other in dataset.upstream)
         ]
 
     def _datasets_after(self, name: str, partition: str) -> list[Dataset]:
@@ -94,18 +97,22 @@ def _has_begun(dataset: Dataset, partition: str) -> bool:
     return dataset.first_partition is None or partition >= dataset.first_partition.name
 
 
-def _has_passed(connection: Connection, name: str, partition: str) -> bool:
-    standing = partitions.get(connection, name, partition)
-    return standing is not None and standing.passed
+def _has_passed(connection: Connection, dataset: Dataset, partition: str) -> bool:
+    standing = partitions.get(connection, dataset.name, partition)
+    return standing is not None and standing.passed and not (standing.owes_steps and dataset.has_steps)
 
 
-def _why_not_passed(connection: Connection, name: str, partition: str, waiter: Request) -> str | None:
-    standing = partitions.get(connection, name, partition)
+def _why_not_passed(
+    connection: Connection, dataset: Dataset, partition: str, waiter: Request, needs_steps: bool
+) -> str | None:
+    standing = partitions.get(connection, dataset.name, partition)
     if standing is None:
         return "has not been checked yet"
     if not standing.passed:
         return _STATES[standing.status]
-    for other in requests.between(connection, name, partition, partition):
+    if needs_steps and standing.owes_steps and dataset.has_steps:
+        return "has been checked without its steps"
+    for other in requests.between(connection, dataset.name, partition, partition):
         # Live dates do not wait for a backfill, nor does anyone for an accepted date that is itself held up.
         outranked = (other.backfill and not waiter.backfill) or (other.blocker and standing.accepted_at)
         if other.promises_verdict and not outranked:

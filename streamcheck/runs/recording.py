@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection
 
 from streamcheck.runs.messages import change_between, faults_of, fitted
 from streamcheck.runs.setting import Setting
+from streamcheck.runs.standing import steps_left, why_failure_stands
 from streamcheck.runs.turns import Ending, Outcome, runs_steps
 from streamcheck.store import backfills, datasets, metrics, outbox, partitions, requests, runs
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.metrics import Values
-from streamcheck.store.partitions import Standing
+from streamcheck.store.partitions import Standing, StepsLeft
 from streamcheck.store.runs import StoredRun
 from streamcheck.values.outgoing import Outgoing
 from streamcheck.values.results import FAILING, PASSING, Run
@@ -78,25 +79,51 @@ class _Recording:
 
     def _add_runs(self, ending: Ending, row: DatasetRow, last_published: dict[str, tuple[str, str]]) -> None:
         published_here: dict[str, str] = {}
+        dataset, standings = ending.turn.dataset, self._standings_before(ending)
         for outcome in ending.outcomes:
             run, faults, change = outcome.run, None, None
-            if outcome.request.publish:
+            left = steps_left(dataset, outcome, standings.get(run.partition))
+            stands = why_failure_stands(outcome, standings.get(run.partition), left)
+            if outcome.request.publish and not stands:
                 date, before = last_published.get(run.run_id, ("", None))
                 nearer = max((name for name in published_here if date <= name <= run.partition), default=None)
                 faults = published_here[run.partition] = faults_of(run)
                 change = change_between(published_here[nearer] if nearer else before, faults)
             row.count(run)
-            self._add_run(outcome, run.model_copy(update={"sequence": row.sequence, "change": change}), row, faults)
+            added = {
+                "sequence": row.sequence,
+                "change": change,
+                "message": "; ".join(filter(None, [run.message, stands])),
+                "checks_only": (outcome.request.checks_only and dataset.has_steps) or None,
+            }
+            self._add_run(outcome, run.model_copy(update=added), row)
+            if not stands:
+                self._add_standing(outcome, row, faults, left)
+            elif not outcome.request.checks_only:
+                self._standings.append(replace(standings[run.partition], steps_left=None))
             # A mistyped year must capture neither the gauges nor the right to overwrite.
-            if outcome.partition.start <= self._now + ending.turn.dataset.calendar.step:
+            if outcome.partition.start <= self._now + dataset.calendar.step:
                 row.newest_partition = max(row.newest_partition or "", run.partition)
                 if outcome.wrote:
                     row.newest_written = max(row.newest_written or "", run.partition)
 
-    def _add_run(self, outcome: Outcome, run: Run, row: DatasetRow, published_faults: str | None) -> None:
+    def _standings_before(self, ending: Ending) -> dict[str, Standing]:
+        """A published run with all its steps replaces whatever stood, so the usual run reads nothing."""
+        dates = [each.run.partition for each in ending.outcomes if each.request.checks_only or not each.request.publish]
+        return partitions.between(self._connection, ending.turn.dataset.name, min(dates), max(dates)) if dates else {}
+
+    def _add_run(self, outcome: Outcome, run: Run, row: DatasetRow) -> None:
         body, kafka = run.model_dump_json(), self._setting.config.kafka
         self._recorded.runs.append(run)
         self._runs.append(StoredRun(run, body, outcome.request.publish))
+        if outcome.request.publish and kafka:
+            message = fitted(run, body, kafka.max_message_bytes)
+            self._recorded.messages.append(Outgoing(run.dataset, row.sequence, message, run.status in FAILING))
+
+    def _add_standing(
+        self, outcome: Outcome, row: DatasetRow, published_faults: str | None, left: StepsLeft | None
+    ) -> None:
+        run = outcome.run
         self._standings.append(
             Standing(
                 run.dataset,
@@ -109,11 +136,9 @@ class _Recording:
                 published_faults,
                 unresolved=run.status if published_faults else None,
                 unresolved_at=run.finished_at if published_faults else None,
+                steps_left=left,
             )
         )
-        if outcome.request.publish and kafka:
-            message = fitted(run, body, kafka.max_message_bytes)
-            self._recorded.messages.append(Outgoing(run.dataset, row.sequence, message, run.status in FAILING))
 
     def _add_values(self, ending: Ending) -> None:
         """A run replaces its date's values. A backfill only adds to them: it cannot measure a whole table's past."""

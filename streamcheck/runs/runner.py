@@ -42,7 +42,7 @@ class Runner:
         self.config, self.clock = config, clock
         self._evaluator, self._publisher = evaluator, publisher
         self.store = Store(config.store)
-        self._untouched_store = Store(config.store, create=False)
+        self._untouched_store = Store(config.store, create=False, allow_older=True)
 
     def past(self, dataset: str) -> StoredPast:
         """For looking only: it neither creates nor migrates a store."""
@@ -76,8 +76,6 @@ class Runner:
         return self.carry_out(self.plan_backfill(dataset, start, end, BackfillOptions(**options)))
 
     def plan_backfill(self, dataset: str, start: Date, end: Date, options: BackfillOptions) -> BackfillPlan:
-        if options.publish and self.config.kafka is None:
-            raise UsageError("there is nowhere to publish: the config has no `kafka` section")
         return plan_backfill(self.store, self.config.dataset(dataset), start, end, options, self.clock())
 
     def carry_out(self, plan: BackfillPlan, on_run: OnRun = lambda run: None) -> list[Run]:
@@ -97,9 +95,11 @@ class Runner:
         return errand.runs
 
     def wait(self, dataset: str, date: Date, timeout: timedelta, *, origin: str | None = None) -> Run:
-        """The date's latest run, once nothing newer is on its way. With `origin`, not before that landing's."""
-        name = self.config.dataset(dataset).calendar.parse(date).name
-        return verdicts.wait_for_verdict(self.store, dataset, name, timeout, origin, self.clock)
+        """The date's verdict, once nothing newer is on its way. With `origin`, not before that landing's."""
+        found = self.config.dataset(dataset)
+        return verdicts.wait_for_verdict(
+            self.store, found, found.calendar.parse(date).name, timeout, origin, self.clock
+        )
 
     def standing(self, dataset: str, date: Date) -> Standing | None:
         name = self.config.dataset(dataset).calendar.parse(date).name

@@ -35,6 +35,8 @@ class History:
     """What is still to run, by date."""
     backfills: list[Backfill] = field(default_factory=list)
     """Those that are not finished."""
+    counting: set[str] = field(default_factory=set)
+    """The ids of the runs by which their dates stand."""
 
 
 def read_history(store: Store, name: str, first: str | None, last: str | None, limit: int, now: datetime) -> History:
@@ -49,7 +51,8 @@ def read_history(store: Store, name: str, first: str | None, last: str | None, l
             if (first or request.partition) <= request.partition <= (last or request.partition)
         ]
         accepted = {standing.run_id: standing for standing in standings.values() if standing.accepted_at}
-        return History(found, accepted, still_open, backfills.unfinished(connection, name, now))
+        counting = {standing.run_id for standing in standings.values()}
+        return History(found, accepted, still_open, backfills.unfinished(connection, name, now), counting)
 
 
 def describe(request: Request, now: datetime) -> str:
@@ -86,7 +89,7 @@ def accept(store: Store, order: Order, dataset: Dataset, partition: Partition, r
             if not order.is_awaited(connection, dataset, date):
                 raise no_run
             standing = _store_as_missing(connection, rows[dataset.name], partition, now)
-        if standing.status in PASSING:
+        if standing.status in PASSING and not (standing.owes_steps and dataset.has_steps):
             raise UsageError(f"{dataset.name} {date} has passed, so there is nothing to accept")
         partitions.accept(connection, dataset.name, date, reason, now)
         if not standing.accepted_at:
@@ -117,11 +120,13 @@ def _store_as_missing(connection: Connection, row: DatasetRow, partition: Partit
     return standing
 
 
-def wait_for_verdict(store: Store, name: str, date: str, timeout: timedelta, origin: str | None, clock: Clock) -> Run:
+def wait_for_verdict(
+    store: Store, dataset: Dataset, date: str, timeout: timedelta, origin: str | None, clock: Clock
+) -> Run:
     end = time.monotonic() + timeout.total_seconds()
     while True:
         try:
-            found = _verdict(store, name, date, origin, clock())
+            found = _verdict(store, dataset, date, origin, clock())
         except StoreUnavailable as error:
             if time.monotonic() >= end:
                 raise
@@ -129,12 +134,13 @@ def wait_for_verdict(store: Store, name: str, date: str, timeout: timedelta, ori
         if isinstance(found, Run):
             return found
         if time.monotonic() >= end:
-            raise NoVerdict(f"{name} {date} has no verdict after {timeout.total_seconds():g} s: {found}")
+            raise NoVerdict(f"{dataset.name} {date} has no verdict after {timeout.total_seconds():g} s: {found}")
         time.sleep(POLL_SECONDS)
 
 
-def _verdict(store: Store, name: str, date: str, origin: str | None, now: datetime) -> Run | str:
+def _verdict(store: Store, dataset: Dataset, date: str, origin: str | None, now: datetime) -> Run | str:
     """The date's verdict, or why it has none yet."""
+    name = dataset.name
     if not store.exists():
         return f"the store {store.name} does not exist yet"
     with store.reading() as connection:
@@ -148,6 +154,8 @@ def _verdict(store: Store, name: str, date: str, origin: str | None, now: dateti
                 return describe(request, now)
         if standing is None:
             return "nothing has landed"
+        if standing.owes_steps and dataset.has_steps:
+            return "it has been checked without its steps"
         return runs.get(connection, standing.run_id) or _without_details(standing)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, case, func, or_, select, update
 
@@ -11,10 +11,15 @@ from streamcheck.store.schema import partitions, requests
 from streamcheck.store.statements import Upsert, among, replacing
 from streamcheck.values.results import FAILING, PASSING, RunStatus
 
+StepsLeft = Literal["all", "some"]
+
 
 @dataclass(frozen=True)
 class Standing:
-    """A date's latest run, and what people have been told about the date."""
+    """The run that counts for a date, and what people have been told about the date.
+
+    That is its latest run, unless a published failure stands that later runs could not clear.
+    """
 
     dataset: str
     partition: str
@@ -28,10 +33,16 @@ class Standing:
     unresolved_at: datetime | None = None
     accepted_at: datetime | None = None
     accepted_reason: str | None = None
+    steps_left: StepsLeft | None = None
 
     @property
     def passed(self) -> bool:
         return self.status in PASSING or self.accepted_at is not None
+
+    @property
+    def owes_steps(self) -> bool:
+        """Its checks have passed, but only in a checks-only run, so there is nothing for others to read yet."""
+        return self.steps_left is not None and self.status in PASSING and self.accepted_at is None
 
 
 _c = partitions.c
@@ -42,7 +53,7 @@ def _after_run(run: Any) -> dict[str, Any]:
     unheard = run.published_faults.is_(None) & or_(*(run.status == status for status in FAILING))
     alerting = ("unresolved", "unresolved_at", "accepted_at", "accepted_reason")
     return {
-        **replacing("starts_at", "status", "sequence", "run_id", "finished_at")(run),
+        **replacing("starts_at", "status", "sequence", "run_id", "finished_at", "steps_left")(run),
         **{name: case((unheard, _c[name]), else_=run[name]) for name in alerting},
         "published_faults": func.coalesce(run.published_faults, _c.published_faults),
     }
@@ -67,7 +78,8 @@ _LAST_PUBLISHED = select(
 
 
 def record(connection: Connection, standings: Sequence[Standing]) -> None:
-    _RECORD.run(connection, [vars(standing) for standing in standings])
+    if standings:
+        _RECORD.run(connection, [vars(standing) for standing in standings])
 
 
 def accept(connection: Connection, dataset: str, partition: str, reason: str, now: datetime) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from streamcheck.store.schema import runs
-from streamcheck.values.results import Run
+from streamcheck.values.results import Run, RunStatus
 
 _ADD = insert(runs)
 
@@ -38,6 +38,12 @@ def add(connection: Connection, stored: Sequence[StoredRun]) -> None:
 def get(connection: Connection, run_id: str) -> Run | None:
     body = connection.scalar(select(runs.c.body).where(runs.c.run_id == run_id))
     return Run.model_validate_json(body) if body else None
+
+
+def statuses_since(connection: Connection, dataset: str, sequence: int) -> dict[str, RunStatus]:
+    """By date, how the latest of the runs after `sequence` ended."""
+    query = select(runs.c.partition, runs.c.status).where(runs.c.dataset == dataset, runs.c.sequence > sequence)
+    return {row.partition: row.status for row in connection.execute(query.order_by(runs.c.sequence))}
 
 
 def newest(connection: Connection, dataset: str, first: str | None, last: str | None, limit: int) -> list[Run]:

@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "streamcheck_version"
 
 
@@ -148,7 +148,7 @@ partitions = Table(
     Column("dataset", Text, primary_key=True),
     Column("partition", Text, primary_key=True),
     Column("starts_at", Instant, nullable=False),
-    Column("status", Text, nullable=False),  # this and the next three describe the date's latest run
+    Column("status", Text, nullable=False),  # this and the next three describe the run that counts: see `Standing`
     Column("sequence", BigInteger, nullable=False),
     Column("run_id", Text, nullable=False),
     Column("finished_at", Instant, nullable=False),
@@ -157,6 +157,7 @@ partitions = Table(
     Column("unresolved_at", Instant),  # when that was published
     Column("accepted_at", Instant),
     Column("accepted_reason", Prose),
+    Column("steps_left", Text),  # `all` or `some`, if checks-only runs have left steps out that no other run has run
     Index(
         "streamcheck_partitions_unresolved",
         "unresolved_at",
@@ -173,6 +174,17 @@ metrics = Table(
     Column("partition", Text, primary_key=True),
     Column("measured_at", Instant, nullable=False),
     Column("body", Text, nullable=False),  # metric key -> value, as `encoding` writes it
+)
+
+# What `accept --new-normal` has declared.
+new_normals = Table(
+    "streamcheck_new_normals",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("partition", Text, primary_key=True),
+    Column("accepted_at", Instant, nullable=False),
+    Column("reason", Prose, nullable=False),
+    Column("body", Text, nullable=False),  # as in `metrics`
 )
 
 # Messages that the broker has not accepted yet.

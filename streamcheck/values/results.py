@@ -83,10 +83,11 @@ class Run(Message):
     score: float | None = None
     """The share of judged items that passed. Skipped ones do not count."""
     message: str = ""
-    """Why the run is `missing`, or why it is `error` when no item says so."""
+    """Why the run is `missing`, why it is `error` when no item says so, or why it leaves a failure standing."""
     started_at: datetime
     finished_at: datetime
     steps: list[StepResult] = []
+    checks_only: bool | None = _only_if_set("True if the dataset has steps and this run left them out.")
     checks: list[ItemResult] = []
     metrics: dict[str, Any] = {}
     """What DQDL analyzers measured, under Glue's names."""
