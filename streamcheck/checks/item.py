@@ -1,6 +1,7 @@
 """What every check compiles to: metrics, and a pure function from their values to a verdict."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple, Protocol
@@ -8,16 +9,30 @@ from typing import Any, Literal, NamedTuple, Protocol
 from streamcheck.measure.definitions import Template
 from streamcheck.measure.metrics import Count, Metric
 from streamcheck.values.partitions import Partition
-from streamcheck.values.results import ItemStatus, RunStatus, Severity
+from streamcheck.values.results import ItemStatus, Severity
+
+# A fault is given in to once it has lasted this many days, and this many references.
+LASTING_DAYS = 28
+FEWEST_REFERENCES = 4
 
 
 @dataclass(frozen=True)
 class DaysBack:
-    """Asks for a metric on one earlier date."""
+    """Asks for a metric on the date `days` earlier. With `last_good`, also on further steps of that size."""
 
     metric: Metric
     days: int
     reference: Literal["fresh", "stored", "last_good"] = "fresh"
+
+    @property
+    def patience(self) -> int:
+        """How many steps a fault lasts before it is given in to."""
+        return max(FEWEST_REFERENCES, math.ceil(LASTING_DAYS / self.days))
+
+    @property
+    def depths(self) -> tuple[int, ...]:
+        """How many steps `last_good` looks back. The first is enough if they are all healthy."""
+        return tuple(times * (self.patience + 1) for times in (1, 2, 4))
 
 
 @dataclass(frozen=True)
@@ -36,14 +51,21 @@ class Point(NamedTuple):
     value: Any
 
 
+class Step(NamedTuple):
+    """A date that lies a whole number of a DaysBack's steps from another."""
+
+    number: int
+    """-1 is the nearest before it."""
+    partition: Partition
+    value: Any
+
+
 class Reference(NamedTuple):
     """What a DaysBack found."""
 
     partition: Partition
     found: bool
     value: Any = None
-    gone: bool = False
-    """The partition has no rows any more, so the value is the stored one."""
 
 
 class Evidence(Protocol):
@@ -67,8 +89,17 @@ class Evidence(Protocol):
     def history(self, lookback: Recent) -> Sequence[Point]:
         """Newest first. It never holds the date itself, nor an empty partition; a value may be None."""
 
-    def status_of(self, partition: Partition) -> RunStatus | None:
-        """How an earlier date's latest run ended. An accepted date has passed."""
+    def earlier(self, lookback: DaysBack, date: Partition, depth: int) -> Sequence[Step]:
+        """The dates with data, up to `depth` steps before `date`, the nearest first. Values may be stored ones."""
+
+    def measure_again(self, lookback: DaysBack, dates: Iterable[Partition]) -> bool:
+        """Replace stored values with fresh ones. Returns whether any has changed."""
+
+    def is_gone(self, lookback: DaysBack, date: Partition) -> bool:
+        """Whether a date was found to have no rows any more."""
+
+    def new_normals(self, metric: Metric) -> Mapping[Partition, Any]:
+        """The metric's value on each date that was accepted as the new normal for it."""
 
     def render(self, template: Template) -> str: ...
 

@@ -53,13 +53,16 @@ def command(
     for request in waiting:
         print_json(_request_as_json(request, now))
     for run in history.runs:
-        accepted = history.accepted.get(run.run_id)
-        note = (
-            accepted
-            and accepted.accepted_at
-            and {"at": accepted.accepted_at.isoformat(), "reason": accepted.accepted_reason}
-        )
+        note = _acceptance(history, run)
         print_json(run.to_dict() | ({"accepted": note} if note else {}))
+
+
+def _acceptance(history: "History", run: "Run") -> dict[str, Any] | None:
+    if run.run_id in history.counting and (normal := history.new_normals.get(run.partition)):
+        return {"at": normal.accepted_at.isoformat(), "reason": normal.reason, "new_normal": True}
+    if (standing := history.accepted.get(run.run_id)) and standing.accepted_at:
+        return {"at": standing.accepted_at.isoformat(), "reason": standing.accepted_reason}
+    return None
 
 
 def what_went_wrong(run: "Run") -> str:
@@ -96,9 +99,10 @@ def _print(history: "History", waiting: "list[Request]", now: datetime) -> None:
         about: tuple[str, ...] = (request.trigger, f"{request.created_at:%Y-%m-%d %H:%M:%S}", describe(request, now))
         table.add_row(plain(request.partition), plain("WAITING", "bold blue"), *map(plain, about))
     for run in history.runs:
-        accepted = history.accepted.get(run.run_id)
-        notes = [accepted and f"accepted: {accepted.accepted_reason}", run.checks_only and "checks only"]
-        note = "; ".join(str(each) for each in [*notes, what_went_wrong(run)] if each)
+        notes = ["checks only"] if run.checks_only else []
+        if accepted := _acceptance(history, run):
+            notes.append(f"accepted{' as the new normal' if 'new_normal' in accepted else ''}: {accepted['reason']}")
+        note = "; ".join(filter(None, [*notes, what_went_wrong(run)]))
         about = (run.trigger, f"{run.finished_at:%Y-%m-%d %H:%M:%S}", note)
         superseded = None if run.run_id in history.counting else "dim"
         table.add_row(plain(run.partition), status_text(run.status), *map(plain, about), style=superseded)

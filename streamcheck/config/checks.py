@@ -77,8 +77,8 @@ class IntervalCheck(TableReader):
     ratio_formula: Literal["max_over_min", "relative_diff"] = "max_over_min"
     ignore_zero: bool | None = None
     """Unset: a zero reference skips and a fall to zero fails. True: the fall warns. False: both fail."""
-    reference: Literal["fresh", "stored", "last_good"] = "fresh"
-    """Measure the reference again, trust the store first, or step back past dates that failed."""
+    reference: Literal["fresh", "stored", "last_good"] = "last_good"
+    """Step back past empty and bad dates; or take the date `days_back` as it is, measured again or as stored."""
     by: Names = ()
     """Columns whose values are judged one by one."""
 

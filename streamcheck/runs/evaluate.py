@@ -1,11 +1,11 @@
 """Measure first, judge afterwards: what every run, check and backfill does with a dataset's checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from streamcheck.checks.item import DaysBack, Lookback
+from streamcheck.checks.item import DaysBack
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.measure.databases import Databases
@@ -17,10 +17,11 @@ from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite, suite_of
 from streamcheck.runs.judging import Hearing
 from streamcheck.runs.known_past import Past
-from streamcheck.runs.past import History, Wants, reach_of
+from streamcheck.runs.past import History, Wants, merged, reach_of
+from streamcheck.runs.stepped_past import SteppedPast
 from streamcheck.values.budget import Budget
 from streamcheck.values.partitions import Partition
-from streamcheck.values.results import ItemResult, status_of
+from streamcheck.values.results import ItemResult
 
 __all__ = ["Evaluation", "Evaluator", "Past"]
 
@@ -78,9 +79,9 @@ class Evaluator:
         suite, dates = self.suite(dataset), sorted(partitions)
         history = History(dataset, past, dates[-1])
         with self.session(dataset, clock, budget) as session:
-            measuring = _Measuring(suite, session, history)
+            measuring = _Measuring(suite, session, history, dates)
             measuring.measure(first_wants(suite, dates, history))
-            measuring.measure_past(dates, suite.lookbacks)
+            measuring.measure_past()
             evaluations = {date: measuring.judge(date, backfill) for date in dates}
         for date, metrics in measuring.measured.items():
             if date not in evaluations and (values := history.worth_storing(date, metrics)):
@@ -114,15 +115,17 @@ def now_for(dataset: Dataset, partition: Partition, clock: datetime) -> datetime
 def first_wants(suite: Suite, dates: Sequence[Partition], history: History) -> Wants:
     """The dates themselves, and the references that are measured afresh whatever the store holds."""
     wants: Wants = {date: dict.fromkeys(suite.metrics) for date in dates}
-    return _merged([wants, *(history.wanted(date, suite.lookbacks, without_store=True) for date in dates)])
+    return merged([wants, *(history.wanted(date, suite.lookbacks, without_store=True) for date in dates)])
 
 
-def _merged(all_wants: Iterable[Wants]) -> Wants:
-    merged: Wants = {}
-    for wants in all_wants:
-        for date, metrics in wants.items():
-            merged.setdefault(date, {}).update(metrics)
-    return merged
+def further_wants(suite: Suite, dates: Sequence[Partition], history: History) -> Wants:
+    """The earlier dates that neither the store nor measuring has given yet."""
+    steps = (
+        history.unknown_steps(dates, each, each.depths[0])
+        for each in suite.lookbacks
+        if isinstance(each, DaysBack) and each.reference == "last_good" and each.metric.source.has_past
+    )
+    return merged([*(history.wanted(date, suite.lookbacks) for date in dates), *steps])
 
 
 @dataclass
@@ -130,7 +133,12 @@ class _Measuring:
     suite: Suite
     session: Session
     history: History
+    dates: Sequence[Partition]
     measured: dict[Partition, dict[Metric, None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._references = [each for each in self.suite.lookbacks if isinstance(each, DaysBack)]
+        self._stepped = SteppedPast(self.history, self._references, self.dates, self.measure)
 
     def measure(self, wants: Wants) -> None:
         for date, values in measure(self.session, wants, self.suite.limits).items():
@@ -138,20 +146,18 @@ class _Measuring:
         for date, metrics in wants.items():
             self.measured.setdefault(date, {}).update(metrics)
 
-    def measure_past(self, dates: Sequence[Partition], lookbacks: Sequence[Lookback]) -> None:
+    def measure_past(self) -> None:
         """In rounds, since a date that turns out to be empty sends a lookback further."""
-        while wants := _merged(self.history.wanted(date, lookbacks) for date in dates):
+        while wants := further_wants(self.suite, self.dates, self.history):
             self.measure(wants)
 
     def judge(self, date: Partition, backfill: bool) -> Evaluation:
-        references = [each for each in self.suite.lookbacks if isinstance(each, DaysBack)]
-        self.measure_past([date], references)  # the verdicts so far can move a `last_good` reference
-        self.history.refresh_references(date, references)
-        hearing = Hearing(self.suite, self.session, self.history, date)
+        self.history.refresh_references(date, self._references)
+        hearing = Hearing(self.suite, self.session, self.history, self._stepped, date)
         items = hearing.results()
         storable = [metric for metric in self.suite.metrics if metric.source.has_past or not backfill]
         values = self.history.worth_storing(date, storable)
-        self.history.stored.note(date, status_of(items), values)
+        self.history.stored.note(date, values)
         empty = self.history.is_empty(date, self.suite.source)
         return Evaluation(
             date,

@@ -1,11 +1,12 @@
 """From what was measured to each item's result."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from streamcheck.checks.item import DaysBack, Item, Point, Recent, Reference, Verdict
+from streamcheck.checks.item import DaysBack, Item, Point, Recent, Reference, Step, Verdict
 from streamcheck.measure.database import Statement
 from streamcheck.measure.definitions import Source, Template
 from streamcheck.measure.errors import MeasureError, NoFiles, TimedOut, Unavailable
@@ -14,9 +15,10 @@ from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite
 from streamcheck.runs.past import History
 from streamcheck.runs.privacy import screened, screened_metrics
+from streamcheck.runs.stepped_past import SteppedPast
 from streamcheck.values.numbers import to_json
 from streamcheck.values.partitions import Partition
-from streamcheck.values.results import ItemResult, RunStatus
+from streamcheck.values.results import ItemResult
 from streamcheck.values.tracebacks import describe
 
 SAMPLE_ROWS = 5
@@ -30,6 +32,7 @@ class Hearing:
     suite: Suite
     session: Session
     past: History
+    stepped: SteppedPast
     partition: Partition
     unavailable: str | None = None
     timed_out: set[Source] = field(default_factory=set)
@@ -55,8 +58,17 @@ class Hearing:
     def history(self, lookback: Recent) -> list[Point]:
         return self.past.recent(self.partition, lookback)
 
-    def status_of(self, partition: Partition) -> RunStatus | None:
-        return self.past.stored.status_of(partition)
+    def earlier(self, lookback: DaysBack, date: Partition, depth: int) -> list[Step]:
+        return self.stepped.earlier(lookback, date, depth)
+
+    def measure_again(self, lookback: DaysBack, dates: Iterable[Partition]) -> bool:
+        return self.stepped.measure_again(lookback, dates)
+
+    def is_gone(self, lookback: DaysBack, date: Partition) -> bool:
+        return self.past.is_empty(date, lookback.metric.source)
+
+    def new_normals(self, metric: Metric) -> dict[Partition, Any]:
+        return self.past.new_normals(metric)
 
     def render(self, template: Template) -> str:
         return (

@@ -1,27 +1,30 @@
 """What one evaluation knows of the past without measuring it. The store is read as late and as little as possible."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
+from streamcheck.values.lazy import lazy
 from streamcheck.values.partitions import Partition
-from streamcheck.values.results import RunStatus
 
 UNKNOWN = object()
+
+Rows = Mapping[str, Mapping[str, Any]]
+"""Values, by date and then by metric key."""
 
 
 class Past(Protocol):
     """What the store knows of one dataset. Dates are partition names, and both ends are included."""
 
-    def values(self, first: str, last: str) -> Mapping[str, Mapping[str, Any]]: ...
+    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows: ...
 
-    def statuses(self, first: str, last: str) -> Mapping[str, RunStatus]: ...
+    def new_normals(self) -> Rows: ...
 
 
 class NoPast:
-    def values(self, first: str, last: str) -> Mapping[str, Mapping[str, Any]]:
+    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
         return {}
 
-    def statuses(self, first: str, last: str) -> Mapping[str, RunStatus]:
+    def new_normals(self) -> Rows:
         return {}
 
 
@@ -34,18 +37,16 @@ class KnownPast:
         self._past, self._last = past, last
         self._rows: dict[str, Mapping[str, Any]] = {}
         self._loaded_from: Partition | None = None
-        self._statuses: dict[str, RunStatus | None] = {}
 
-    def note(self, date: Partition, status: RunStatus, values: Mapping[str, Any]) -> None:
-        self._statuses[date.name], self.unsaved[date.name] = status, values
+    @lazy
+    def new_normals(self) -> Rows:
+        return self._past.new_normals()
+
+    def note(self, date: Partition, values: Mapping[str, Any]) -> None:
+        self.unsaved[date.name] = values
 
     def refresh(self, date: Partition, key: str, value: Any) -> None:
         self.unsaved[date.name] = {**self.unsaved.get(date.name, {}), key: value}
-
-    def status_of(self, date: Partition) -> RunStatus | None:
-        if date.name not in self._statuses:
-            self._statuses[date.name] = self._past.statuses(date.name, date.name).get(date.name)
-        return self._statuses[date.name]
 
     def value(self, date: Partition, key: str) -> Any:
         if key in self.unsaved.get(date.name, ()):
@@ -53,8 +54,14 @@ class KnownPast:
         return self.saved_row(date).get(key, UNKNOWN)
 
     def saved_row(self, date: Partition) -> Mapping[str, Any]:
-        self.load_from(date)
+        if date.name not in self._rows:
+            self.load_from(date)
         return self._rows.get(date.name, {})
+
+    def load(self, dates: Iterable[Partition]) -> None:
+        """In one query, and without the dates between them."""
+        if names := {date.name for date in dates} - self._rows.keys():
+            self._rows |= {name: {} for name in names} | dict(self._past.values(min(names), max(names), names))
 
     def load_from(self, date: Partition) -> None:
         """In one query, for a caller that is about to walk back that far."""

@@ -21,7 +21,6 @@ from streamcheck.values.partitions import Calendar, Partition
 
 MEASURED_REACH = 100  # how many partitions back to look for data, at least
 STORED_REACH = 400  # the same, for a past that only the store has
-LAST_GOOD_STRIDES = 8
 # Twice as quick as Point(...), and an hourly forecast makes hundreds for each metric.
 _as_point = partial(tuple.__new__, Point)
 
@@ -32,8 +31,16 @@ def reach_of(lookback: Lookback, calendar: Calendar) -> int:
     """The most partitions back that a lookback can read."""
     if isinstance(lookback, Recent):
         return max(3 * lookback.count, MEASURED_REACH if lookback.metric.source.has_past else STORED_REACH)
-    strides = LAST_GOOD_STRIDES if lookback.reference == "last_good" else 1
-    return lookback.days * strides * (25 if calendar.grain == "hour" else 1)
+    steps = lookback.depths[-1] if lookback.reference == "last_good" else 1
+    return lookback.days * steps * (25 if calendar.grain == "hour" else 1)
+
+
+def merged(all_wants: Iterable[Wants]) -> Wants:
+    together: Wants = {}
+    for wants in all_wants:
+        for date, metrics in wants.items():
+            together.setdefault(date, {}).update(metrics)
+    return together
 
 
 class History:
@@ -45,13 +52,15 @@ class History:
         self.stored = KnownPast(past, last)
         self._dataset, self._dates = dataset, EarlierDates(dataset)
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
+        self._steps: dict[tuple[Partition, int, int], dict[int, Partition]] = {}
         # The dates of a backfill share nearly all of their past. It is kept by metric key, and then by date.
         self._points: dict[str, dict[str, Point]] = defaultdict(dict)
 
     def wanted(self, partition: Partition, lookbacks: Iterable[Lookback], *, without_store: bool = False) -> Wants:
+        """All but the further steps of `last_good`, for which there is `unknown_steps`."""
         wants: Wants = defaultdict(dict)
         for lookback in lookbacks:
-            needs_store = isinstance(lookback, Recent) or lookback.reference != "fresh"
+            needs_store = isinstance(lookback, Recent) or lookback.reference == "stored"
             if not lookback.metric.source.has_past or (needs_store and without_store):
                 continue
             unknown = (
@@ -60,37 +69,60 @@ class History:
                 else self._unknown_reference(partition, lookback)
             )
             for date, metric in unknown:
-                wants[date] |= dict.fromkeys(_with_its_rows(metric))
+                wants[date] |= dict.fromkeys(with_its_rows(metric))
         return wants
 
+    def unknown_steps(self, partitions: Iterable[Partition], lookback: DaysBack, depth: int) -> Wants:
+        """The dates up to `depth` steps before any of these that are neither measured nor stored."""
+        metric = lookback.metric
+        dates = {date for each in partitions for date in self.steps_back(each, lookback.days, depth).values()}
+        self.stored.load(dates)
+        return {
+            date: dict.fromkeys(with_its_rows(metric))
+            for date in dates
+            if metric.key not in self.readings[date] and self.stored.value(date, metric.key) is UNKNOWN
+        }
+
+    def steps_back(self, partition: Partition, days: int, depth: int) -> dict[int, Partition]:
+        """By their number, from -1 on, the dates that exist and are not before the dataset's start."""
+        if (partition, days, depth) not in self._steps:
+            calendar, first = self._dataset.calendar, self._dataset.first_partition
+            dates = ((-step, calendar.days_before(partition, step * days)) for step in range(1, depth + 1))
+            self._steps[partition, days, depth] = {
+                number: date for number, date in dates if date.start < date.end and (first is None or date >= first)
+            }
+        return self._steps[partition, days, depth]
+
     def refresh_references(self, partition: Partition, lookbacks: Iterable[DaysBack]) -> None:
-        """From now on, what `partition` had measured again stands in for stored values, as after a run of its own."""
         for lookback in lookbacks:
-            metric = lookback.metric
-            if lookback.reference == "stored" or not metric.source.has_past:
-                continue
-            with_rows = (date for date in self._strides(partition, lookback) if not self.is_empty(date, metric.source))
-            date = next(with_rows, None)
-            if date and date != partition:
-                for key, value in self.worth_storing(date, _with_its_rows(metric)).items():
-                    self.stored.refresh(date, key, value)
-                    self._points[key].pop(date.name, None)
+            if lookback.days and lookback.reference != "stored" and lookback.metric.source.has_past:
+                for date in self.steps_back(partition, lookback.days, 1).values():
+                    self.refresh(date, with_its_rows(lookback.metric))
+
+    def refresh(self, date: Partition, metrics: Iterable[Metric]) -> None:
+        """From now on, what was measured again stands in for stored values, as it would once the run is stored."""
+        for key, value in self.worth_storing(date, metrics).items():
+            self.stored.refresh(date, key, value)
+            self._points[key].pop(date.name, None)
 
     def reference(self, partition: Partition, lookback: DaysBack) -> Reference:
-        metric, date = lookback.metric, partition
-        for date in self._strides(partition, lookback):
+        """The date one step back, whatever it is like."""
+        metric = lookback.metric
+        for date in self.steps_back(partition, lookback.days, 1).values():
             if date == partition:
                 return Reference(date, True, self.readings[date][metric.key])
             if lookback.reference == "stored" and (stored := self.stored.value(date, metric.key)) is not UNKNOWN:
                 return Reference(date, True, stored)
-            fresh = self._fresh(date, metric) if metric.source.has_past else UNKNOWN
+            fresh = self.fresh(date, metric) if metric.source.has_past else UNKNOWN
             if isinstance(fresh, MeasureError):
                 raise type(fresh)(f"cannot measure {date}: {fresh}")
-            if fresh is not UNKNOWN:
-                return Reference(date, True, fresh)
-            if (stored := self.stored.value(date, metric.key)) is not UNKNOWN:
-                return Reference(date, True, stored, gone=self.is_empty(date, metric.source))
-        return Reference(date if date != partition else self._days_before(partition, lookback.days), False)
+            if (value := self.stored.value(date, metric.key) if fresh is UNKNOWN else fresh) is not UNKNOWN:
+                return Reference(date, True, value)
+        return Reference(self._dataset.calendar.days_before(partition, lookback.days), False)
+
+    def new_normals(self, metric: Metric) -> dict[Partition, Any]:
+        declared, parse = self.stored.new_normals.items(), self._dataset.calendar.parse
+        return {parse(name): values[metric.key] for name, values in declared if metric.key in values}
 
     def recent(self, partition: Partition, lookback: Recent) -> list[Point]:
         metric = lookback.metric
@@ -104,7 +136,7 @@ class History:
             if date.name not in found:
                 value = self.stored.value(date, metric.key)
                 if value is UNKNOWN and metric.source.has_past:
-                    value = self._fresh(date, metric)
+                    value = self.fresh(date, metric)
                 if isinstance(value, Unavailable | TimedOut):
                     raise value
                 # Any other fault is that date's own, such as a file from before the column was added.
@@ -134,13 +166,10 @@ class History:
 
     def _unknown_reference(self, partition: Partition, lookback: DaysBack) -> Iterator[tuple[Partition, Metric]]:
         metric = lookback.metric
-        for date in self._strides(partition, lookback):
-            if metric.key in self.readings[date]:
-                if lookback.reference != "last_good" or not self.is_empty(date, metric.source):
-                    return
-            elif lookback.reference != "stored" or self.stored.value(date, metric.key) is UNKNOWN:
+        for date in self.steps_back(partition, lookback.days, 1).values():
+            is_stored = lookback.reference == "stored" and self.stored.value(date, metric.key) is not UNKNOWN
+            if not is_stored and metric.key not in self.readings[date]:
                 yield date, metric
-                return
 
     def _unknown_recent(self, partition: Partition, lookback: Recent) -> Iterator[tuple[Partition, Metric]]:
         """The nearest dates are taken to have data. Further back, a cheap count first finds those that do."""
@@ -152,7 +181,7 @@ class History:
             if date.name in points or self.stored.value(date, metric.key) is not UNKNOWN:
                 found += 1
             elif metric.key in self.readings[date] or self.is_empty(date, metric.source):
-                fresh = self._fresh(date, metric)
+                fresh = self.fresh(date, metric)
                 if isinstance(fresh, Unavailable | TimedOut):
                     return
                 if fresh is not UNKNOWN and not isinstance(fresh, MeasureError):
@@ -173,20 +202,6 @@ class History:
             self._nearest_rows[partition, lookback.count] = dates, list(map(self.stored.saved_row, dates))
         return self._nearest_rows[partition, lookback.count]
 
-    def _strides(self, partition: Partition, lookback: DaysBack) -> Iterator[Partition]:
-        """The dates that could be the reference, nearest first."""
-        last_good = lookback.reference == "last_good"
-        for stride in range(1, (LAST_GOOD_STRIDES if last_good else 1) + 1):
-            date = self._days_before(partition, stride * lookback.days)
-            first = self._dataset.first_partition
-            in_past = date.start < date.end and (first is None or date >= first)
-            # A date that was never judged, or could not be, is not known to be bad.
-            if in_past and not (last_good and self.stored.status_of(date) in ("fail", "missing")):
-                yield date
-
-    def _days_before(self, partition: Partition, days: int) -> Partition:
-        return self._dataset.calendar.days_before(partition, days)
-
     def _earlier(self, partition: Partition, lookback: Recent) -> Iterator[Partition]:
         dates = self._dates.before(partition, reach_of(lookback, self._dataset.calendar))
         # The store is asked for the farther dates only if the nearest are not enough.
@@ -199,7 +214,7 @@ class History:
         # A table with the date in its name does not exist on dates without data.
         return rows == 0 or isinstance(rows, NoFiles) or (isinstance(rows, NoTable) and source.dated)
 
-    def _fresh(self, date: Partition, metric: Metric) -> Any:
+    def fresh(self, date: Partition, metric: Metric) -> Any:
         if date not in self.readings or self.is_empty(date, metric.source):
             return UNKNOWN
         rows = self.readings[date].get(_rows_of(metric.source).key)
@@ -212,5 +227,5 @@ def _rows_of(source: Source) -> Count:
     return Count(source)
 
 
-def _with_its_rows(metric: Metric) -> list[Metric]:
+def with_its_rows(metric: Metric) -> list[Metric]:
     return [_rows_of(metric.source), metric] if metric.source.has_rows else [metric]

@@ -1,6 +1,6 @@
 """A loaded config, and what can be done with it. The CLI and the Python API both go through here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from streamcheck.config.loader import read_config
 from streamcheck.config.model import Config
 from streamcheck.runs.compiling import suite_of
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.known_past import Past
+from streamcheck.runs.known_past import Past, Rows
 from streamcheck.values.budget import Budget
 from streamcheck.values.errors import ConfigError
 from streamcheck.values.lazy import lazy
@@ -87,6 +87,10 @@ class Project:
         """`run` from `start` to `end`, both included. It publishes only with `publish=True`."""
         return self.runner.backfill(dataset, start, end, **options)
 
+    def accept(self, dataset: str, date: str | date, reason: str, *, new_normal: bool = False) -> None:
+        """Let a failed date stand. With `new_normal`, its level is the one that later dates are held against."""
+        self.runner.accept(dataset, date, reason, new_normal=new_normal)
+
     def recommend(self, dataset: str, to: str | date, days: int = 56) -> "Recommendation":
         """Rules from the `days` partitions up to `to`. The store keeps them for 90 days."""
         from streamcheck.runs.recommend.recommender import recommend_and_keep
@@ -115,8 +119,8 @@ class _StoredPast:
     def _past(self) -> Past:
         return self._project.runner.past(self._dataset)
 
-    def values(self, first: str, last: str) -> Any:
-        return self._past.values(first, last)
+    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
+        return self._past.values(first, last, only)
 
-    def statuses(self, first: str, last: str) -> Any:
-        return self._past.statuses(first, last)
+    def new_normals(self) -> Rows:
+        return self._past.new_normals()

@@ -106,10 +106,12 @@ class Runner:
         with self.store.reading() as connection:
             return partitions.get(connection, dataset, name)
 
-    def accept(self, dataset: str, date: Date, reason: str) -> Standing:
+    def accept(self, dataset: str, date: Date, reason: str, *, new_normal: bool = False) -> Standing:
         """Let a failed date stand: its alert clears, and what waits on it goes ahead. Returns how it stood."""
         found = self.config.dataset(dataset)
-        return verdicts.accept(self.store, Order(self.config), found, found.calendar.parse(date), reason, self.clock())
+        suite = self._evaluator.suite(found) if new_normal else None
+        partition = found.calendar.parse(date)
+        return verdicts.accept(self.store, Order(self.config), found, partition, reason, self.clock(), suite)
 
     def history(
         self, dataset: str, *, start: Date | None = None, end: Date | None = None, limit: int = 30

@@ -6,14 +6,19 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from streamcheck.checks.baseline import is_finite
+from streamcheck.checks.item import DaysBack
 from streamcheck.config.dataset import Dataset
 from streamcheck.runs.clock import Clock
+from streamcheck.runs.compiling import Suite
 from streamcheck.runs.errors import NoVerdict
 from streamcheck.runs.order import Order
-from streamcheck.store import backfills, datasets, landings, partitions, requests, runs
+from streamcheck.store import backfills, datasets, landings, metrics, new_normals, partitions, requests, runs
 from streamcheck.store.backfills import Backfill
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.errors import StoreUnavailable
+from streamcheck.store.metrics import Values
+from streamcheck.store.new_normals import NewNormal
 from streamcheck.store.partitions import Standing
 from streamcheck.store.requests import Request, new_id
 from streamcheck.store.runs import StoredRun
@@ -37,6 +42,8 @@ class History:
     """Those that are not finished."""
     counting: set[str] = field(default_factory=set)
     """The ids of the runs by which their dates stand."""
+    new_normals: dict[str, NewNormal] = field(default_factory=dict)
+    """By date."""
 
 
 def read_history(store: Store, name: str, first: str | None, last: str | None, limit: int, now: datetime) -> History:
@@ -52,7 +59,8 @@ def read_history(store: Store, name: str, first: str | None, last: str | None, l
         ]
         accepted = {standing.run_id: standing for standing in standings.values() if standing.accepted_at}
         counting = {standing.run_id for standing in standings.values()}
-        return History(found, accepted, still_open, backfills.unfinished(connection, name, now), counting)
+        unfinished = backfills.unfinished(connection, name, now)
+        return History(found, accepted, still_open, unfinished, counting, new_normals.of_dataset(connection, name))
 
 
 def describe(request: Request, now: datetime) -> str:
@@ -71,7 +79,16 @@ def describe(request: Request, now: datetime) -> str:
     return f"empty; looking again at {at}" if request.looks else f"in its quiet period until {at}"
 
 
-def accept(store: Store, order: Order, dataset: Dataset, partition: Partition, reason: str, now: datetime) -> Standing:
+def accept(
+    store: Store,
+    order: Order,
+    dataset: Dataset,
+    partition: Partition,
+    reason: str,
+    now: datetime,
+    new_normal_for: Suite | None = None,
+) -> Standing:
+    """Each acceptance takes the place of the date's last, so one without `new_normal_for` takes a new normal back."""
     date = partition.name
     if not reason.strip():
         raise UsageError("give a reason, for whoever wonders later why this date was let through")
@@ -89,7 +106,13 @@ def accept(store: Store, order: Order, dataset: Dataset, partition: Partition, r
             if not order.is_awaited(connection, dataset, date):
                 raise no_run
             standing = _store_as_missing(connection, rows[dataset.name], partition, now)
+        was_new_normal = new_normals.remove(connection, dataset.name, date)
+        if new_normal_for:
+            levels = _failed_levels(connection, new_normal_for, standing)
+            new_normals.put(connection, dataset.name, date, NewNormal(now, reason, levels))
         if standing.status in PASSING and not (standing.owes_steps and dataset.has_steps):
+            if new_normal_for or was_new_normal:
+                return standing
             raise UsageError(f"{dataset.name} {date} has passed, so there is nothing to accept")
         partitions.accept(connection, dataset.name, date, reason, now)
         if not standing.accepted_at:
@@ -97,6 +120,27 @@ def accept(store: Store, order: Order, dataset: Dataset, partition: Partition, r
             requests.add(connection, order.downstream_requests(connection, dataset.name, date, now, publish=publish))
             requests.wake(connection, waiting, [date], now)
     return standing
+
+
+def _failed_levels(connection: Connection, suite: Suite, standing: Standing) -> Values:
+    """What the run's failed items measured, for those that are held against a baseline. A warning counts."""
+    name, date = standing.dataset, standing.partition
+    run = runs.get(connection, standing.run_id)
+    failed = {(each.name, each.item) for each in (run.checks if run else ()) if each.status in ("fail", "warn")}
+    stored = metrics.between(connection, name, date, date).get(date, {})
+    keys = [
+        item.metrics[0].key
+        for item in suite.items
+        if (item.name, item.item) in failed
+        and any(isinstance(each, DaysBack) and each.reference == "last_good" for each in item.lookbacks)
+    ]
+    levels = {key: stored[key] for key in keys if is_finite(stored.get(key)) or isinstance(stored.get(key), tuple)}
+    if not levels:
+        raise UsageError(
+            f"{name} {date} has no level to take as the new normal: that needs an `interval` item with "
+            "`reference: last_good` that measured a number and failed. To let the date stand, accept it without that"
+        )
+    return levels
 
 
 def _store_as_missing(connection: Connection, row: DatasetRow, partition: Partition, now: datetime) -> Standing:

@@ -1,6 +1,6 @@
 """What was measured, by partition date. One row holds all of a date's values."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from streamcheck.store.encoding import decode, encode
 from streamcheck.store.schema import metrics
-from streamcheck.store.statements import Upsert, replacing
+from streamcheck.store.statements import Upsert, among, replacing
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -20,10 +20,16 @@ _BETWEEN = (
     )
     .order_by(metrics.c.partition)
 )
+_ONLY = _BETWEEN.where(among(metrics.c.partition, "only"))
 
 
-def between(connection: Connection, dataset: str, first: str, last: str) -> dict[str, Values]:
-    rows = connection.execute(_BETWEEN, {"dataset": dataset, "first": first, "last": last})
+def between(
+    connection: Connection, dataset: str, first: str, last: str, only: Collection[str] | None = None
+) -> dict[str, Values]:
+    span = {"dataset": dataset, "first": first, "last": last}
+    rows = (
+        connection.execute(_BETWEEN, span) if only is None else connection.execute(_ONLY, {**span, "only": list(only)})
+    )
     return {partition: decode(body) for partition, body in rows}
 
 

@@ -6,7 +6,8 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from streamcheck.config.model import Config
-from streamcheck.store import views
+from streamcheck.store import new_normals, views
+from streamcheck.store.new_normals import NewNormal
 from streamcheck.store.views import DateStatus, RunEntry
 from streamcheck.values.results import Run
 from streamcheck.web.asking import Asked, NotFound
@@ -20,6 +21,7 @@ class RunView:
     date: DateStatus
     """Where the run's date stands now, which a later run may have changed."""
     runs_of_date: list[RunEntry]
+    new_normal: NewNormal | None
 
 
 def run_view(connection: Connection, config: Config, now: datetime, asked: Asked) -> RunView:
@@ -27,4 +29,5 @@ def run_view(connection: Connection, config: Config, now: datetime, asked: Asked
     if run is None:
         raise NotFound("there is no such run; it may be older than the store's retention")
     [date] = views.dates_between(connection, [run.dataset], run.partition, run.partition)
-    return RunView(run, date, views.runs_of_date(connection, run.dataset, run.partition, _MOST_RUNS))
+    new_normal = new_normals.of_dataset(connection, run.dataset).get(run.partition)
+    return RunView(run, date, views.runs_of_date(connection, run.dataset, run.partition, _MOST_RUNS), new_normal)

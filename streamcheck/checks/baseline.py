@@ -1,0 +1,244 @@
+"""Baselines: what a date is held against, learnt from the good dates before it.
+
+Nothing here depends on stored verdicts. Earlier values are judged again in date order, so a date gets one answer
+whether the dates before it ran one by one, in a backfill, or never.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import combinations
+from statistics import median
+from typing import Any, NamedTuple
+
+from streamcheck.checks.item import FEWEST_REFERENCES, DaysBack, Step
+from streamcheck.values.numbers import exact, is_number
+from streamcheck.values.partitions import Partition
+
+ABSENT = object()
+"""The value of a segment that has no rows."""
+
+MOST_EMPTY_STEPS = 8
+FEWEST_FOR_TREND = 3
+
+Segments = Mapping[str, Any]
+"""One date's values, by the segment's name."""
+Holds = Callable[[Any, Any], bool]
+"""Whether a value is no clear fault, given what was expected. Neither is ABSENT; None is expected of a new series."""
+
+
+class Expected(NamedTuple):
+    partition: Partition
+    """The date that it comes from."""
+    value: Any
+    new_normal: Partition | None = None
+    """The date to whose level it was scaled."""
+    trend: bool = False
+    """It was carried along the trend, over the dates that were stepped past."""
+
+
+@dataclass
+class Baseline:
+    """One series: its latest good dates, and the faults since. Feed it dates in order, through `learn`."""
+
+    holds: Holds
+    patience: int
+    """After how many steps a fault is given in to."""
+    good: deque[Step] = field(default_factory=deque)
+    faults: list[Step] = field(default_factory=list)
+    new_normal: Partition | None = None
+    _growth: float | None = None
+
+    def expected(self, number: int) -> Expected:
+        """What the step just before `number` would have held, had it been good."""
+        if not self.good:
+            return Expected(self.faults[-1].partition, self.faults[-1].value)  # such as NULL on every date
+        last = self.good[-1]
+        # A trend is carried no further than it was seen to run.
+        skipped = min(number - last.number - 1, last.number - self.good[0].number)
+        if skipped and is_level(last.value) and (growth := self._trend()):
+            return Expected(last.partition, _times(last.value, math.exp(growth * skipped)), self.new_normal, True)
+        return Expected(last.partition, last.value, self.new_normal)
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the segment should have rows: the last two good dates had it, or the only one."""
+        latest = list(self.good)[-2:]
+        return bool(latest) and all(step.value is not ABSENT for step in latest)
+
+    def is_fault(self, step: Step) -> bool:
+        if step.value is ABSENT:
+            return self.is_due
+        expected = self.expected(step.number).value if self.good else ABSENT
+        return not self.holds(step.value, None if expected is ABSENT else expected)
+
+    def gives_in_to(self, fault: Step) -> bool:
+        """Only to a level that the fault has settled at, so that one wild date is not learnt in its place."""
+        if len(self.faults) < FEWEST_REFERENCES or fault.number - self.faults[0].number < self.patience:
+            return False
+        return _agree(self.holds, fault.value, self.faults[-1].value)
+
+    def learn(self, step: Step, *, is_fault: bool) -> None:
+        if is_fault and not self.gives_in_to(step):
+            self.faults.append(step)
+            return
+        if is_fault:
+            self.good.clear()
+        self.good.append(step)
+        if len(self.good) > self.patience + 1:
+            self.good.popleft()
+        self.faults, self.new_normal, self._growth = [], None, None
+
+    def scale(self, factor: Fraction | None, new_normal: Partition) -> None:
+        """A factor of None says that the segment is gone."""
+        self.good = deque(
+            step._replace(value=ABSENT if factor is None or step.value is ABSENT else _times(step.value, factor))
+            for step in self.good
+        )
+        self.faults, self.new_normal = [], new_normal
+
+    def _trend(self) -> float:
+        """The growth of one step, as a logarithm: the median over all pairs of good dates (Theil-Sen)."""
+        if self._growth is None:
+            logs = [(step.number, math.log(abs(step.value))) for step in self.good if is_level(step.value)]
+            slopes = [(b - a) / (j - i) for (i, a), (j, b) in combinations(logs, 2)]
+            self._growth = median(slopes) if len(logs) >= FEWEST_FOR_TREND else 0
+        return self._growth
+
+
+class _Change(NamedTuple):
+    """What a new normal does to one segment."""
+
+    factor: Fraction | None
+    since: Partition
+    """The last date known to be at the old level."""
+
+
+@dataclass
+class Learner:
+    """Makes the baselines of one item, a segment each."""
+
+    lookback: DaysBack
+    holds: Holds
+    earlier: Callable[[Partition, int], Sequence[Step]]
+    """The Segments of the dates with data, up to so many steps before a date, the nearest first."""
+    new_normals: Mapping[Partition, Segments]
+    _changes: dict[Partition, dict[str, _Change]] = field(default_factory=dict)
+
+    def baselines(self, date: Partition) -> dict[str, Baseline]:
+        """As they stand when `date`, which is step 0, is judged. There are none if there is no earlier data."""
+        return self._replay(date, [each for each in sorted(self.new_normals) if each <= date])
+
+    def _replay(self, date: Partition, new_normals: list[Partition]) -> dict[str, Baseline]:
+        steps, baselines = self._window(date, new_normals), dict[str, Baseline]()
+        for step in steps:
+            while new_normals and new_normals[0] <= step.partition:
+                self._scale(baselines, new_normals.pop(0), steps)
+            self._learn(baselines, step, steps[0])
+        for new_normal in new_normals:
+            self._scale(baselines, new_normal, steps)
+        return baselines
+
+    def _learn(self, baselines: dict[str, Baseline], step: Step, first: Step) -> None:
+        for name in [name for name in step.value if name not in baselines]:
+            baselines[name] = Baseline(self.holds, self.lookback.patience)
+            if step is not first:
+                baselines[name].learn(first._replace(value=ABSENT), is_fault=False)
+        judged = []
+        for name, baseline in baselines.items():
+            own = Step(step.number, step.partition, step.value.get(name, ABSENT))
+            judged.append((baseline, own, baseline.is_fault(own)))
+        failed = any(is_fault and not baseline.gives_in_to(own) for baseline, own, is_fault in judged)
+        for baseline, own, is_fault in judged:
+            # A segment that turns up on a bad date may be the fault itself, such as a label that was misspelt.
+            if not (failed and baseline.good and baseline.good[-1].value is ABSENT):
+                baseline.learn(own, is_fault=is_fault)
+
+    def _window(self, date: Partition, new_normals: Sequence[Partition]) -> Sequence[Step]:
+        """The dates to judge again, the oldest first.
+
+        They begin with the latest stretch that has been steady for as long as a fault can last: its last date is good
+        whatever came before. Failing that, they begin where the data does.
+        """
+        for depth in self.lookback.depths:
+            steps = self.earlier(date, depth)
+            newer, end = 0, 0  # `end` is where the steady stretch ends that `step` may belong to
+            for place, step in enumerate(steps):
+                if newer - step.number > MOST_EMPTY_STEPS:
+                    return steps[:place][::-1]
+                if place and not self._is_steady(step, steps[place - 1], new_normals):
+                    end = place
+                if place - end >= FEWEST_REFERENCES and steps[end].number - step.number >= self.lookback.patience:
+                    return steps[: place + 1][::-1]
+                newer = step.number
+            if depth + newer >= MOST_EMPTY_STEPS:
+                return steps[::-1]
+        return self._from_a_usual_date(steps[::-1])
+
+    def _is_steady(self, older: Step, newer: Step, new_normals: Sequence[Partition]) -> bool:
+        if any(older.partition < each <= newer.partition for each in new_normals):
+            return False
+        return all(_agree(self.holds, newer.value.get(name, ABSENT), value) for name, value in older.value.items())
+
+    def _from_a_usual_date(self, steps: Sequence[Step]) -> Sequence[Step]:
+        """A series that is never steady is cut off somewhere, and must not be learnt from a fault that lies there."""
+        oldest = steps[: self.lookback.patience + 1]
+        totals = [sum(abs(float(value)) for value in step.value.values() if is_level(value)) for step in oldest]
+        return steps[totals.index(sorted(totals)[len(totals) // 2]) :]
+
+    def _scale(self, baselines: dict[str, Baseline], new_normal: Partition, steps: Sequence[Step]) -> None:
+        if not baselines:
+            return
+        for name, (factor, since) in self._changes_at(new_normal).items():
+            if name in baselines and baselines[name].good:
+                before = [step.value.get(name) for step in steps if step.partition <= since]
+                if not (factor and before and _has_moved(before[-1], baselines[name].good[-1], factor, since)):
+                    baselines[name].scale(factor, new_normal)
+
+    def _changes_at(self, date: Partition) -> dict[str, _Change]:
+        """For each segment that failed on a date that was accepted as the new normal."""
+        if date not in self._changes:
+            changes = self._changes[date] = {}
+            for name, baseline in self._replay(
+                date, [each for each in sorted(self.new_normals) if each < date]
+            ).items():
+                value = self.new_normals[date].get(name, ABSENT)
+                if not (baseline.good and baseline.is_fault(Step(0, date, value))):
+                    continue
+                expected = baseline.expected(0)
+                if value is ABSENT:
+                    changes[name] = _Change(None, expected.partition)
+                elif is_finite(value) and is_level(expected.value):
+                    changes[name] = _Change(fraction(value) / fraction(expected.value), expected.partition)
+        return self._changes[date]
+
+
+def is_finite(value: Any) -> bool:
+    return is_number(value) and math.isfinite(value)
+
+
+def is_level(value: Any) -> bool:
+    """Whether a ratio can be taken to it."""
+    return is_finite(value) and value != 0
+
+
+def fraction(value: Any) -> Fraction:
+    return Fraction(exact(value) or 0)
+
+
+def _times(value: Any, factor: float | Fraction) -> Fraction:
+    return fraction(value) * Fraction(factor)
+
+
+def _agree(holds: Holds, newer: Any, older: Any) -> bool:
+    return newer is older if newer is ABSENT or older is ABSENT else holds(newer, older)
+
+
+def _has_moved(old: Any, last_good: Step, factor: Fraction, since: Partition) -> bool:
+    """Whether a series is at the new level already, as on a weekday where the same change just passed."""
+    if not (last_good.partition > since and is_level(old) and is_level(last_good.value)):
+        return False
+    moved = fraction(last_good.value) / fraction(old)
+    return moved / factor > 0 and abs(math.log(moved / factor)) < abs(math.log(abs(moved)))

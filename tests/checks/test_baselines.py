@@ -1,0 +1,238 @@
+"""`interval` with its default reference: what is learnt, and what is not."""
+
+import json
+from datetime import date, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import streamcheck
+from tests.warehouses import Warehouse, own_items
+
+START = date(2025, 1, 6)
+MARKS = {"pass": ".", "fail": "F", "warn": "w", "skip": "s", "error": "E"}
+
+
+def day(number):
+    return str(START + timedelta(number))
+
+
+class Series:
+    """A table with a row for each date and segment. A value is a number, a dict of segments, or `...` for no rows."""
+
+    def __init__(self, warehouse, values, every=7, dataset=(), **check):
+        self.warehouse, self.dates = warehouse, [day(every * step) for step in range(len(values))]
+        warehouse.create("t", {"ds": "text", "part": "text", "x": "double"})
+        self.put(dict(zip(self.dates, values, strict=True)))
+        check = {"type": "interval", "metrics_thresholds": {"SUM(x)": 1.5}, **check}
+        self.config = warehouse.config({"t": {"table": "t", "allow_empty": True, "checks": [check], **dict(dataset)}})
+
+    def put(self, values):
+        rows = [
+            (ds, part, x)
+            for ds, value in values.items()
+            if value is not ...
+            for part, x in (value if isinstance(value, dict) else {"all": value}).items()
+        ]
+        self.warehouse.execute(f"DELETE FROM t WHERE ds IN ({', '.join(map(repr, values))})")
+        self.warehouse.insert("t", rows)
+
+    def items(self, how="check", dates=None):
+        with streamcheck.load(self.config) as project:
+            return [own_items(getattr(project, how)("t", ds))[0] for ds in dates or self.dates]
+
+    def marks(self, how="check", dates=None):
+        return "".join(MARKS[item.status] for item in self.items(how, dates))
+
+    def accept(self, ds, **options):
+        with streamcheck.load(self.config) as project:
+            project.run("t", ds)
+            project.accept("t", ds, "it is real", **options)
+
+
+@pytest.mark.parametrize(
+    ("values", "marks"),
+    [
+        pytest.param([100, 10, 100, 100], "sF..", id="no echo"),
+        pytest.param([100, 10, 10, 10, 100], "sFFF.", id="a repeated fault"),
+        pytest.param([100, *[10] * 6, 100], "sFFFFw.F", id="giving in"),
+        pytest.param([100, 10, 10, 10, 10, 1, 10, 10, 10], "sFFFFFFw.", id="but not to a wild date"),
+        pytest.param([100, 10, ..., ..., ..., 10, 100], "sFFFFF.", id="nor after too few references"),
+        pytest.param([100, *[...] * 7, 10], "s" + "F" * 8, id="a gap"),
+        pytest.param([100, *[...] * 8, 10, 10], "s" + "F" * 8 + "s.", id="a gap of eight steps"),
+        pytest.param([100, 80, 64, 51, 41, 33, 26, 21], "s.......", id="slow drift"),
+        pytest.param([100, 130, 169, 220, 10, 10, 483], "s...FF.", id="growth goes on behind a fault"),
+        pytest.param([100, 120, 144, 173, 104, 124, 149], "s...FFF", id="and a halved series does not grow out of it"),
+        pytest.param([100, 70, 40, 40], "s.FF", id="two dates are no trend"),
+        pytest.param([100, None, 100, 0, 0, 100, -100, 100], "sF.FF.F.", id="NULL, zero and the sign"),
+        pytest.param([100, *[None] * 7, 100], "s" + "F" * 7 + ".", id="NULL is never learnt"),
+        pytest.param([None, 100, 100], "sF.", id="nor is it a baseline"),
+        pytest.param([100, 0, 0, 0, 0, 0, 0, 100, 100], "sFFFFwss.", id="a lasting zero"),
+    ],
+)
+def test_verdicts_with_and_without_a_store(sqlite, values, marks):
+    series = Series(sqlite, values)
+    unstored = series.items()
+    assert "".join(MARKS[item.status] for item in unstored) == marks
+    assert series.items("run") == unstored
+
+
+@pytest.mark.parametrize(("days", "failures"), [(1, 28), (5, 6), (30, 4)])
+def test_a_fault_is_given_in_to_after_28_days_or_4_references(sqlite, days, failures):
+    series = Series(sqlite, [100] * 3 + [10] * (failures + 2), days, days_back=-days)
+    items = series.items()
+    assert "".join(MARKS[item.status] for item in items) == "s.." + "F" * failures + "w."
+    assert items[-2].message == (
+        f"SUM(x) fell from 100 to 10: ratio 10, limit 1.5; against {series.dates[2]}, the last good date; "
+        f"it has lasted since {series.dates[3]}, and is the new normal from now on"
+    )
+
+
+def test_a_series_that_is_never_steady_keeps_its_usual_level(sqlite):
+    series = Series(sqlite, [100, 100, 100, 100, 100, 10, 10] * 20, 1, days_back=-1)
+    assert series.marks(dates=series.dates[-14:]) == ".....FF" * 2
+
+
+def test_items_step_back_one_by_one(sqlite):
+    series = Series(sqlite, [100, 10, 100], metrics_thresholds={"SUM(x)": 1.5, "COUNT(*)": 1.5})
+    with streamcheck.load(series.config) as project:
+        items = own_items(project.backfill("t", day(7), day(14))[-1])
+    assert [(item.status, item.reference_partition) for item in items] == [("pass", day(0)), ("pass", day(7))]
+
+
+A, AB = {"a": 100}, {"a": 100, "b": 100}
+
+
+@pytest.mark.parametrize(
+    ("values", "marks"),
+    [
+        pytest.param([A, {"a": 10}, {"a": 100, "test": 1}, A], "sF..", id="a segment that came once"),
+        pytest.param([A, AB, AB, A, A, AB], "s..FF.", id="one that came twice"),
+        pytest.param([AB, *[A] * 6], "sFFFFw.", id="one that has gone for good"),
+        pytest.param([AB, AB, {"a": 100, "b": 10}, {"a": 100, "b": 10}, AB], "s.FF.", id="a fault in one"),
+        pytest.param([AB, AB, *[{"a": 100, "B": 100}] * 3, AB], "s.FFF.", id="a label that was misspelt"),
+        pytest.param([AB, *[{"a": 100, "B": 100}] * 6, A], "sFFFFw.F", id="one that was changed"),
+    ],
+)
+def test_segments(sqlite, values, marks):
+    assert Series(sqlite, values, by="part").marks() == marks
+
+
+def test_a_restated_past_does_not_look_like_a_fault(sqlite):
+    series = Series(sqlite, [100] * 8)
+    series.marks("run", series.dates[:-1])
+    series.put(dict.fromkeys(series.dates, 1000))
+    assert series.marks("run", series.dates[-1:]) == "."
+
+
+def test_whole_tables_learn_from_the_store(sqlite):
+    series, marks = Series(sqlite, [1], dataset={"partition": "none"}), ""
+    for week, value in enumerate([100, 10, 10, 100]):
+        series.put({day(0): value})
+        marks += series.marks("run", [day(7 * week)])
+    assert marks == "sFF."
+
+
+def test_a_date_that_cannot_be_read_is_stepped_past(sqlite):
+    for number, text in {0: "id\n1\n2\n", 7: "id\n1\n2,3\n", 14: "id\n1\n"}.items():
+        (sqlite.folder / f"{day(number)}.csv").write_text(text)
+    check = {"type": "interval", "metrics_thresholds": {"COUNT(*)": 1.5}}
+    [item] = own_items(sqlite.check(check, date=day(14), table=None, files="{{ ds }}.csv"))
+    assert (item.status, item.reference_partition) == ("fail", day(0))
+
+
+def test_accepting_a_date_makes_no_baseline(sqlite):
+    series = Series(sqlite, [100, 10, 10, 100])
+    series.accept(day(7))
+    assert series.marks() == "sFF."
+
+
+def test_a_new_normal_holds_for_every_weekday_and_outlives_a_rerun(sqlite):
+    week = [100, 100, 100, 100, 100, 40, 40]
+    series = Series(sqlite, week * 2 + [3 * value for value in week * 3], 1)
+    series.accept(day(16), new_normal=True)
+    assert series.marks("run") == "s" * 7 + "." * 7 + "FF" + "." * 19
+    [item] = series.items(dates=[day(19)])
+    assert (item.reference, item.reference_partition) == (120, day(12))
+    assert item.message.endswith(f"scaled to the new normal of {day(16)}")
+    series.put({day(16): 30, day(18): 100})
+    assert series.marks(dates=[day(16), day(18), day(23), day(25)]) == "FF.."
+
+
+@pytest.mark.parametrize("order", [(7, 8), (8, 7)])
+def test_one_change_accepted_twice_is_scaled_once(sqlite, order):
+    series = Series(sqlite, [100] * 7 + [200] * 14, 1)
+    series.marks("run", [day(7), day(8)])
+    with streamcheck.load(series.config) as project:
+        for number in order:
+            project.accept("t", day(number), "a new market", new_normal=True)
+    assert series.marks(dates=series.dates[7:]) == "." * 14
+
+
+def test_a_weekday_that_took_the_change_without_failing_is_not_scaled_again(sqlite):
+    series = Series(sqlite, [100] * 14 + [148, 160] + [155] * 12, 1)
+    series.accept(day(15), new_normal=True)
+    assert series.marks(dates=series.dates[14:]) == "." * 14
+
+
+def test_a_new_normal_is_only_for_the_segments_that_failed(sqlite):
+    before, after = {"a": 100, "b": 100, "c": 100}, {"a": 100, "b": 500}
+    series = Series(sqlite, [before] * 14 + [{**after, "a": 140}, after, {**after, "a": 70}, before], 1, by="part")
+    series.accept(day(14), new_normal=True)
+    assert series.marks(dates=series.dates[14:]) == "...F"
+
+
+def test_a_new_normal_from_the_command_line(sqlite, invoke):
+    series = Series(sqlite, [100, 10, 10], severity="warn")
+
+    def command(*arguments):
+        return invoke(*arguments, "--config", series.config)
+
+    series.marks("run")
+    assert "as the new normal" in command("accept", "t", "-d", day(7), "--new-normal", "--reason", "sold").stdout
+    assert series.marks() == "s.."
+    assert "accepted as the new normal: sold" in " ".join(command("history", "t").stdout.split())
+    assert json.loads(command("history", "t", "-d", day(7), "--json").stdout)["accepted"]["new_normal"]
+    command("accept", "t", "-d", day(7), "--reason", "it was a fault after all")
+    assert series.marks() == "sww"
+
+
+@pytest.mark.parametrize(("value", "check"), [(..., {}), (None, {}), (10, {"reference": "fresh"}), (100, {})])
+def test_a_new_normal_needs_a_level_that_failed(sqlite, value, check):
+    series = Series(sqlite, [100, value], **check)
+    with pytest.raises(streamcheck.UsageError, match="no level to take as the new normal"):
+        series.accept(day(7), new_normal=True)
+    with streamcheck.load(series.config) as project:
+        assert project.runner.history("t").accepted == {}
+
+
+def test_a_healthy_date_with_a_stored_past_reads_only_itself_and_its_reference(sqlite, sent):
+    series = Series(sqlite, [100] * 8)
+    series.marks("run", series.dates[:-1])
+    sent.clear()
+    series.marks("run", series.dates[-1:])
+    assert [ds for ds in series.dates if any(ds in sql for sql in sent)] == series.dates[-2:]
+
+
+def in_date_order(values):
+    """The rule for a series with no trend, written plainly and with the whole past in hand."""
+    good, faults, marks = values[0], [], "s"
+    for value in values[1:]:
+        gives_in = value != good and len(faults) >= 4 and value == faults[-1]
+        marks += "." if value == good else "w" if gives_in else "F"
+        good, faults = (value, []) if marks[-1] != "F" else (good, [*faults, value])
+    return marks
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.sampled_from([10, 100, 1000]), st.integers(1, 7)), min_size=2, max_size=5))
+def test_a_range_is_judged_as_in_date_order_however_it_is_run(tmp_path_factory, stretches):
+    values = [value for value, length in stretches for _ in range(length)][:20]
+    folder = tmp_path_factory.mktemp("range")
+    series = Series(Warehouse(f"sqlite:///{folder}/w.db", folder), values)
+    unstored = series.items()
+    assert "".join(MARKS[item.status] for item in unstored) == in_date_order(values)
+    with streamcheck.load(series.config) as project:
+        runs = project.backfill("t", series.dates[0], series.dates[-1], reverse=True, parallel=2)
+    assert [own_items(run)[0] for run in reversed(runs) if run.partition in series.dates] == unstored
