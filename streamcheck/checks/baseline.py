@@ -1,12 +1,13 @@
 """Baselines: what a date is held against, learnt from the good dates before it.
 
-Nothing here depends on stored verdicts. Earlier values are judged again in date order, so a date gets one answer
-whether the dates before it ran one by one, in a backfill, or never.
+Stored verdicts are not read. Earlier values are judged again in date order, so a date gets one answer whether the dates
+before it ran one by one, in reverse, or not at all. Dates from before the dataset's first run are taken to be good.
 """
 
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import combinations
@@ -14,6 +15,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from streamcheck.checks.item import FEWEST_REFERENCES, DaysBack, Step
+from streamcheck.measure.errors import MeasureError
 from streamcheck.values.numbers import exact, is_number
 from streamcheck.values.partitions import Partition
 
@@ -124,7 +126,9 @@ class Learner:
     holds: Holds
     earlier: Callable[[Partition, int], Sequence[Step]]
     """The Segments of the dates with data, up to so many steps before a date, the nearest first."""
+    is_judged: Callable[[Partition], bool]
     new_normals: Mapping[Partition, Segments]
+    has_segments: bool
     _changes: dict[Partition, dict[str, _Change]] = field(default_factory=dict)
 
     def baselines(self, date: Partition) -> dict[str, Baseline]:
@@ -146,10 +150,10 @@ class Learner:
             baselines[name] = Baseline(self.holds, self.lookback.patience)
             if step is not first:
                 baselines[name].learn(first._replace(value=ABSENT), is_fault=False)
-        judged = []
+        judged, can_fail = [], self.is_judged(step.partition)
         for name, baseline in baselines.items():
             own = Step(step.number, step.partition, step.value.get(name, ABSENT))
-            judged.append((baseline, own, baseline.is_fault(own)))
+            judged.append((baseline, own, can_fail and baseline.is_fault(own)))
         failed = any(is_fault and not baseline.gives_in_to(own) for baseline, own, is_fault in judged)
         for baseline, own, is_fault in judged:
             # A segment that turns up on a bad date may be the fault itself, such as a label that was misspelt.
@@ -162,6 +166,11 @@ class Learner:
         They begin with the latest stretch that has been steady for as long as a fault can last: its last date is good
         whatever came before. Failing that, they begin where the data does.
         """
+        enough = 2 if self.has_segments else 1
+        with suppress(MeasureError):
+            steps = self.earlier(date, enough)
+            if len(steps) == enough and not self.is_judged(steps[0].partition):
+                return steps[::-1]
         for depth in self.lookback.depths:
             steps = self.earlier(date, depth)
             newer, end = 0, 0  # `end` is where the steady stretch ends that `step` may belong to

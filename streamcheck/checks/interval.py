@@ -70,13 +70,13 @@ class _Judge:
         while baselines := self._baselines(evidence):
             # The store vouches for the dates in between, but what the verdict rests on may have been restated.
             references = {baseline.expected(0).partition for baseline in baselines.values() if baseline.is_due}
-            if not evidence.measure_again(self.lookback, references):
+            if not evidence.references.measure_again(self.lookback, references):
                 return self._against_baselines(current, baselines, evidence)
-        date = evidence.reference(self.lookback).partition
+        date = evidence.references.nearest(self.lookback, evidence.partition).partition
         return self._without_reference(current, date, f"{date}, nor in the {MOST_EMPTY_STEPS - 1} steps before it")
 
     def _against_one_date(self, current: Any, evidence: Evidence) -> Verdict:
-        date, found, value = evidence.reference(self.lookback)
+        date, found, value = evidence.references.nearest(self.lookback, evidence.partition)
         if not found:
             return self._without_reference(current, date, date.name)
         now, before = self._segments(current), self._segments(value)
@@ -95,12 +95,15 @@ class _Judge:
         return verdict.reference_partition if verdict.status == "pass" else None
 
     def _baselines(self, evidence: Evidence) -> dict[str, Baseline]:
+        references = evidence.references
+
         def earlier(date: Partition, depth: int) -> list[Step]:
-            steps = evidence.earlier(self.lookback, date, depth)
+            steps = references.steps(self.lookback, date, depth)
             return [Step(number, partition, self._segments(value)) for number, partition, value in steps]
 
-        new_normals = {date: self._segments(value) for date, value in evidence.new_normals(self.metric).items()}
-        return Learner(self.lookback, self._holds, earlier, new_normals).baselines(evidence.partition)
+        new_normals = {date: self._segments(value) for date, value in references.new_normals(self.metric).items()}
+        learner = Learner(self.lookback, self._holds, earlier, references.is_judged, new_normals, bool(self.spec.by))
+        return learner.baselines(evidence.partition)
 
     def _against_baselines(self, current: Any, baselines: dict[str, Baseline], evidence: Evidence) -> Verdict:
         now = self._segments(current)
@@ -138,7 +141,7 @@ class _Judge:
             verdict = of_all_segments(verdicts)
         else:
             verdict = replace(verdicts[_WHOLE], value=current, reference=expected.value)
-        if expected.partition != evidence.partition and evidence.is_gone(self.lookback, expected.partition):
+        if expected.partition != evidence.partition and evidence.references.is_gone(self.lookback, expected.partition):
             verdict = _noted(verdict, f"{expected.partition} is gone, so its stored value is used")
         return replace(verdict, reference_partition=expected.partition)
 

@@ -68,6 +68,28 @@ class Reference(NamedTuple):
     value: Any = None
 
 
+class References(Protocol):
+    """What a DaysBack can be asked."""
+
+    def nearest(self, lookback: DaysBack, date: Partition) -> Reference:
+        """The date one step before `date`, whatever it is like."""
+
+    def steps(self, lookback: DaysBack, date: Partition, depth: int) -> Sequence[Step]:
+        """The dates with data, up to `depth` steps before `date`, the nearest first. Values may be stored ones."""
+
+    def measure_again(self, lookback: DaysBack, dates: Iterable[Partition]) -> bool:
+        """Replace stored values with fresh ones. Returns whether any has changed."""
+
+    def is_gone(self, lookback: DaysBack, date: Partition) -> bool:
+        """Whether a date was found to have no rows any more."""
+
+    def is_judged(self, date: Partition) -> bool:
+        """False before the first date that has run or is being judged now: nothing can have failed then."""
+
+    def new_normals(self, metric: Metric) -> Mapping[Partition, Any]:
+        """The metric's value on each date that was accepted as the new normal for it."""
+
+
 class Evidence(Protocol):
     """What was measured for one date. A MeasureError that a judge lets through makes its item `error`."""
 
@@ -82,24 +104,13 @@ class Evidence(Protocol):
     def forecasts(self) -> int:
         """How many forecasts the dataset's items make in all, for sharing out its false alarms."""
 
-    def value(self, metric: Metric) -> Any: ...
+    @property
+    def references(self) -> References: ...
 
-    def reference(self, lookback: DaysBack) -> Reference: ...
+    def value(self, metric: Metric) -> Any: ...
 
     def history(self, lookback: Recent) -> Sequence[Point]:
         """Newest first. It never holds the date itself, nor an empty partition; a value may be None."""
-
-    def earlier(self, lookback: DaysBack, date: Partition, depth: int) -> Sequence[Step]:
-        """The dates with data, up to `depth` steps before `date`, the nearest first. Values may be stored ones."""
-
-    def measure_again(self, lookback: DaysBack, dates: Iterable[Partition]) -> bool:
-        """Replace stored values with fresh ones. Returns whether any has changed."""
-
-    def is_gone(self, lookback: DaysBack, date: Partition) -> bool:
-        """Whether a date was found to have no rows any more."""
-
-    def new_normals(self, metric: Metric) -> Mapping[Partition, Any]:
-        """The metric's value on each date that was accepted as the new normal for it."""
 
     def render(self, template: Template) -> str: ...
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from streamcheck.checks.item import DaysBack
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.measure.databases import Databases
@@ -18,7 +17,7 @@ from streamcheck.runs.compiling import Suite, suite_of
 from streamcheck.runs.judging import Hearing
 from streamcheck.runs.known_past import Past
 from streamcheck.runs.past import History, Wants, merged, reach_of
-from streamcheck.runs.stepped_past import SteppedPast
+from streamcheck.runs.references import MeasuredReferences
 from streamcheck.values.budget import Budget
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemResult
@@ -118,16 +117,6 @@ def first_wants(suite: Suite, dates: Sequence[Partition], history: History) -> W
     return merged([wants, *(history.wanted(date, suite.lookbacks, without_store=True) for date in dates)])
 
 
-def further_wants(suite: Suite, dates: Sequence[Partition], history: History) -> Wants:
-    """The earlier dates that neither the store nor measuring has given yet."""
-    steps = (
-        history.unknown_steps(dates, each, each.depths[0])
-        for each in suite.lookbacks
-        if isinstance(each, DaysBack) and each.reference == "last_good" and each.metric.source.has_past
-    )
-    return merged([*(history.wanted(date, suite.lookbacks) for date in dates), *steps])
-
-
 @dataclass
 class _Measuring:
     suite: Suite
@@ -137,8 +126,7 @@ class _Measuring:
     measured: dict[Partition, dict[Metric, None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._references = [each for each in self.suite.lookbacks if isinstance(each, DaysBack)]
-        self._stepped = SteppedPast(self.history, self._references, self.dates, self.measure)
+        self._references = MeasuredReferences(self.suite, self.history, self.dates, self.measure)
 
     def measure(self, wants: Wants) -> None:
         for date, values in measure(self.session, wants, self.suite.limits).items():
@@ -148,12 +136,12 @@ class _Measuring:
 
     def measure_past(self) -> None:
         """In rounds, since a date that turns out to be empty sends a lookback further."""
-        while wants := further_wants(self.suite, self.dates, self.history):
+        while wants := merged(self.history.wanted(date, self.suite.lookbacks) for date in self.dates):
             self.measure(wants)
 
     def judge(self, date: Partition, backfill: bool) -> Evaluation:
-        self.history.refresh_references(date, self._references)
-        hearing = Hearing(self.suite, self.session, self.history, self._stepped, date)
+        self._references.refresh(date)
+        hearing = Hearing(self.suite, self.session, self.history, self._references, date)
         items = hearing.results()
         storable = [metric for metric in self.suite.metrics if metric.source.has_past or not backfill]
         values = self.history.worth_storing(date, storable)

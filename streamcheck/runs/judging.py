@@ -1,12 +1,11 @@
 """From what was measured to each item's result."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from streamcheck.checks.item import DaysBack, Item, Point, Recent, Reference, Step, Verdict
+from streamcheck.checks.item import Item, Point, Recent, Verdict
 from streamcheck.measure.database import Statement
 from streamcheck.measure.definitions import Source, Template
 from streamcheck.measure.errors import MeasureError, NoFiles, TimedOut, Unavailable
@@ -15,7 +14,7 @@ from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite
 from streamcheck.runs.past import History
 from streamcheck.runs.privacy import screened, screened_metrics
-from streamcheck.runs.stepped_past import SteppedPast
+from streamcheck.runs.references import MeasuredReferences
 from streamcheck.values.numbers import to_json
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemResult
@@ -32,7 +31,7 @@ class Hearing:
     suite: Suite
     session: Session
     past: History
-    stepped: SteppedPast
+    references: MeasuredReferences
     partition: Partition
     unavailable: str | None = None
     timed_out: set[Source] = field(default_factory=set)
@@ -52,23 +51,8 @@ class Hearing:
             raise value.with_traceback(None)
         return value
 
-    def reference(self, lookback: DaysBack) -> Reference:
-        return self.past.reference(self.partition, lookback)
-
     def history(self, lookback: Recent) -> list[Point]:
         return self.past.recent(self.partition, lookback)
-
-    def earlier(self, lookback: DaysBack, date: Partition, depth: int) -> list[Step]:
-        return self.stepped.earlier(lookback, date, depth)
-
-    def measure_again(self, lookback: DaysBack, dates: Iterable[Partition]) -> bool:
-        return self.stepped.measure_again(lookback, dates)
-
-    def is_gone(self, lookback: DaysBack, date: Partition) -> bool:
-        return self.past.is_empty(date, lookback.metric.source)
-
-    def new_normals(self, metric: Metric) -> dict[Partition, Any]:
-        return self.past.new_normals(metric)
 
     def render(self, template: Template) -> str:
         return (
@@ -131,7 +115,7 @@ class Hearing:
             if columns := [column for column in found if column]:
                 query = f"SELECT {', '.join(c.sql for c in columns)} FROM {scope.relation.sql} WHERE {condition}"
                 limited = scope.dialect.limit.format(query=query, rows=SAMPLE_ROWS)
-                answer = self.session.query(scope.source, Statement(limited, SAMPLE_ROWS, timeout=item.timeout))
+                answer = scope.query(Statement(limited, SAMPLE_ROWS, timeout=item.timeout))
                 shown["sample"] = to_json([dict(zip(answer.columns, row, strict=True)) for row in answer.rows])
         except MeasureError as error:
             log.warning("no failing rows to show for %s of %s: %s", item.item, item.name, error)

@@ -19,6 +19,9 @@ class Past(Protocol):
 
     def new_normals(self) -> Rows: ...
 
+    def first_date(self) -> str | None:
+        """The earliest that has run, or is about to."""
+
 
 class NoPast:
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
@@ -26,6 +29,9 @@ class NoPast:
 
     def new_normals(self) -> Rows:
         return {}
+
+    def first_date(self) -> str | None:
+        return None
 
 
 class KnownPast:
@@ -41,6 +47,10 @@ class KnownPast:
     @lazy
     def new_normals(self) -> Rows:
         return self._past.new_normals()
+
+    @lazy
+    def first_date(self) -> str | None:
+        return self._past.first_date()
 
     def note(self, date: Partition, values: Mapping[str, Any]) -> None:
         self.unsaved[date.name] = values

@@ -8,7 +8,7 @@ from itertools import islice, repeat
 from operator import contains, itemgetter
 from typing import Any
 
-from streamcheck.checks.item import DaysBack, Lookback, Point, Recent, Reference
+from streamcheck.checks.item import DaysBack, Lookback, Point, Recent
 from streamcheck.config.dataset import Dataset
 from streamcheck.measure.definitions import Source
 from streamcheck.measure.errors import MeasureError, NoColumn, NoFiles, NoTable, TimedOut, Unavailable
@@ -57,7 +57,7 @@ class History:
         self._points: dict[str, dict[str, Point]] = defaultdict(dict)
 
     def wanted(self, partition: Partition, lookbacks: Iterable[Lookback], *, without_store: bool = False) -> Wants:
-        """All but the further steps of `last_good`, for which there is `unknown_steps`."""
+        """All but the further steps of `last_good`, which are measured only if a verdict needs them."""
         wants: Wants = defaultdict(dict)
         for lookback in lookbacks:
             needs_store = isinstance(lookback, Recent) or lookback.reference == "stored"
@@ -72,17 +72,6 @@ class History:
                 wants[date] |= dict.fromkeys(with_its_rows(metric))
         return wants
 
-    def unknown_steps(self, partitions: Iterable[Partition], lookback: DaysBack, depth: int) -> Wants:
-        """The dates up to `depth` steps before any of these that are neither measured nor stored."""
-        metric = lookback.metric
-        dates = {date for each in partitions for date in self.steps_back(each, lookback.days, depth).values()}
-        self.stored.load(dates)
-        return {
-            date: dict.fromkeys(with_its_rows(metric))
-            for date in dates
-            if metric.key not in self.readings[date] and self.stored.value(date, metric.key) is UNKNOWN
-        }
-
     def steps_back(self, partition: Partition, days: int, depth: int) -> dict[int, Partition]:
         """By their number, from -1 on, the dates that exist and are not before the dataset's start."""
         if (partition, days, depth) not in self._steps:
@@ -93,36 +82,11 @@ class History:
             }
         return self._steps[partition, days, depth]
 
-    def refresh_references(self, partition: Partition, lookbacks: Iterable[DaysBack]) -> None:
-        for lookback in lookbacks:
-            if lookback.days and lookback.reference != "stored" and lookback.metric.source.has_past:
-                for date in self.steps_back(partition, lookback.days, 1).values():
-                    self.refresh(date, with_its_rows(lookback.metric))
-
     def refresh(self, date: Partition, metrics: Iterable[Metric]) -> None:
         """From now on, what was measured again stands in for stored values, as it would once the run is stored."""
         for key, value in self.worth_storing(date, metrics).items():
             self.stored.refresh(date, key, value)
             self._points[key].pop(date.name, None)
-
-    def reference(self, partition: Partition, lookback: DaysBack) -> Reference:
-        """The date one step back, whatever it is like."""
-        metric = lookback.metric
-        for date in self.steps_back(partition, lookback.days, 1).values():
-            if date == partition:
-                return Reference(date, True, self.readings[date][metric.key])
-            if lookback.reference == "stored" and (stored := self.stored.value(date, metric.key)) is not UNKNOWN:
-                return Reference(date, True, stored)
-            fresh = self.fresh(date, metric) if metric.source.has_past else UNKNOWN
-            if isinstance(fresh, MeasureError):
-                raise type(fresh)(f"cannot measure {date}: {fresh}")
-            if (value := self.stored.value(date, metric.key) if fresh is UNKNOWN else fresh) is not UNKNOWN:
-                return Reference(date, True, value)
-        return Reference(self._dataset.calendar.days_before(partition, lookback.days), False)
-
-    def new_normals(self, metric: Metric) -> dict[Partition, Any]:
-        declared, parse = self.stored.new_normals.items(), self._dataset.calendar.parse
-        return {parse(name): values[metric.key] for name, values in declared if metric.key in values}
 
     def recent(self, partition: Partition, lookback: Recent) -> list[Point]:
         metric = lookback.metric

@@ -124,3 +124,6 @@ class _StoredPast:
 
     def new_normals(self) -> Rows:
         return self._past.new_normals()
+
+    def first_date(self) -> str | None:
+        return self._past.first_date()

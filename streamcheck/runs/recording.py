@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection
 
-from streamcheck.runs.messages import change_between, faults_of, fitted
+from streamcheck.runs.changes import Changes
+from streamcheck.runs.messages import faults_of, fitted
 from streamcheck.runs.setting import Setting
 from streamcheck.runs.standing import steps_left, why_failure_stands
 from streamcheck.runs.turns import Ending, Outcome, runs_steps
@@ -78,17 +79,15 @@ class _Recording:
         return kept
 
     def _add_runs(self, ending: Ending, row: DatasetRow, last_published: dict[str, tuple[str, str]]) -> None:
-        published_here: dict[str, str] = {}
+        changes = Changes(self._connection, ending, last_published)
         dataset, standings = ending.turn.dataset, self._standings_before(ending)
         for outcome in ending.outcomes:
             run, faults, change = outcome.run, None, None
             left = steps_left(dataset, outcome, standings.get(run.partition))
             stands = why_failure_stands(outcome, standings.get(run.partition), left)
             if outcome.request.publish and not stands:
-                date, before = last_published.get(run.run_id, ("", None))
-                nearer = max((name for name in published_here if date <= name <= run.partition), default=None)
-                faults = published_here[run.partition] = faults_of(run)
-                change = change_between(published_here[nearer] if nearer else before, faults)
+                faults = faults_of(run)
+                change = changes.publish(run, faults)
             row.count(run)
             added = {
                 "sequence": row.sequence,

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
+from typing import TypeVar
 
 from sqlalchemy import Connection
 
 from streamcheck.runs.evaluate import Evaluation
 from streamcheck.runs.known_past import Rows
-from streamcheck.store import metrics, new_normals
+from streamcheck.store import metrics, new_normals, partitions
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.store import Store
 from streamcheck.values.budget import Cancelled
+
+T = TypeVar("T")
 
 
 class StoredPast:
@@ -20,19 +23,22 @@ class StoredPast:
         self._store, self._dataset = store, dataset
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
-        return self._read(lambda connection: metrics.between(connection, self._dataset, first, last, only))
+        return self._read(lambda connection: metrics.between(connection, self._dataset, first, last, only)) or {}
 
     def new_normals(self) -> Rows:
         def read(connection: Connection) -> Rows:
             found = {} if self._store.is_older else new_normals.of_dataset(connection, self._dataset)
             return {date: each.values for date, each in found.items()}
 
-        return self._read(read)
+        return self._read(read) or {}
 
-    def _read(self, read: Callable[[Connection], Rows]) -> Rows:
+    def first_date(self) -> str | None:
+        return self._read(lambda connection: partitions.first_date(connection, self._dataset))
+
+    def _read(self, read: Callable[[Connection], T]) -> T | None:
         try:
             if not self._store.exists():
-                return {}
+                return None
             with self._store.reading() as connection:
                 return read(connection)
         except StoreUnavailable as error:
@@ -46,7 +52,7 @@ class PastInProgress:
         self._stored, self._chunks = stored, chunks
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
-        values = dict(self._stored.values(first, last, only))
+        values = dict(self._stored.values(first, last, only)) or {}
         for each in self._evaluations(first, last):
             for date, measured in {**each.past_values, each.partition.name: each.values}.items():
                 if measured and first <= date <= last and (only is None or date in only):
@@ -55,6 +61,9 @@ class PastInProgress:
 
     def new_normals(self) -> Rows:
         return self._stored.new_normals()
+
+    def first_date(self) -> str | None:
+        return self._stored.first_date()
 
     def _evaluations(self, first: str, last: str) -> list[Evaluation]:
         overlapping = (future for start, end, future in self._chunks if start <= last and first <= end)

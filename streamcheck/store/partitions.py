@@ -63,6 +63,12 @@ _RECORD = Upsert(partitions, _after_run)
 _OF_DATASET = select(*(_c[field.name] for field in fields(Standing))).where(_c.dataset == bindparam("dataset"))
 _BETWEEN = _OF_DATASET.where(_c.partition.between(bindparam("first"), bindparam("last")))
 _LAST_BEFORE = _OF_DATASET.where(_c.partition < bindparam("partition")).order_by(_c.partition.desc()).limit(1)
+_FIRST_DATES = select(
+    *(
+        select(func.min(table.c.partition)).where(table.c.dataset == bindparam("dataset")).scalar_subquery()
+        for table in (partitions, requests)
+    )
+)
 
 _published = (
     select(_c.partition)
@@ -97,6 +103,11 @@ def between(connection: Connection, dataset: str, first: str, last: str) -> dict
 
 def get(connection: Connection, dataset: str, partition: str) -> Standing | None:
     return between(connection, dataset, partition, partition).get(partition)
+
+
+def first_date(connection: Connection, dataset: str) -> str | None:
+    """The earliest date that has a run or an open request."""
+    return min(filter(None, connection.execute(_FIRST_DATES, {"dataset": dataset}).one()), default=None)
 
 
 def last_date_before(connection: Connection, dataset: str, partition: str) -> str | None:

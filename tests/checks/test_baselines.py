@@ -1,13 +1,14 @@
 """`interval` with its default reference: what is learnt, and what is not."""
 
 import json
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcheck
+from streamcheck.values.budget import Budget
 from tests.warehouses import Warehouse, own_items
 
 START = date(2025, 1, 6)
@@ -38,11 +39,19 @@ class Series:
         self.warehouse.execute(f"DELETE FROM t WHERE ds IN ({', '.join(map(repr, values))})")
         self.warehouse.insert("t", rows)
 
-    def items(self, how="check", dates=None):
+    def items(self, how="range", dates=None):
+        """A `range` is judged in one go, and is not stored."""
         with streamcheck.load(self.config) as project:
+            if how == "range":
+                dataset = project.config.dataset("t")
+                partitions = [dataset.calendar.parse(ds) for ds in self.dates]
+                found = project.evaluator.evaluate(
+                    dataset, partitions, project.runner.past("t"), clock=datetime.now(UTC), budget=Budget()
+                )
+                return [each.items[-1] for each in found if each.partition.name in (dates or self.dates)]
             return [own_items(getattr(project, how)("t", ds))[0] for ds in dates or self.dates]
 
-    def marks(self, how="check", dates=None):
+    def marks(self, how="range", dates=None):
         return "".join(MARKS[item.status] for item in self.items(how, dates))
 
     def accept(self, ds, **options):
@@ -140,6 +149,23 @@ def test_a_date_that_cannot_be_read_is_stepped_past(sqlite):
     check = {"type": "interval", "metrics_thresholds": {"COUNT(*)": 1.5}}
     [item] = own_items(sqlite.check(check, date=day(14), table=None, files="{{ ds }}.csv"))
     assert (item.status, item.reference_partition) == ("fail", day(0))
+
+
+def test_dates_before_the_first_run_are_good_and_later_ones_are_judged_though_they_never_ran(sqlite, sent):
+    series = Series(sqlite, [100, 10, 10, 100, 100, 10])
+    sent.clear()
+    assert series.marks("run", [day(14)]) == "."
+    assert [ds for ds in series.dates if any(ds in sql for sql in sent)] == [day(7), day(14)]
+    assert series.marks("check", [day(28), day(35)]) == "F."
+
+
+def test_a_first_check_steps_past_a_gap_along_the_trend(sqlite):
+    assert Series(sqlite, [100, 130, 169, 220, ..., 372]).marks("check", [day(35)]) == "."
+
+
+@pytest.mark.parametrize(("values", "mark"), [([{"a": 10}, {"a": 100, "b": 1}], "."), ([{"a": 100, "b": 1}] * 2, "F")])
+def test_a_first_check_asks_two_references_for_a_segment(sqlite, values, mark):
+    assert Series(sqlite, [*values, {"a": 100}], by="part").marks("check", [day(14)]) == mark
 
 
 def test_accepting_a_date_makes_no_baseline(sqlite):

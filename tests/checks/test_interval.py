@@ -112,7 +112,9 @@ NOT_ON_THE_7TH = {"name": "other", "type": "sql", "sql": f"SELECT '{{{{ ds }}}}'
         pytest.param((0, 10, 3), False, id="there is no good date to tell by"),
     ],
 )
-@pytest.mark.parametrize("more", [{}, {"reference": "stored"}, {"by": "x"}], ids=["fresh", "stored", "by"])
+@pytest.mark.parametrize(
+    "more", [{"reference": "fresh"}, {"reference": "stored"}, {"reference": "fresh", "by": "x"}], ids=str
+)
 def test_a_failure_is_put_down_to_the_reference_only_if_that_is_its_cause(sqlite, counts, blames_the_reference, more):
     fill(sqlite, dict(zip((TWO_WEEKS_BEFORE, WEEK_BEFORE, DAY), counts, strict=True)))
     with sqlite.load({"t": {"table": "t", "checks": [volume(**more), NOT_ON_THE_7TH]}}) as project:
@@ -125,7 +127,7 @@ def test_a_failure_is_put_down_to_the_reference_only_if_that_is_its_cause(sqlite
 
 def test_a_parallel_backfill_knows_a_good_date_from_before_its_range(sqlite):
     fill(sqlite, {"2026-03-12": 10, "2026-03-13": 3, DAY: 10})
-    with sqlite.load({"t": {"table": "t", "checks": [volume(days_back=-1)]}}) as project:
+    with sqlite.load({"t": {"table": "t", "checks": [volume(days_back=-1, reference="fresh")]}}) as project:
         echo = project.backfill("t", "2026-03-13", DAY, parallel=2)[-1]
     assert "passes against 2026-03-12" in own_items(echo)[0].message
 
