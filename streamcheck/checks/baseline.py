@@ -150,10 +150,14 @@ class Learner:
             baselines[name] = Baseline(self.holds, self.lookback.patience)
             if step is not first:
                 baselines[name].learn(first._replace(value=ABSENT), is_fault=False)
-        judged, can_fail = [], self.is_judged(step.partition)
+        judged = []
         for name, baseline in baselines.items():
             own = Step(step.number, step.partition, step.value.get(name, ABSENT))
-            judged.append((baseline, own, can_fail and baseline.is_fault(own)))
+            if not self.is_judged(step.partition) and baseline.is_fault(own):
+                baseline.good.clear()  # it is good all the same, but the jump to it is no trend
+                baseline.learn(own, is_fault=False)
+            else:
+                judged.append((baseline, own, baseline.is_fault(own)))
         failed = any(is_fault and not baseline.gives_in_to(own) for baseline, own, is_fault in judged)
         for baseline, own, is_fault in judged:
             # A segment that turns up on a bad date may be the fault itself, such as a label that was misspelt.

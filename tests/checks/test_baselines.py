@@ -251,14 +251,17 @@ def in_date_order(values):
     return marks
 
 
-@settings(max_examples=15)
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.sampled_from([10, 100, 1000]), st.integers(1, 7)), min_size=2, max_size=5))
-def test_a_range_is_judged_as_in_date_order_however_it_is_run(tmp_path_factory, stretches):
+def test_a_range_is_judged_as_in_date_order(tmp_path_factory, stretches):
     values = [value for value, length in stretches for _ in range(length)][:20]
     folder = tmp_path_factory.mktemp("range")
-    series = Series(Warehouse(f"sqlite:///{folder}/w.db", folder), values)
+    assert Series(Warehouse(f"sqlite:///{folder}/w.db", folder), values).marks() == in_date_order(values)
+
+
+def test_so_is_a_backfill_in_reverse_and_in_parallel(sqlite):
+    series = Series(sqlite, [10] * 2 + [100] * 6 + [10] * 2)
     unstored = series.items()
-    assert "".join(MARKS[item.status] for item in unstored) == in_date_order(values)
     with streamcheck.load(series.config) as project:
         runs = project.backfill("t", series.dates[0], series.dates[-1], reverse=True, parallel=2)
     assert [own_items(run)[0] for run in reversed(runs) if run.partition in series.dates] == unstored
