@@ -196,8 +196,7 @@ class JobStep(_Step):
 
     @property
     def label(self) -> str:
-        # Later arguments may hold secrets from the environment.
-        return self.name or " ".join(self.job[:2])[:200]
+        return self.name or " ".join(map(str, self.as_written("job")[:2]))[:200]
 
 
 DatabaseStep = LoadStep | TransformStep | MergeStep

@@ -20,6 +20,7 @@ from streamcheck.values.budget import Cancelled
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.results import StepResult
 from streamcheck.values.secrets import redact
+from streamcheck.values.tracebacks import describe
 
 UNAVAILABLE = "unavailable: "
 """How the message of a failed step starts if trying again later may help."""
@@ -63,7 +64,7 @@ def _run(step: Step, shop: Workshop, earlier: list[StepResult]) -> StepResult:
         outcome = Outcome(f"{UNAVAILABLE if isinstance(error, Unavailable) else ''}{error}")
     except Exception as error:  # a full disk, say: the run still needs its verdict
         log.exception("%s %s failed unexpectedly", step.TYPE, step.label, extra=about)
-        outcome = Outcome(f"{type(error).__name__}: {error}")
+        outcome = Outcome(describe(error))
     result = StepResult(
         phase=shop.phase,
         type=step.TYPE,

@@ -51,6 +51,9 @@ class Workbench:
         self.zone = zone
         self.changed = 0
         """How many rows its own statements have updated or deleted."""
+        # What an error may quote, since it is no row's value.
+        self._statement = ""
+        self._names: set[str] = set()
         with ExitStack() as cleanup:
             cleanup.enter_context(database.hold(write=write))
             pooled = database.connect(database.writing_engine if write else database.engine, *budgets)
@@ -84,17 +87,19 @@ class Workbench:
         except StreamcheckError:
             raise
         except Exception as error:  # noqa: BLE001 - each driver has errors of its own
-            explained = self.database.explain_error(error)
+            explained = self.database.explain_error(error, self._statement, *self._names)
             if getattr(self.connection, "broken", False):
                 raise Unavailable(f"lost the connection to '{self.database.name}': {explained}") from None
             raise explained from None
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        self._statement = sql
         result = self.connection.execute(sql, *([parameters] if parameters else []))
         return [tuple(row) for row in result.fetchall()] if result.description else []
 
     def change(self, sql: str) -> int:
         """Runs an INSERT, UPDATE or DELETE, and tells how many rows it changed."""
+        self._statement = sql
         result = self.connection.execute(sql)
         rows = int(result.fetchall()[0][0] if result.description else result.rowcount)  # DuckDB answers with a row
         self.changed += 0 if sql.startswith("INSERT") else rows
@@ -177,6 +182,7 @@ class Workbench:
 
     def described(self, table: StoredTable) -> StoredTable:
         described = self.ask(self.engine.describe, table)
+        self._names.update(table.parts, (row[0] for row in described))
         return replace(table, columns=tuple(self.column(row[0], row[1]) for row in described))
 
     def ask(self, question: str | None, table: StoredTable) -> list[Row]:
