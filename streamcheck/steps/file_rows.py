@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, cast, get_args
@@ -13,8 +13,7 @@ import duckdb
 from streamcheck.config.files import ColumnKind
 from streamcheck.measure.catalogue import NUMERIC, Column, Kind
 from streamcheck.measure.drivers import DUCKDB_SETTINGS
-from streamcheck.measure.files.conversion import Reading, duckdb_kind
-from streamcheck.measure.files.info import BadFile
+from streamcheck.measure.files.conversion import Misfit, Reading, duckdb_kind
 from streamcheck.measure.files.names import same_column
 from streamcheck.measure.files.raw import Format
 from streamcheck.measure.files.reading import read
@@ -51,11 +50,8 @@ def embedded_duckdb(zone: str, *budgets: Budget) -> Iterator[duckdb.DuckDBPyConn
 
 
 class _DuckDbRows(Rows):
-    def __init__(
-        self, bench: Workbench, reader: duckdb.DuckDBPyConnection, label: str, from_sample: bool = False
-    ) -> None:
+    def __init__(self, bench: Workbench, reader: duckdb.DuckDBPyConnection, label: str) -> None:
         self.label = label
-        self._from_sample = from_sample
         self._bench = bench
         self._reader = reader
         self._reading = Reading("", "", {}, frozenset())
@@ -76,11 +72,7 @@ class _DuckDbRows(Rows):
         longest = self._bench.engine.longest_name
         kept = [name.encode()[:longest].decode(errors="ignore") for name in self._reading.types]
         self._names = dict(zip(kept, self._reading.types, strict=True))
-        too_long = self._too_long_for_sqlite()
-        return [
-            self._bench.column(name, "TEXT") if own in too_long else self._column(name, own)
-            for name, own in zip(kept, self._reading.types, strict=True)
-        ]
+        return [*map(self._column, kept, self._reading.types)]
 
     def needs_text(self, column: Column, target: Column) -> bool:
         return False
@@ -103,24 +95,14 @@ class _DuckDbRows(Rows):
 
     def _loss(self, name: str, target: Column) -> str | None:
         """DuckDB's condition on a value that `target`, in whichever engine, would not give back."""
-        own_type, engine = self._reading.types[name], self._bench.engine
-        column = Column(name, own_type, duckdb_kind(own_type), f"CAST({quoted(name)} AS {own_type})")
-        if engine.enforces_types:
+        column = _own_column(self._reading, name)
+        if self._bench.engine.enforces_types:
             return loss("duckdb", column, target)
         # SQLite has 64-bit integers, floats without NaN, and text.
         if column.kind == "float" and target.kind != "text":
             return f"isnan({column.sql})"
         is_exact = target.kind == "text" or (column.kind == "integer" and target.kind != "float")
         return None if is_exact or column.kind not in NUMERIC else loss("duckdb", column, _DOUBLE)
-
-    def _too_long_for_sqlite(self) -> set[str]:
-        """The decimal columns that it can hold only as text."""
-        decimals = [name for name, own_type in self._reading.types.items() if duckdb_kind(own_type) == "decimal"]
-        if self._bench.engine.enforces_types or self._from_sample or not decimals:
-            return set()
-        tests = ", ".join(f"bool_or({self._loss(name, _DOUBLE)})" for name in decimals)
-        [found] = self._reader.execute(f"SELECT {tests} FROM {self._reading.sql}").fetchall()
-        return set(compress(decimals, found))
 
     def _column(self, name: str, own_name: str) -> Column:
         engine, own_type = self._bench.engine, self._reading.types[own_name]
@@ -131,6 +113,11 @@ class _DuckDbRows(Rows):
         special = _POSTGRESQL_TYPES if engine.name == "postgresql" else _SQLITE_TYPES
         matches = (sql_type for pattern, sql_type in special.items() if re.fullmatch(pattern, own_type))
         return self._bench.column(name, next(matches, engine.types[duckdb_kind(own_type)]))
+
+
+def _own_column(reading: Reading, name: str) -> Column:
+    own_type = reading.types[name]
+    return Column(name, own_type, duckdb_kind(own_type), f"CAST({quoted(name)} AS {own_type})")
 
 
 @dataclass(frozen=True)
@@ -155,7 +142,8 @@ class FileRows(_DuckDbRows):
         uses: Uses | None = None,
     ) -> None:
         first, *others = files.files
-        super().__init__(bench, reader, f"{first.label} and {len(others)} more" if others else first.label, from_sample)
+        super().__init__(bench, reader, f"{first.label} and {len(others)} more" if others else first.label)
+        self._from_sample = from_sample
         self._files = files
         self._uses = uses or Uses()
 
@@ -163,31 +151,48 @@ class FileRows(_DuckDbRows):
         name = self._names[column.name]
         is_declared = same_column(name, self._files.options.types) is not None
         if not is_declared:  # raises on a stray word, which would otherwise make the column text for good
-            self._read_as({name: "decimal" if target.kind in NUMERIC else target.kind} | self._texts(but=name))
+            self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
         return is_declared or target.kind in NUMERIC
 
     def _read(self, meant_for: Sequence[Column]) -> Reading:
         kinds = {column.name: column.kind for column in meant_for}
-        reading, uses = self._read_as(kinds), self._uses
-        free = {name: each for name, each in reading.types.items() if same_column(name, kinds) is None}
-        for name, own_type in free.items():
-            wanted: Kind | None = None
-            if own_type == "VARCHAR" and name not in reading.empty and uses.is_number(name):
-                wanted = "decimal"
-            elif self._is_fraction_key(name, own_type) and not uses.is_number(name):
-                wanted = "text"  # 4.10 is not the 4.1 of another date
-            if wanted:
-                with nullcontext() if uses.outlasts_run else suppress(BadFile):
-                    reading = self._read_as(kinds | {name: wanted})
-                    kinds[name] = wanted
-        return reading
+        reading = self._read_as(kinds)
+        free = [name for name in reading.types if same_column(name, kinds) is None and name not in reading.empty]
+        as_text = [name for name in self._inexact(reading, free) if not self._uses.is_number(name)]
+        as_text += [name for name in free if self._is_fraction_key(name, reading.types[name])]
+        as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
+        changes: dict[str, Kind] = {**dict.fromkeys(as_text, "text"), **dict.fromkeys(as_number, "decimal")}
+        return self._read_as(kinds | changes) if changes else reading
+
+    def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
+        """The decimal columns that SQLite can hold only as text. A sample leaves them to the test in `insert`."""
+        decimals = [name for name in names if duckdb_kind(reading.types[name]) == "decimal"]
+        if self._bench.engine.enforces_types or self._from_sample or not decimals:
+            return []
+        tests = (f"bool_or({loss('duckdb', _own_column(reading, name), _DOUBLE)})" for name in decimals)
+        [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
+        return list(compress(decimals, found))
 
     def _is_fraction_key(self, name: str, own_type: str) -> bool:
+        """4.10 is not the 4.1 of another date."""
         has_fraction = duckdb_kind(own_type) in ("decimal", "float") and not re.search(r", ?0\)", own_type)
         return has_fraction and self._files.files[0].format == "csv" and bool(same_column(name, self._uses.keys))
 
-    def _texts(self, but: str) -> dict[str, Kind]:
-        return {name: "text" for name, own_type in self._reading.types.items() if own_type == "VARCHAR" and name != but}
+    def _needs_number(self, reading: Reading, name: str) -> bool:
+        """Whether a check needs numbers of a text column that holds nothing else, and is no key or code like 007."""
+        if not self._uses.is_number(name):
+            return False
+        try:
+            self._read_as(self._texts(reading) | {name: "decimal"})
+        except Misfit:
+            if self._uses.outlasts_run:
+                raise
+            return False
+        codes = rf"SELECT 1 FROM {reading.sql} WHERE regexp_matches({quoted(name)}, '^\s*[+-]?0\d') LIMIT 1"
+        return not (same_column(name, self._uses.keys) or self._reader.execute(codes).fetchall())
+
+    def _texts(self, reading: Reading) -> dict[str, Kind]:
+        return {name: "text" for name, own_type in reading.types.items() if own_type == "VARCHAR"}
 
     def _read_as(self, kinds: Mapping[str, Kind]) -> Reading:
         known = {name: cast("ColumnKind", kind) for name, kind in kinds.items() if kind in get_args(ColumnKind)}

@@ -25,7 +25,7 @@ def test_values_arrive_as_the_file_has_them(site):
 
 def test_one_column_keeps_its_nulls_and_its_end_of_data_marks(site):
     site.replace('word\n\\.\n""\n\nlast\n')
-    assert site.rows("t") == [("\\.",), ("last",), (None,)]
+    assert site.rows("t") == [("\\.",), ("last",), (None,), (None,)]
 
 
 @on_one_engine
@@ -114,9 +114,9 @@ def test_a_users_table_keeps_its_definition(site):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("id,day\n1,2026-03-14\nx,2026-03-14\n", "in.csv, line 3: 'x' in the column 'id' is not a whole number"),
-        ("id,day\n1,2026-03-14\n\n2.5,2026-03-14\n", "line 4: '2.5'"),
-        ("id,day\n1,2026-02-30\n", "line 2: '2026-02-30' in the column 'day' is not a date"),
+        ("id,day\n1,2026-03-14\nx,2026-03-14\n", "in.csv, line 3: a value in the column 'id' is not a whole number"),
+        ("id,day\n1,2026-03-14\n\n2.5,2026-03-14\n", "line 4: a value in the column 'id'"),
+        ("id,day\n1,2026-02-30\n", "line 2: a value in the column 'day' is not a date"),
         ("id,day\n1,2026-03-14 10:00\n", "is not a date"),
         ("id,day\n1,01/02/2026\n", "date_format"),
         ("id,day\n1,2026-03-14\n2\n", "line 3: the row has 1 field"),
@@ -141,7 +141,9 @@ def test_columns_widen_to_hold_a_later_date(site):
     site.load("id,zip,price\n1,90210,5\n", dataset=OWN)
     site.load("id,zip,price,note\n2,00501,5.25,new\n", date=NEXT, dataset=OWN)
     site.load("id,zip,price\n3,10001,0.125\n", date="2026-03-16", dataset=OWN)
-    assert "line 3: 'abc'" in site.load("id,zip,price\n01,1,1\nabc,1,1\n", dataset=OWN, expect="refused")
+    assert "line 3: a value in the column 'id'" in site.load(
+        "id,zip,price\n01,1,1\nabc,1,1\n", dataset=OWN, expect="refused"
+    )
     assert site.rows("t", "id, zip, price, note") == [
         (1, "90210", 5, None),
         (2, "00501", 5.25, "new"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY
 
 NEXT = "2026-03-15"
@@ -10,9 +11,9 @@ MERGE = {"merge": "staging", "into": "people", "keys": "id"}
 PAID = {"type": "column", "column_mapping": {"id": {"min": {"geq_to": 1}}}}
 
 
-def run(site, date, text, *on_pass, load=LOAD):
+def run(site, date, text, *on_pass, load=LOAD, check=PAID):
     site.write(f"{date}.csv", text)
-    dataset = {"table": "staging", "before": [load], "checks": [PAID], "on_pass": list(on_pass)}
+    dataset = {"table": "staging", "before": [load], "checks": [check], "on_pass": list(on_pass)}
     with site.warehouse.load({"d": dataset}) as project:
         return project.run("d", date)
 
@@ -39,7 +40,7 @@ def test_a_users_table_needs_no_place_for_the_date(site_on):
         ("", None, []),
         ("WHERE {{ partition_filter }}", None, [(NEXT, 1)]),
         ("", "replace_table", [(NEXT, 1)]),
-        ("", "replace_partition", [(NEXT, 3)]),
+        ("", "replace_partition", [(NEXT, 1)]),
     ],
 )
 def test_a_transform_does_not_publish_a_failed_date_unwittingly(site_on, where, mode, counted):
@@ -51,3 +52,33 @@ def test_a_transform_does_not_publish_a_failed_date_unwittingly(site_on, where, 
     second = run(site, NEXT, "id\n1\n", count, load=load)
     assert ("would read every date in staging" in second.steps[-1].message) == (not counted)
     assert site.rows("counts") == counted
+
+
+def test_a_later_date_publishes_a_failed_ones_rows_only_once_it_is_accepted(site):
+    site.write("q.sql", "SELECT id FROM {{ table }}")
+    publish, load = {"transform": "q.sql", "into": "people", **WHOLE}, LOAD | {"mode": "replace_partition"}
+    assert run(site, DAY, "id\n-999\n", publish, load=load).status == "fail"
+    assert run(site, NEXT, "id\n1\n", publish, load=load).status == "pass"
+    assert site.rows("people") == [(1,)]
+    with site.warehouse.load({"d": {"table": "staging"}}) as project:
+        project.runner.accept("d", DAY, "it is right")
+    run(site, NEXT, "id\n1\n", publish, load=load)
+    assert site.rows("people") == [(-999,), (1,)]
+
+
+@pytest.mark.parametrize("check", [PAID, {"type": "dqdl", "rules": 'Rules = [ColumnValues "id" > 0]'}])
+def test_a_word_on_the_first_day_does_not_fail_the_next(site, check):
+    first = run(site, DAY, "id\n5\nn/a\n", check=check)
+    assert (first.status, "line 3: a value in the column 'id' is not a number" in first.message) == ("error", True)
+    assert run(site, NEXT, "id\n7\n", check=check).status == "pass"
+    assert run(site, DAY, "id\n5\n6\n", check=check).status == "pass"
+
+
+@on_one_engine
+@pytest.mark.parametrize(
+    ("text", "on_pass", "loaded"),
+    [("4.1\n4.10", [], [4.1, 4.1]), ("4.1\n4.10", [MERGE], ["4.1", "4.10"]), ("007\n7", [], ["007", "7"])],
+)
+def test_a_check_on_numbers_turns_no_key_or_code_into_one(site, text, on_pass, loaded):
+    run(site, DAY, f"id\n{text}\n", *on_pass)
+    assert [value for (value,) in site.rows("staging", "id")] == loaded

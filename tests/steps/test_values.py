@@ -1,0 +1,145 @@
+"""A value stays what was written, through loads, merges and changes of type."""
+
+import json
+import random
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+from streamcheck.steps import loading
+from tests.steps.conftest import WHOLE
+from tests.warehouses import DAY
+
+BEFORE, NEXT = "2026-03-13", "2026-03-15"
+OWN = {"table": "t"}
+LOAD = {"load": "in.csv", "into": "t"}
+MERGE = {"merge": "t", "into": "pub", "keys": "section"}
+
+
+def exactly(site, table, column):
+    return sorted(Decimal(str(value)) for (value,) in site.execute(f"SELECT {column} FROM {table}"))
+
+
+def parquet(site, query):
+    with duckdb.connect() as writer:
+        writer.execute(f"COPY ({query}) TO '{site.folder / 'a.parquet'}'")
+    return {"load": "a.parquet", "into": "t", **WHOLE}
+
+
+@pytest.mark.parametrize("sample_above", [0, loading.SAMPLE_ABOVE_BYTES])
+def test_long_numbers(site, monkeypatch, sample_above):
+    monkeypatch.setattr(loading, "SAMPLE_ABOVE_BYTES", sample_above)
+    site.replace("iccid,balance\n89440000000000000011,1.123456789012345678\n89440000000000000029,2.5\n")
+    assert exactly(site, "t", "iccid") == [89440000000000000011, 89440000000000000029]
+    assert exactly(site, "t", "balance") == [Decimal("1.123456789012345678"), Decimal("2.5")]
+    assert site.warehouse.engine != "sqlite" or ("2.5",) in site.rows("t", "balance")
+
+
+def test_keys_are_not_made_equal_by_their_type(site):
+    for date, text in ((BEFORE, "4,a\n"), (DAY, "4.1,b\n4.2,c\n"), (NEXT, "4.10,d\n")):
+        site.write("in.csv", "section,title\n" + text)
+        site.ok(LOAD, MERGE, dataset=OWN, date=date)
+    assert site.rows("pub", "section, title") == [("4", "a"), ("4.1", "b"), ("4.10", "d"), ("4.2", "c")]
+
+
+def test_nor_by_a_table_that_holds_them_as_numbers(site):
+    site.execute("CREATE TABLE pub (section DOUBLE PRECISION, title text)", "INSERT INTO pub VALUES (4.1, 'a')")
+    site.write("in.csv", "section,title\n4.10,b\n")
+    assert "4.1 and 4.10" in site.refused(LOAD, MERGE, dataset=OWN)
+    assert site.rows("pub") == [(4.1, "a")]
+    site.ok(LOAD | {"file_options": {"types": {"section": "decimal"}}}, MERGE, dataset=OWN)
+    assert site.rows("pub") == [(4.1, "b")]
+
+
+@pytest.mark.parametrize("values", [("9007199254740993", "1.5e-7"), ("1.5e-7", "9007199254740993")])
+def test_widening_rounds_nothing(site, values):
+    kept = []
+    for date, value in zip((DAY, NEXT), values, strict=True):
+        site.write("in.csv", f"n\n{value}\n")
+        [result] = site.run(LOAD, dataset=OWN, date=date)
+        kept += [Decimal(value)] if result.status == "ok" else []
+    assert exactly(site, "t", "n") == sorted(kept)
+    assert len(kept) == 2 or site.warehouse.engine != "postgresql"
+
+
+@pytest.mark.parametrize(
+    ("engines", "kind", "value"),
+    [
+        (["sqlite", "duckdb", "postgres"], "DOUBLE PRECISION", "9007199254740993"),
+        (["duckdb", "postgres"], "REAL", "16777217"),
+        (["duckdb", "postgres"], "NUMERIC(20, 2)", "12345678901234567.891"),
+        (["duckdb", "postgres"], "TIMESTAMP(0)", "2026-03-14 10:00:00.5"),
+        (["sqlite"], "NUMERIC", "1.123456789012345678"),
+    ],
+)
+def test_a_users_column_does_not_round(site_on, engines, kind, value):
+    for site in map(site_on, engines):
+        site.execute(f"CREATE TABLE t (id int, n {kind})")
+        assert "'n'" in site.replace(f"id,n\n1,{value}\n", expect="refused")
+        site.replace(f"id,n\n1,{value}\n", "s")
+        if site.warehouse.engine != "sqlite" or "TIME" not in kind:
+            assert "would change" in site.refused({"merge": "s", "into": "t", "keys": "id"})
+        assert site.rows("t") == []
+
+
+def test_nan_inside_a_nested_value(site):
+    site.ok(parquet(site, "SELECT {'f': 'nan'::DOUBLE, 'g': ['-inf'::DOUBLE, 1.5], 's': 'a \"NaN\" \\'} AS c"))
+    [(value,)] = site.execute("SELECT c FROM t")
+    value = json.loads(value) if isinstance(value, str) else value
+    assert [str(float(value["f"])), *map(float, value["g"]), value["s"]] == ["nan", float("-inf"), 1.5, 'a "NaN" \\']
+
+
+def test_nan_does_not_become_null_in_sqlite(site_on):
+    site = site_on("sqlite")
+    assert "'f' that the type" in site.refused(parquet(site, "SELECT 'nan'::DOUBLE AS f"))
+
+
+@pytest.mark.parametrize(("good", "repaired"), [("7", "6"), ("7.5", "6"), ("7", "6.25"), (DAY, NEXT)])
+def test_a_column_gets_its_type_once_the_bad_date_is_repaired(site, good, repaired):
+    site.load("id,v\n1,n/a\n", dataset=OWN, date=BEFORE)
+    site.load(f"id,v\n2,{good}\n", dataset=OWN)
+    assert site.rows("t", "v") == [(good,), ("n/a",)]
+    site.load(f"id,v\n1,{repaired}\n", dataset=OWN, date=BEFORE)
+    typed = str if good == DAY else float
+    assert site.rows("t", "id, v") == [(1, typed(repaired)), (2, typed(good))]
+
+
+def test_but_codes_stay_text(site):
+    site.load("zip,section\n00501,4.1\n10001,x\n", dataset=OWN, date=BEFORE)
+    site.load("zip,section\n00501,4.1\n10001,4.10\n", dataset=OWN)
+    site.load("zip,section\n90210,5\n", dataset=OWN, date=BEFORE)
+    assert site.rows("t", "zip, section") == [("00501", "4.1"), ("10001", "4.10"), ("90210", "5")]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_load_keeps_distinct_values_distinct(site, seed):
+    chance = random.Random(seed)
+
+    def digits(count):
+        return str(chance.randrange(10 ** (count - 1), 10**count))
+
+    def neighbours():
+        whole, fraction = digits(chance.choice([1, 9, 16, 18, 20, 40])), digits(chance.choice([1, 6, 16, 19]))
+        return chance.choice(
+            [
+                [whole + "1", whole + "2"],
+                [f"{whole}.{fraction}1", f"{whole}.{fraction}2"],
+                [f"{whole}.{fraction}", f"{whole}.{fraction}0"],
+                [whole, "0" + whole],
+                [whole, "+" + whole],
+            ]
+        )
+
+    for number in range(4):
+        table, loaded = f"t{number}", set()
+        for date in (BEFORE, DAY, NEXT):
+            values = neighbours()
+            site.write("in.csv", "id,v\n" + "".join(f"1,{value}\n" for value in values))
+            [result] = site.run(LOAD | {"into": table}, dataset={"table": table}, date=date)
+            assert result.status == "ok" or loaded, result.message
+            loaded |= {(date, value) for value in values} if result.status == "ok" else set()
+            stored = [(str(day), value) for day, value in site.execute(f"SELECT DISTINCT ds, v FROM {table}")]
+            assert sorted((day, Decimal(str(value))) for day, value in stored) == sorted(
+                (day, Decimal(value)) for day, value in loaded
+            )
