@@ -115,6 +115,10 @@ def _has_one_spelling(column: Column) -> bool:
     return spelt or bool(_EXACT_WHOLE.fullmatch(column.type))
 
 
+def has_nanoseconds(column: Column) -> bool:
+    return bool(re.match(r"time(stamp)?(_ns|\(([7-9]|1\d)\))", column.type))
+
+
 def digits_of(column: Column) -> tuple[int, int] | None:
     """The precision and scale of a decimal that declares them, or of a 128-bit integer."""
     if column.type.endswith("hugeint"):

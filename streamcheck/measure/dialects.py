@@ -28,8 +28,10 @@ class Dialect:
     text_prefix: str = ""
     booleans: tuple[str, str] = ("FALSE", "TRUE")
     date: str = "DATE '{}'"
+    time: str = "TIME '{}'"
     timestamp: str = "TIMESTAMP '{}'"
     utc_timestamp: str = "TIMESTAMP WITH TIME ZONE '{}+00:00'"
+    json: str = "CAST({} AS JSON)"
     timestamp_has_zone: bool = False
     """Whether the type called plain TIMESTAMP is an instant."""
     dates_are_text: bool = False
@@ -253,11 +255,16 @@ DIALECTS = {
             date="'{}'",
             timestamp="'{}'",
             utc_timestamp="'{}'",
+            json="{}",
             dates_are_text=True,
             double="REAL",
             text="TEXT",
             total="TOTAL",
             exact_text="{} COLLATE BINARY",
+            json_value=(
+                "CASE WHEN json_valid({0}) THEN (SELECT group_concat(sc_node) FROM (SELECT fullkey || ' ' || type || "
+                "quote(atom) AS sc_node FROM (SELECT {0} AS sc_json), json_tree(sc_json) ORDER BY 1)) ELSE {0} END"
+            ),
             regex_match="{value} REGEXP {pattern}",
             regex_flavour="python",
             only_number="CASE WHEN typeof({0}) IN ('integer', 'real') THEN {0} END",
@@ -276,6 +283,7 @@ DIALECTS = {
             sqlglot="trino",
             keeps_case=False,
             utc_timestamp="TIMESTAMP '{} UTC'",
+            json="JSON {}",
             double="DOUBLE",
             wide_integer="DECIMAL(38, 0)",
             regex_match="regexp_like({value}, {pattern})",
@@ -345,6 +353,7 @@ DIALECTS = {
             text_prefix="N",
             booleans=("0", "1"),
             date="CAST('{}' AS DATE)",
+            time="CAST('{}' AS TIME)",
             timestamp="CAST('{}' AS DATETIME2)",
             utc_timestamp="CAST('{} +00:00' AS DATETIMEOFFSET)",
             count="COUNT_BIG",

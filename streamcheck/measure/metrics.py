@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from zlib import crc32
 
 from streamcheck.measure.catalogue import NESTED, NUMERIC, Column
-from streamcheck.measure.column_types import as_number, as_text, as_zero_or_one, digits_of
+from streamcheck.measure.column_types import as_number, as_text, as_zero_or_one, digits_of, has_nanoseconds
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import Definition, Source, Template, definition
 from streamcheck.measure.errors import MeasureError, NoFiles
@@ -187,11 +187,11 @@ class Extreme(OfColumn):
         if column.type == "uuid" and scope.dialect.by_bytes:  # not every engine has their MIN
             values = scope.dialect.by_bytes.format(as_text(column, scope.dialect))
         extreme = f"{self.function}({kept(values, self.where, scope)})"
-        return [extreme, f"CAST({extreme} AS {scope.dialect.text})"] if column.type.endswith("_ns") else [extreme]
+        return [extreme, f"CAST({extreme} AS {scope.dialect.text})"] if has_nanoseconds(column) else [extreme]
 
     def read(self, cells: Sequence[Any]) -> Any:
         """A time that has nanoseconds is text, since Python's would drop them."""
-        return cells[1] if len(cells) > 1 and re.search(r"\.\d{7}", cells[1] or "") else cells[0]
+        return cells[1] if len(cells) > 1 and re.search(r"\.\d{6}0*[1-9]", cells[1] or "") else cells[0]
 
 
 def _sums(function: str, metric: OfColumn, scope: Scope) -> list[str]:

@@ -10,7 +10,8 @@ from decimal import Decimal, localcontext
 
 import pytest
 
-from tests.dqdl.support import WHOLE, dataset, evaluate
+from tests.dqdl.support import WHOLE, assert_verdicts, dataset, evaluate
+from tests.warehouses import statuses
 
 BIG = 9 * 10**37
 UUIDS = ("a0000000-0000-4000-8000-000000000001", "b0000000-0000-4000-8000-000000000002")
@@ -26,8 +27,10 @@ class Kind:
     low_again: str | None = None
     is_sql: bool = False
 
-    def sql(self, value):
-        return f"CAST({value if self.is_sql else repr(value)} AS {self.type})"
+    def sql(self, value, engine):
+        if engine in ("sqlite", "mariadb"):  # these convert a value as they store it
+            return value if self.is_sql or "flags" in self.suits else repr(value)
+        return f"CAST({value if self.is_sql else repr(value)} AS {self.type.partition(' collate')[0]})"
 
 
 def number(sql_type, low, high, low_again=None):
@@ -77,6 +80,12 @@ IN_PARQUET = [
     Kind("struct(a int, b text)", "{a: 1, b: NULL}", "{a: 1, b: x}"),
     Kind('struct("M m" map(int, map(int, int)))[]', "[{M m: {1={1=1, 2=2}}}]", "[NULL]", "", "[{M m: {1={2=2, 1=1}}}]"),
 ]
+
+
+def common(*types):
+    return [kind for kind in COMMON if kind.type in types]
+
+
 KINDS = {
     "parquet": [kind for kind in (*COMMON, *IN_PARQUET) if kind.type not in ("mood", "timetz")],
     "duckdb": [
@@ -114,9 +123,31 @@ KINDS = {
         Kind("box", "(1,1),(0,0)", "(2,2),(1,1)", "strings regexes"),
         Kind("hstore", "a=>1,b=>2", "a=>2", "strings regexes", "b=>2,a=>1"),
     ],
+    "sqlite": [
+        *common("smallint", "real", "double precision", "decimal(10, 2)", "varchar", "boolean", "json"),
+        number("bigint", 10**18, 2 * 10**18),
+        text("text collate nocase", suits="some_bounds"),
+        Kind("date", "2026-03-01", "2026-03-13", "days strings regexes bounds"),
+        Kind("timestamp", "2026-03-01 10:00:00", "2026-03-13 10:00:00.000001", "days strings regexes bounds"),
+        Kind("time", "09:00:00", "17:30:00.5", "clocks strings regexes bounds"),
+        Kind("blob", "x'00'", "x'01'", is_sql=True),
+    ],
+    "mariadb": [
+        *common("smallint", "bigint", "double precision", "decimal(10, 2)", "decimal(38, 0)", "boolean", "date"),
+        *common("uuid"),
+        number("bigint unsigned", 2**64 - 2, 2**64 - 1),
+        number("float", 0.1, 0.3),
+        number("decimal(65, 10)", f"{10**45}.1", f"{10**45}.2"),
+        text("varchar(9)", suits="some_bounds"),
+        text("enum('sad', 'fun')", "sad", "fun", suits=""),
+        moment("datetime(6)", "2026-03-01 10:00:00", "2026-03-13 10:00:00.000001"),
+        Kind("time(6)", "09:00:00", "17:30:00.5", "clocks strings regexes bounds"),
+        Kind("varbinary(9)", "AB", "ab"),
+    ],
 }
 MOOD = "CREATE TYPE mood AS ENUM ('sad', 'fun')"
 SETUP = {
+    "duckdb": [MOOD],
     "postgres": [
         MOOD,
         "CREATE EXTENSION citext",
@@ -126,7 +157,7 @@ SETUP = {
         "CREATE DOMAIN feeling AS mood",
         "CREATE TYPE date_parts AS (n numeric, j json)",
         "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
-    ]
+    ],
 }
 
 
@@ -173,7 +204,7 @@ def rules_for(c, kind):
     if "text" not in kind.suits:
         yield rows("flags" if is_flag else "numbers", f"in [{low:f}, 12345.678]", 2)
         yield rows("flags" if is_flag else "numbers", f"!= {high:f}", 3)
-    if kind.type in ("real", "double precision"):
+    if kind.type in ("real", "float", "double precision"):
         yield within("numbers", f'Sum "{c}"', f"{total - near:f}", f"{total + near:f}")
     else:
         yield counted("numbers", f'Sum "{c}"', f"{total:f}")
@@ -231,12 +262,7 @@ def bounds_for(kind):
 def create(warehouse, table, kinds, picks):
     rows = []
     for number, pick in enumerate(picks, 1):
-        cells = [
-            (kind.sql(getattr(kind, pick) or kind.low) if pick else "NULL")
-            .replace(" collate any_case", "")
-            .replace(" collate nocase", "")
-            for kind in kinds
-        ]
+        cells = [kind.sql(getattr(kind, pick) or kind.low, warehouse.engine) if pick else "NULL" for kind in kinds]
         rows.append(f"({number}, {', '.join(cells)})")
     columns = ", ".join(f"c{number} {kind.type}" for number, kind in enumerate(kinds))
     warehouse.execute(f"CREATE TABLE {table} (id int, {columns})", f"INSERT INTO {table} VALUES {', '.join(rows)}")
@@ -252,7 +278,8 @@ def is_right(item, kind, needs, is_true):
 @pytest.mark.parametrize("engine", KINDS)
 def test_each_verdict_is_right_or_refused(engine, new_warehouse, tmp_path):
     warehouse, kinds = new_warehouse("duckdb" if engine == "parquet" else engine), KINDS[engine]
-    warehouse.execute(*SETUP.get(engine, [MOOD]))
+    for statement in SETUP.get(engine, ()):
+        warehouse.execute(statement)
     create(warehouse, "t", kinds, ["low", "low_again", "high", None])
     create(warehouse, "r", kinds, ["low_again", "high", "high", None])
     where, reference = {"table": "t"}, "r"
@@ -280,3 +307,35 @@ def test_each_verdict_is_right_or_refused(engine, new_warehouse, tmp_path):
         if not is_right(item, *cell)
     ]
     assert not wrong, "\n".join(wrong)
+
+
+def test_trinos_own_types(new_warehouse):
+    """The whole matrix would take minutes there."""
+    pairs = {
+        "m": ("MAP(ARRAY[1, 2], ARRAY[3, 4])", "MAP(ARRAY[2, 1], ARRAY[4, 3])"),
+        "j": (f"JSON '{JSON['low']}'", f"JSON '{JSON['low_again']}'"),
+        "ns": ("TIMESTAMP '2026-03-01 10:00:00.000000001'", "TIMESTAMP '2026-03-01 10:00:00.000000002'"),
+        "clock": ("TIME '10:00:00.000000'", "TIME '10:00:00.000100'"),
+        "big": (f"DECIMAL '{BIG}'", f"DECIMAL '{BIG + 1}'"),
+        "small": ("REAL '0.1'", "REAL '0.3'"),
+        "u": tuple(f"UUID '{each}'" for each in UUIDS),
+    }
+    rows = ", ".join(f"({', '.join(row)})" for row in zip(*pairs.values(), strict=True))
+    trino = new_warehouse("trino")
+    trino.execute(f"CREATE TABLE t AS SELECT * FROM (VALUES {rows}) AS v ({', '.join(pairs)})")
+    half = ("fail", 0.5)
+    expected = {
+        'DistinctValuesCount "m" = 1': "pass",
+        'DistinctValuesCount "j" = 1': "pass",
+        r'ColumnValues "j" = "{\"b\": [2], \"a\": 1}"': "pass",
+        'ColumnValues "m" != EMPTY': "fail",
+        'ColumnValues "ns" = "2026-03-01 10:00:00.000000002"': half,
+        'ColumnValues "clock" <= "10:00"': half,
+        f'ColumnValues "big" > {BIG}': half,
+        'ColumnValues "big" > 0.5': "pass",
+        'ColumnValues "small" < 0.3': half,
+        f'ColumnValues "u" = "{UUIDS[0].upper()}"': half,
+    }
+    assert_verdicts(trino, expected)
+    bounds = {"ns": {"max": {"leq_to": "2026-03-01 10:00:00.000000001"}}, "small": {"max": {"leq_to": 0.3}}}
+    assert statuses(trino.check({"type": "column", "column_mapping": bounds}, **WHOLE)) == ["fail", "pass"]

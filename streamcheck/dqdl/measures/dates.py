@@ -17,6 +17,7 @@ from streamcheck.measure.scope import Scope
 
 _TICK = timedelta(microseconds=1)
 _DAY = timedelta(days=1)
+_CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 
 
 Span: TypeAlias = tuple[Any, Any]
@@ -61,7 +62,10 @@ class MomentIs(OnColumn):
         clocks = [moment for moment in self.moments if isinstance(moment, time)]
         if column.family == "time" and len(clocks) == len(self.moments) and "with time zone" not in column.type:
             ticks = [(clock, (datetime.combine(date.min, clock) + _TICK).time()) for clock in clocks]
-            return self._within(column.sql, ticks, lambda clock: f"CAST('{clock}' AS TIME)")
+            if dialect.dates_are_text:
+                clock = f"CASE WHEN {regex_test(column.sql, _CLOCK, dialect)} THEN {column.sql} END"
+                return self._within(clock, ticks, _shortest_text)
+            return self._within(column.sql, ticks, dialect.time.format)
         if column.kind not in (*TEMPORAL, "text", "unknown"):
             raise wrong_type(column, "a date, a timestamp or text")
         days, instants = zip(*(self._spans(moment, scope.now, zone) for moment in self.moments), strict=True)
@@ -119,7 +123,7 @@ def _wall(instant: datetime, zone: ZoneInfo) -> datetime:
     return datetime.min if instant.date() == date.min else instant.astimezone(zone).replace(tzinfo=None)
 
 
-def _shortest_text(wall: datetime) -> str:
+def _shortest_text(wall: datetime | time) -> str:
     """Sorts no later than any other spelling of the same time."""
-    text = wall.isoformat(" ", "microseconds").rstrip("0").removesuffix(".")
+    text = wall.isoformat(timespec="microseconds").replace("T", " ").rstrip("0").removesuffix(".")
     return f"'{text.removesuffix(':00')}'"

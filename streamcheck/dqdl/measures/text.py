@@ -10,7 +10,7 @@ from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.measures.comparisons import compared
 from streamcheck.dqdl.syntax import Keyword
 from streamcheck.measure.catalogue import NESTED, NUMERIC, TEMPORAL, Column
-from streamcheck.measure.column_types import as_number, as_text, comparable, wrong_type
+from streamcheck.measure.column_types import as_number, as_text, comparable, has_nanoseconds, wrong_type
 from streamcheck.measure.definitions import definition
 from streamcheck.measure.dialects import Dialect
 from streamcheck.measure.errors import MeasureError
@@ -113,11 +113,11 @@ class TextIn(OnColumn):
         text, filled = spelling_of(column, dialect), [string for string in strings if string.strip()]
         if column.kind in TEMPORAL and not dialect.dates_are_text:
             return _among_moments(column, filled, scope, has_spelling=has_spelling)
-        if column.kind == "other" and column.family != "uuid" and dialect.enforces_types:
+        if column.family == "json" or (column.kind == "other" and column.family != "uuid" and dialect.enforces_types):
             has_blanks = len(filled) < len(self.values) and column.family not in ("time", "interval")
             if has_blanks or column.type.startswith(("union", "variant")):
                 raise wrong_type(column, "text")
-            casts = (replace(column, sql=f"CAST({dialect.literal(each)} AS {column.type})") for each in filled)
+            casts = (replace(column, sql=_literal(each, column, dialect)) for each in filled)
             return _among(comparable(column, dialect), [comparable(cast, dialect) for cast in casts])
         length = dialect.length.format
         blanks = {
@@ -141,6 +141,12 @@ def _reads_csv(scope: Scope) -> bool:
     if chosen := FileOptions.model_validate_json(scope.source.file_options).format:
         return chosen == "csv"
     return any(_CSV_NAME.search(file.label) for file in scope.session.files(scope.render(scope.source.files))[:1])
+
+
+def _literal(text: str, like: Column, dialect: Dialect) -> str:
+    if like.family == "json":
+        return dialect.json.format(dialect.literal(text))
+    return f"CAST({dialect.literal(text)} AS {like.type})"
 
 
 def _among_numbers(column: Column, strings: list[str], dialect: Dialect) -> str:
@@ -171,8 +177,8 @@ def _among_moments(column: Column, strings: list[str], scope: Scope, *, has_spel
                 'write it as "2026-03-14" or "2026-03-14 10:00:00"'
             ) from None
         moment = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
-        if column.type == "timestamp_ns" and (fraction := re.search(r"\.\d{1,9}", string)):
-            literals.append(f"TIMESTAMP_NS '{moment:%Y-%m-%d %H:%M:%S}{fraction[0]}'")
+        if has_nanoseconds(column) and (fraction := re.search(r"\.\d+", string)):
+            literals.append(_literal(f"{moment:%Y-%m-%d %H:%M:%S}{fraction[0]}", column, scope.dialect))
         elif not re.search(r"\.\d{6}0*[1-9]", string):  # no other column holds nanoseconds
             literals.append(
                 scope.dialect.literal(moment if column.kind == "timestamptz" else moment.replace(tzinfo=None))
