@@ -48,7 +48,7 @@ def _item(spec: ColumnCheck, context: CheckContext, column: str, statistic: Stat
         source = source.narrowed(context.template(rule.partition_clause))  # it may be what prunes the table
     elif rule.partition_clause:
         where = Holds(context.template(rule.partition_clause))
-    metric, read, offending = _statistic(statistic, source, column, where)
+    metric, read, offending = _statistic(statistic, source, column, where, rule)
     bounds = {name: context.template(bound) for name, bound in rule.bounds.items() if is_template(str(bound))}
     meaning = _MEANING[statistic].format(unquoted(column))
     lacking = f"there are no {'rows' if statistic == 'null_check' else 'values'}, so {meaning}"
@@ -76,7 +76,7 @@ def _item(spec: ColumnCheck, context: CheckContext, column: str, statistic: Stat
 
 
 def _statistic(
-    statistic: Statistic, source: Source, column: str, where: Predicate | None
+    statistic: Statistic, source: Source, column: str, where: Predicate | None, rule: ColumnRule
 ) -> tuple[Metric, Callable[[Any], Any], Predicate | None]:
     """What to measure, how to read the statistic from it, and which rows it counts."""
     match statistic:
@@ -88,7 +88,9 @@ def _statistic(
         case "unique_check":
             return Distinct(source, column, where), lambda n: n[1] - n[0], Repeated((column,), where)
         case _:
-            return Extreme(source, column, where, "MIN" if statistic == "min" else "MAX"), lambda value: value, None
+            of_numbers = bool(source.files) and any(map(is_number, rule.bounds.values()))
+            extreme = Extreme(source, column, where, "MIN" if statistic == "min" else "MAX", of_numbers)
+            return extreme, lambda value: value, None
 
 
 def _typed_like(value: Any, text: str) -> Any:

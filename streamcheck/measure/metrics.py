@@ -172,12 +172,15 @@ class Distinct(Present):
         return [distinct, *Count(self.source, self.where, self.column).expressions(scope)]
 
 
-@definition("Extreme(source, column, where, function)")
+@definition("Extreme(source, column, where, function, of_numbers)")
 class Extreme(OfColumn):
     function: Literal["MIN", "MAX"] = "MIN"
+    of_numbers: bool = False
+    """Reads a file's codes, such as 007, as numbers."""
 
     def expressions(self, scope: Scope) -> Sequence[str]:
-        column = as_number(scope.column(self.column), scope.dialect)
+        column = scope.relation.read_as(self.column, "number") if self.of_numbers else scope.column(self.column)
+        column = as_number(column, scope.dialect)
         if column.family in _UNORDERED or column.type.startswith(("enum", "union")):
             raise MeasureError(
                 f"the {column.type} column '{column.name}' has no minimum or maximum to hold to a bound; "

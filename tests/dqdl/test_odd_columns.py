@@ -1,11 +1,14 @@
 """Columns whose names or values are easily mistaken."""
 
 import math
+from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from streamcheck.measure.drivers import DUCKDB_SETTINGS
 from tests.dqdl.support import WHOLE, assert_verdicts, judged
 from tests.warehouses import statuses
 
@@ -70,6 +73,44 @@ def test_a_small_float_in_a_file_meets_the_bound_that_it_was_written_as(sqlite):
     pq.write_table(pa.table({"v": pa.array([0.1, 0.3], pa.float32())}), sqlite.folder / "t.parquet")
     check = {"type": "column", "column_mapping": {"v": {"max": {"leq_to": 0.3}, "min": {"greater_than": 0.1}}}}
     assert statuses(sqlite.check(check, table=None, files="t.parquet", **WHOLE)) == ["pass", "fail"]
+
+
+def test_a_file_keeps_the_digits_that_duckdb_would_drop(sqlite):
+    for number in range(2):
+        columns = {
+            "id": [2 * number, 2 * number + 1],
+            "v": pa.array([Decimal(9 * 10**37)] * 2, pa.decimal128(38, 0)),
+            "wei": pa.array([Decimal(10**45 + number), Decimal(10**45 + number + 2)], pa.decimal256(76, 0)),
+            "price": pa.array([Decimal("0.3"), None], pa.decimal256(76, 38)),
+            "ns": pa.array([1773446400 * 10**9 + number, None], pa.timestamp("ns", "Asia/Tokyo")),
+        }
+        pq.write_table(pa.table(columns), sqlite.folder / f"{number}.parquet")
+    rules = [
+        *(f'IsUnique "{column}"' for column in ("wei", "ns")),
+        *(f'Mean "{column}" > 0' for column in ("v",)),
+        *(f'ColumnValues "{column}" > 0.5' for column in ("v",)),
+        f'ColumnValues "wei" = "{10**45 + 3}" where "id = 3"',
+        'Sum "price" = 0.6',
+        'ColumnValues "ns" = "2026-03-14" where "id in (0, 2)"',
+        'ReferentialIntegrity "wei" "r.wei" = 0.5',
+    ]
+    expected = dict.fromkeys(rules, "pass") | {'IsComplete "ns"': "fail"}
+    items = assert_verdicts(sqlite, expected, references={"r": "0.parquet"}, table=None, files="?.parquet")
+    with duckdb.connect(config=DUCKDB_SETTINGS) as connection:
+        assert connection.sql(items['IsComplete "ns"'].sql).select("id").order("id").fetchall() == [(1,), (3,)]
+
+
+def test_codes_in_a_file_are_numbers_only_against_a_bound(sqlite):
+    (sqlite.folder / "t.csv").write_text("hour,version\n09,4.1\n010,4.10\n")
+    (sqlite.folder / "r.csv").write_text("version\n4.1\n")
+    expected = {
+        'ColumnValues "hour" < 10': ("fail", 0.5),
+        'ReferentialIntegrity "version" "r.version" = 1': ("fail", 0.5),
+        'DuplicateRowCount "version" = 0': "pass",
+    }
+    assert_verdicts(sqlite, expected, references={"r": "r.csv"}, table=None, files="t.csv")
+    check = {"type": "column", "column_mapping": {"hour": {"max": {"equal_to": 10}}}}
+    assert statuses(sqlite.check(check, table=None, files="t.csv", **WHOLE)) == ["pass"]
 
 
 def test_a_materialized_view_is_found_in_any_case(new_warehouse):

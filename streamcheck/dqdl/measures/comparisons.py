@@ -61,6 +61,6 @@ def _literal(number: Exact, column: Column, dialect: Dialect) -> str:
         return f"CAST('{float(number)!r}' AS {column.type})"
     if column.kind == "float" and not (is_short and -15 < decimal.adjusted() < 15):
         return f"{float(number):.17e}"  # not every engine turns a long decimal into the nearest float
-    if not is_short and digits_of(column) and dialect.unbounded_integer:
-        return f"CAST('{decimal:f}' AS {column.type})"  # or the longest would be read as floats
+    if not is_short and digits_of(column) and dialect.enforces_types:  # bare, it may be read as a float, or refused
+        return f"CAST('{decimal:f}' AS {column.type.partition(' unsigned')[0]})"
     return f"{decimal:f}" if decimal == ratio else dialect.literal(float(number))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from streamcheck.dqdl.measures.spread import rows_kept
-from streamcheck.measure.column_types import comparable, comparable_pair
+from streamcheck.measure.column_types import comparable_pair
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import Source, definition
 from streamcheck.measure.dialects import Dialect
@@ -16,8 +16,20 @@ Pairs: TypeAlias = tuple[tuple[str, str], ...]
 """Column names: each of the primary with the reference's."""
 
 
-def _sides(pairs: Pairs, scope: Scope, other: Scope) -> tuple[list[str], list[str]]:
-    both = [comparable_pair(scope.column(left), other.column(right), scope.dialect) for left, right in pairs]
+def _sides(keys: Pairs, values: Pairs | None, scope: Scope, other: Scope) -> tuple[list[str], list[str]]:
+    """Without `values`, every other column of the primary is compared with its namesake."""
+    if values is None:
+        taken = {scope.column(left).name for left, _ in keys}
+        values = tuple((each.name, each.name) for each in scope.relation.columns or () if each.name not in taken)
+    columns = []
+    for left, right in keys:
+        pair = scope.relation.read_as(left, "identity"), other.relation.read_as(right, "identity")
+        # In files, a key that is text on one side is compared with the other as that was written.
+        columns.append(
+            (scope.as_written(left), other.as_written(right)) if "text" in (pair[0].kind, pair[1].kind) else pair
+        )
+    columns += [(scope.column(left), other.column(right)) for left, right in values]
+    both = [comparable_pair(left, right, scope.dialect) for left, right in columns]
     return [left for left, _ in both], [right for _, right in both]
 
 
@@ -65,23 +77,13 @@ class KeysFound(Counts):
 
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
-        left, right = _sides(self.keys, scope, other)
+        left, right = _sides(self.keys, (), scope, other)
         rows, has_key = rows_kept(None, scope), " AND ".join(f"{sql} IS NOT NULL" for sql in left)
         known = f"SELECT {', '.join(right)} {rows_kept(None, other)}" + "".join(
             f" AND {sql} IS NOT NULL" for sql in right
         )
         found = f"SELECT COUNT(*) {rows} AND {has_key} AND ({', '.join(left)}) IN ({known})"
         return Statement(f"SELECT ({found}),\n       (SELECT COUNT(*) {rows})")
-
-
-def _compared(keys: Pairs, values: Pairs | None, scope: Scope) -> Pairs:
-    """Without `values`, every other column of the primary is compared with its namesake."""
-    if values is None:
-        taken = {scope.column(left).name for left, _ in keys}
-        values = tuple(
-            (column.name, column.name) for column in scope.relation.columns or () if column.name not in taken
-        )
-    return (*keys, *values)
 
 
 @definition("RowsMatched(source, reference, keys, values)")
@@ -97,7 +99,7 @@ class RowsMatched(Counts):
 
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
-        left, right = _sides(_compared(self.keys, self.values, scope), scope, other)
+        left, right = _sides(self.keys, self.values, scope, other)
         keys = _names(len(self.keys))
         has_null = " OR ".join(f"{key} IS NULL" for key in keys)
         bad_keys = (
@@ -122,7 +124,7 @@ class Unmatched(Predicate):
 
     def sql(self, scope: Scope) -> str:
         other = scope.of(self.reference)
-        left, right = _sides(_compared(self.keys, self.values, scope), scope, other)
+        left, right = _sides(self.keys, self.values, scope, other)
         return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(self.keys))
 
 
@@ -133,7 +135,7 @@ class WholeRowFrequencies(OwnStatement):
     where: Predicate | None = None
 
     def statement(self, scope: Scope) -> Statement:
-        columns = [comparable(column, scope.dialect) for column in scope.relation.columns or ()]
+        columns = [scope.comparable(column.name) for column in scope.relation.columns or ()]
         if not columns:
             raise scope.dialect.cannot("compare whole rows without looking up their columns")
         rows = rows_kept(self.where, scope)

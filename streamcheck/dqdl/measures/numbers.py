@@ -26,12 +26,14 @@ class NumberIs(OnColumn):
 
     def sql(self, scope: Scope) -> str:
         dialect = scope.dialect
-        column = typed = as_number(scope.column(self.column), dialect)
+        is_equality = self.operator in ("=", "!=", "in", "not in")
+        column = scope.column(self.column) if is_equality else scope.relation.read_as(self.column, "number")
+        column = typed = as_number(column, dialect)
         if column.kind in (*NUMERIC, "unknown"):
             value = dialect.only_number.format(column.sql)
         elif column.kind == "boolean":
             value, typed = as_zero_or_one(column, dialect), _WHOLE
-        elif column.kind == "text" and self.operator in ("=", "!=", "in", "not in"):
+        elif column.kind == "text" and is_equality:
             text = as_text(column, dialect)
             is_number = regex_test(text, spellings.PLAIN_NUMBER, dialect)
             value = f"CASE WHEN {is_number} THEN CAST({text} AS {dialect.double}) END"
