@@ -36,9 +36,9 @@ class Parquet(Format):
             own = [_top_field(fields) for _ in described]
             columns = [_column(name, kind, field) for (name, kind, *_), field in zip(described, own, strict=True)]
             part = Part(files, columns, Call("read_parquet", "union_by_name = false"))
-            for place, field in enumerate(own):
-                if self._would_be_rounded(files, field):
-                    part = self._with_every_digit(part, place, field[0])
+            for place, top in enumerate(own):
+                if self._would_be_rounded(files, top):
+                    part = self._with_every_digit(part, place, top[0])
             parts.append(part)
         return parts
 
