@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -72,6 +72,7 @@ class Database:
         self.threads = Threads(settings.max_connections, f"streamcheck-{name}")
         """Statements run here, which keeps them within `max_connections`."""
         self._folder = folder
+        self._is_file = self.dialect.name in FILE_ENGINES
         self._locks_writers_out = is_duckdb_file(url)
         self._engines: dict[tuple[bool, bool], Engine] = {}
         self._holding = threading.Condition()
@@ -109,7 +110,7 @@ class Database:
 
     @property
     def is_absent_file(self) -> bool:
-        return self.dialect.name in FILE_ENGINES and not Path(self.url.database or "").exists()
+        return self._is_file and not Path(self.url.database or "").exists()
 
     @property
     def engine(self) -> Engine:
@@ -160,7 +161,7 @@ class Database:
             (lambda: interrupt(self.engine, connection, cursor)) if interrupts else None,
             timeout or self.settings.timeout,
             *budgets,
-            hang_up=None if self.dialect.name in FILE_ENGINES else stop_waiting,
+            hang_up=None if self._is_file else stop_waiting,
         )
 
     def explain_error(self, error: Exception, *known: str) -> MeasureError:
@@ -177,7 +178,7 @@ class Database:
     def _check_out(self, engine: Engine, budgets: Sequence[Budget], timeout: timedelta | None) -> PoolProxiedConnection:
         # A statement's own limit is no reason to be short with a server that is slow to log in.
         limit = max(timeout or self.settings.timeout, _LEAST_TO_CONNECT)
-        with watched(None, limit, *budgets, hang_up=lambda: self._hang_up(None, reached=False)):
+        with nullcontext() if self._is_file else watched(None, limit, *budgets, hang_up=self._hang_up):
             try:
                 return self._connect(engine)
             except Exception as error:  # noqa: BLE001 - each driver has errors of its own
@@ -196,15 +197,14 @@ class Database:
         retrying = Retrying(stop=stop_after_delay(LOCK_WAIT_SECONDS), wait=wait_fixed(0.05), reraise=True)
         return retrying(engine.raw_connection)
 
-    def _hang_up(self, connection: Any, *, reached: bool) -> Unavailable | None:
+    def _hang_up(self, connection: Any = None, *, reached: bool = False) -> Unavailable | None:
         """Pooled connections are likely to be as silent, and an engine may be stuck in its first connect."""
-        if self.dialect.name not in FILE_ENGINES:
-            log.warning("connection '%s' does not answer; later statements will connect anew", self.name)
-            hang_up(connection)
-            with self._holding:
-                old, self._engines = self._engines, {}
-            for engine in old.values():
-                threading.Thread(target=engine.dispose, daemon=True).start()  # a driver's close may block too
+        log.warning("connection '%s' does not answer; later statements will connect anew", self.name)
+        hang_up(connection)
+        with self._holding:
+            old, self._engines = self._engines, {}
+        for engine in old.values():
+            threading.Thread(target=engine.dispose, daemon=True).start()  # a driver's close may block too
         return None if reached else Unavailable(f"cannot connect to '{self.name}': it did not answer in time")
 
     def _query(self, statement: Statement, budgets: tuple[Budget, ...]) -> Answer:

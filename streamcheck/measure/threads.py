@@ -1,18 +1,17 @@
 """A pool of threads that can do without one that is stuck."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from streamcheck.measure.watchdog import GRACE_SECONDS, Alarm, Task, current, why_over
+from streamcheck.measure.watchdog import GRACE_SECONDS, Task, clear_alarm, current, set_alarm, why_over
 from streamcheck.values.budget import Budget
 
 T = TypeVar("T")
-
-_IDLE_SECONDS = 60
 
 
 class Threads:
@@ -32,13 +31,12 @@ class Threads:
         task = Task()
 
         def give_up() -> None:
+            time.sleep(self._grace if task.future in self._running else 0)
             task.give_up(why_over(*budgets))
 
-        alarm = Alarm(budgets, lambda: [(self._grace if task.future in self._running else 0, give_up)])
-        task.future.add_done_callback(lambda future: self._forget(future, alarm))
-        if budgets:
-            alarm.set()
+        task.future.add_done_callback(lambda future: self._forget(future, give_up))
         with self._lock:
+            set_alarm(give_up, budgets)
             self._tasks += 1
             self._queue.put((task, lambda: work(*arguments), tuple(budgets)))
             self._staff()
@@ -60,8 +58,8 @@ class Threads:
             threading.Thread(target=self._serve, name=self._name, daemon=True).start()
             self._threads += 1
 
-    def _forget(self, future: Future[Any], alarm: Alarm) -> None:
-        alarm.clear()
+    def _forget(self, future: Future[Any], alarm: Callable[[], None]) -> None:
+        clear_alarm(alarm)
         with self._lock:
             self._tasks -= 1
             if future in self._running:  # its thread is still at it
@@ -75,9 +73,7 @@ class Threads:
 
     def _serve_one(self) -> bool:
         """Says whether this thread is still wanted."""
-        queued = None
-        with suppress(Empty):
-            queued = self._queue.get(timeout=_IDLE_SECONDS)
+        queued = self._queue.get()
         with self._lock:
             if queued is None:
                 spare = self._threads > self._tasks
