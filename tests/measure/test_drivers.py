@@ -117,8 +117,12 @@ def test_trino_runs_in_utc_wherever_streamcheck_does(new_warehouse, monkeypatch)
     ("error", "passing", "said"),
     [
         (Http503Error("error 503: service unavailable"), True, "service unavailable"),
-        (TrinoQueryError({"errorName": "REMOTE_HOST_GONE", "message": "node left"}, "q1"), True, "node left"),
-        (TrinoQueryError({"errorName": "INVALID_CAST_ARGUMENT", "message": "'error 500'"}, "q1"), False, "'error 500'"),
+        (TrinoQueryError({"errorName": "REMOTE_HOST_GONE", "message": "node left"}, "q1"), True, "(REMOTE_HOST_GONE)"),
+        (
+            TrinoQueryError({"errorName": "INVALID_CAST_ARGUMENT", "message": "'error 500'"}, "q1"),
+            False,
+            "(INVALID_CAST_ARGUMENT)",
+        ),
     ],
     ids=["busy", "node lost", "bad data"],
 )
