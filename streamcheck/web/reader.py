@@ -26,6 +26,10 @@ class Reader:
         self._get_store = get_store
         self._threads = ThreadPoolExecutor(2, thread_name_prefix="web")
 
+    @property
+    def store(self) -> Store:
+        return self._get_store()
+
     async def read(self, view: Callable[[Connection, Config, datetime], Result]) -> Result:
         """Raises StoreError."""
 
