@@ -114,6 +114,8 @@ def _spans_dates(metric: Metric) -> bool:
 
 def _shortcut(metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: TimeLimit | None) -> Scan | None:
     try:
+        if scope.source.files and scope.relation and scope.session.parses(scope.source):
+            return None  # each further statement would parse the files again
         for kind in SHORTCUTS:
             if kind.suits(metric, scope):
                 shortcut = kind(scope, partitions, (metric,), limit.timeout if limit else None)
