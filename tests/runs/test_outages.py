@@ -1,6 +1,7 @@
 """What is published during and after an outage of the checked database, or the silence of its connections."""
 
 import threading
+from collections import Counter
 
 import pytest
 
@@ -28,6 +29,35 @@ def after(rig, rounds):
         messages += rig.last
         rig.advance(seconds=30)
     return messages
+
+
+def changes(messages):
+    return Counter((run["dataset"], run["change"]) for run in messages if run["change"] in ("new", "recovered"))
+
+
+@pytest.mark.parametrize("dates", [range(1, 8), (5, 6, 2, 7, 3)], ids=["in order", "out of order"])
+def test_an_outage_is_one_new_and_one_recovered_for_each_dataset(remote, dates, monkeypatch):
+    monkeypatch.setattr(retries, "RETRY_SECONDS", (1,))
+    names = [f"d{number}" for number in range(10 if dates == range(1, 8) else 2)]
+    remote.configure(**{name: {} for name in names})
+    for name in names:
+        remote.warehouse.insert(name, [(day(number), 1) for number in range(1, 10)])
+    remote.worker()
+    during = []
+    with unreachable(remote.warehouse.url):
+        for number in dates:
+            for name in names:
+                remote.land(name, day(number))
+            during += after(remote, 2)
+        remote.settle()
+    assert [run["status"] for run in during] == ["error"] * len(dates) * len(names)
+    assert changes(during) == {(name, "new"): 1 for name in names}
+    remote.land("d0", day(9))  # before any recheck is due
+    remote.land("d1", day(3))
+    later = after(remote, 3)
+    assert [run["status"] for run in later] == ["pass"] * (len(during) + 1)
+    assert changes(later) == {(name, "recovered"): 1 for name in names}
+    assert {run["dataset"]: run["change"] for run in later} == dict.fromkeys(names, "recovered")  # each one's last
 
 
 @pytest.mark.parametrize(
