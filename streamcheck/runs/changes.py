@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from streamcheck.runs.messages import change_between
 from streamcheck.runs.turns import Ending
-from streamcheck.store import rechecks
+from streamcheck.store import requests
 from streamcheck.values.results import Change, Run
 
 
@@ -31,7 +31,7 @@ class Changes:
 
     @cached_property
     def _pending(self) -> dict[str, str]:
-        return rechecks.pending(self._connection, self._ending.turn.dataset.name)
+        return requests.errors_to_run_again(self._connection, self._ending.turn.dataset.name)
 
     def _others_pending(self, run: Run) -> list[str]:
         """The faults of the other dates that still wait for their real verdict."""

@@ -9,7 +9,7 @@ from uuid import uuid4
 from sqlalchemy import Connection, Executable, bindparam, delete, exists, func, select, update
 
 from streamcheck.store.holders import ALIVE
-from streamcheck.store.schema import datasets, requests
+from streamcheck.store.schema import datasets, partitions, requests
 from streamcheck.store.statements import Upsert, among, replacing
 
 Trigger = Literal["event", "upstream", "deadline", "recheck", "manual", "backfill"]
@@ -113,6 +113,11 @@ _LAST_BEFORE = (
     .order_by(_c.partition.desc())
     .limit(1)
 )
+_ERRORS_TO_RUN_AGAIN = select(partitions.c.partition, partitions.c.published_faults).where(
+    (partitions.c.dataset == _c.dataset) & (partitions.c.partition == _c.partition),
+    (_c.dataset == bindparam("dataset")) & _c.publish & (_c.slot != DEADLINE),
+    partitions.c.unresolved == "error",
+)
 
 
 def put(connection: Connection, new: Sequence[Request]) -> None:
@@ -188,3 +193,9 @@ def deadlines(connection: Connection) -> list[Request]:
 def last_date_before(connection: Connection, dataset: str, partition: str) -> str | None:
     found: str | None = connection.scalar(_LAST_BEFORE, {"dataset": dataset, "partition": partition})
     return found
+
+
+def errors_to_run_again(connection: Connection, dataset: str) -> dict[str, str]:
+    """The published faults of each date that stands at `error` and has a request."""
+    rows = connection.execute(_ERRORS_TO_RUN_AGAIN, {"dataset": dataset})
+    return {row.partition: row.published_faults for row in rows}

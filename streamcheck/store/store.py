@@ -90,13 +90,13 @@ class Store:
             yield connection
 
     @contextmanager
-    def writing(self, *, long: bool = False) -> Iterator[Connection]:
+    def writing(self) -> Iterator[Connection]:
         """One transaction. To write anything of a dataset, begin with `datasets.lock`.
 
-        It may have committed although it raises StoreUnavailable. The statements of a `long` one have no time limit.
+        It may have committed although it raises StoreUnavailable.
         """
         self.open()
-        with self._transaction(long=long) as connection:
+        with self._transaction() as connection:
             self._refuse_newer(_revision_in(connection))
             yield connection
 
@@ -145,7 +145,8 @@ class Store:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     @contextmanager
-    def _transaction(self, *, long: bool) -> Iterator[Connection]:
+    def _transaction(self, *, long: bool = False) -> Iterator[Connection]:
+        """The statements of a `long` one have no time limit."""
         with self._one_writer, self._connection() as connection:
             driver: Any = connection.connection.dbapi_connection
             with nullcontext("BEGIN IMMEDIATE") if self._file else driver.beginning(long=long) as begin:

@@ -70,7 +70,7 @@ def test_silence_in_a_transaction_is_an_outage(proxied, proxy):
 
 
 def test_a_store_that_is_silent_on_new_connections_too(proxied, proxy):
-    with pytest.raises(StoreUnavailable), proxied.writing(long=True) as connection:
+    with pytest.raises(StoreUnavailable), proxied._transaction(long=True) as connection:
         proxy.go_quiet(new_too=True)
         connection.execute(select(facts))
     proxy.resume()
@@ -95,7 +95,7 @@ def test_a_slow_statement_is_not_cut_short_and_a_long_one_has_no_limit(postgres,
         with pytest.raises(StoreUnavailable, match="statement timeout"), store.writing() as connection:
             connection.exec_driver_sql("SELECT pg_sleep(5)")
         monkeypatch.setattr(connections, "_MOST_SECONDS", 0.1)
-        with store.writing(long=True) as connection:
+        with store._transaction(long=True) as connection:
             assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(1.3)").scalar() == 1
 
 
@@ -194,6 +194,6 @@ def test_long_work_goes_on_behind_a_pooler_that_has_no_connection_to_ask_on(post
     with (
         started(PgBouncer, postgres, size=1) as pooler,
         closing(Store(pooler.url(postgres.new_database()))) as store,
-        store.writing(long=True) as connection,
+        store._transaction(long=True) as connection,
     ):
         assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(1.5)").scalar() == 1
