@@ -89,7 +89,7 @@ def comparable_pair(left: Column, right: Column, dialect: Dialect) -> tuple[str,
     """SQL for two columns that is equal just when their values are. Raises MeasureError if there is none."""
     left, right = as_number(left, dialect), as_number(right, dialect)
     kinds = {left.kind, right.kind}
-    if kinds == {"boolean", "integer"}:
+    if kinds == {"boolean", "integer"} or (kinds <= set(NUMERIC) and left.type != right.type):
         return _number(left, dialect), _number(right, dialect)
     if kinds <= {*NUMERIC, "unknown"} or kinds <= {*TEMPORAL, "unknown"} or kinds <= {"boolean", "unknown"}:
         return left.sql, right.sql
@@ -106,6 +106,8 @@ def comparable_pair(left: Column, right: Column, dialect: Dialect) -> tuple[str,
 
 
 def _number(column: Column, dialect: Dialect) -> str:
+    if column.type == dialect.single:  # widened directly, its 0.1 would be 0.10000000149
+        return f"CAST({as_text(column, dialect)} AS {dialect.double})"
     return as_zero_or_one(column, dialect) if column.kind == "boolean" else column.sql
 
 

@@ -40,6 +40,8 @@ class Dialect:
     count_if: str = "COUNT(CASE WHEN {} THEN 1 END)"
     count: str = "COUNT"
     double: str = "DOUBLE PRECISION"
+    single: str | None = "real"
+    """The 4-byte float, as the catalogue names it."""
     text: str = "VARCHAR"
     wide_integer: str | None = None
     """The type to sum integers in, if the engine would sum them in their own."""
@@ -145,9 +147,10 @@ class Dialect:
 
     def zone_setting(self, timezone: str, at: datetime | None = None) -> str | None:
         """The statement that puts a session in a time zone. `at` is when its offset is taken, by default now."""
+        if not self.set_zone or "{offset}" not in self.set_zone:  # it is asked for before every statement
+            return self.set_zone and self.set_zone.format(zone=self.literal(timezone))
         offset = (at or datetime.now(UTC)).astimezone(ZoneInfo(timezone)).strftime("%z")
-        literals = {"zone": self.literal(timezone), "offset": self.literal(f"{offset[:3]}:{offset[3:5]}")}
-        return self.set_zone and self.set_zone.format(**literals)
+        return self.set_zone.format(zone=self.literal(timezone), offset=self.literal(f"{offset[:3]}:{offset[3:5]}"))
 
     def cannot(self, what: str) -> MeasureError:
         return MeasureError(f"streamcheck cannot {what} on {self.name}")
@@ -199,6 +202,7 @@ _MYSQL = Dialect(
     utc_timestamp="CONVERT_TZ('{}', '+00:00', @@session.time_zone)",
     timestamp_has_zone=True,
     double="DOUBLE",
+    single="float",
     text="CHAR",
     length="CHAR_LENGTH({})",
     without_clock="REGEXP_REPLACE({}, '^[0-9:.]+', '')",
@@ -218,7 +222,7 @@ _MYSQL = Dialect(
     knows_zone="SELECT CONVERT_TZ('2000-01-01', '+00:00', {zone}) IS NOT NULL",
     passing_fault=r"^\((1040|1053|1205|1213|1927|20\d\d),",
 )
-_LAKEHOUSE = Dialect("", quotes="``", backslash_escapes=True, text="STRING", timestamp_has_zone=True)
+_LAKEHOUSE = Dialect("", quotes="``", backslash_escapes=True, single="float", text="STRING", timestamp_has_zone=True)
 
 DIALECTS = {
     dialect.name: dialect
@@ -228,6 +232,7 @@ DIALECTS = {
             "duckdb",
             sqlglot="duckdb",
             double="DOUBLE",
+            single="float",
             unbounded_integer="BIGNUM",
             exact_text="{} COLLATE C",
             json_value=(
@@ -258,6 +263,7 @@ DIALECTS = {
             json="{}",
             dates_are_text=True,
             double="REAL",
+            single=None,
             text="TEXT",
             total="TOTAL",
             exact_text="{} COLLATE BINARY",

@@ -45,6 +45,7 @@ TRUE = [
     "slice(tags, 2, 2)[1] = 'c'",
     "slice(tags, -2, 1)[0] = 'b'",
     "size(slice(tags, 2, 1)) = 1",
+    "size(slice(tags, 2, 0)) = 0",
     "tags[0] rlike '^a$'",
 ]
 OF_MAPS = [

@@ -75,6 +75,13 @@ def test_a_small_float_in_a_file_meets_the_bound_that_it_was_written_as(sqlite):
     assert statuses(sqlite.check(check, table=None, files="t.parquet", **WHOLE)) == ["pass", "fail"]
 
 
+def test_a_small_float_equals_the_number_that_it_was_written_as(warehouse):
+    columns = {"id": "int", "small": "real", "wide": "double", "exact": "decimal(5, 2)"}
+    warehouse.create("t", columns, [[1, 0.1, 0.1, 0.1], [2, 0.3, 0.30000001, 0.31]])
+    rules = ['ReferentialIntegrity "small" "r.exact" = 0.5', 'DatasetMatch "r" "id" "wide->small" = 0.5']
+    assert_verdicts(warehouse, dict.fromkeys(rules, "pass"), references={"r": "t"})
+
+
 def test_a_file_keeps_the_digits_that_duckdb_would_drop(sqlite):
     for number in range(2):
         columns = {

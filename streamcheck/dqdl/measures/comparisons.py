@@ -56,7 +56,7 @@ def _literal(number: Exact, column: Column, dialect: Dialect) -> str:
     ratio = Fraction(number)
     decimal = _DIGITS.divide(Decimal(ratio.numerator), ratio.denominator)
     is_short = len(decimal.as_tuple().digits) <= 15
-    if column.type in ("real", "float") and _SINGLES[0] < abs(ratio) < _SINGLES[1]:
+    if column.type == dialect.single and _SINGLES[0] < abs(ratio) < _SINGLES[1]:
         # A 4-byte float column holds no 0.1, so the literal is rounded as the column's values were.
         return f"CAST('{float(number)!r}' AS {column.type})"
     if column.kind == "float" and not (is_short and -15 < decimal.adjusted() < 15):
