@@ -181,6 +181,17 @@ def _days_added(node: exp.Expr, _: str) -> exp.Expr | None:
     return exp.TsOrDsAdd(this=node.this, expression=days, unit=exp.var("DAY"))
 
 
+def _local_times(node: exp.Expr, _: str) -> exp.Expr | None:
+    """Instants and times written as text are in the session's zone. Trino would keep the zone that each value has."""
+    if isinstance(node, exp.Column) and _kind(node) == "timestamptz":
+        is_read = isinstance(node.parent, exp.Func | exp.Add | exp.Sub | exp.Paren)  # a bare column can still prune
+        return exp.AtTimeZone(this=node.copy(), zone=exp.Anonymous(this="current_timezone")) if is_read else None
+    if isinstance(node, exp.Literal) and node.is_string and isinstance(node.parent, _COMPARISONS):
+        kinds = set(map(_kind, node.parent.iter_expressions()))
+        return exp.cast(node, "date" if "date" in kinds else "timestamp") if kinds.intersection(TEMPORAL) else None
+    return None
+
+
 def _sqlite_date_function(node: exp.Expr, dialect: str) -> exp.Expr | None:
     node = _days_added(node, dialect) or node
     if type(node) in _SQLITE_DATE_PARTS:
@@ -202,7 +213,7 @@ def _amount(count: exp.Expr, unit: str) -> exp.Expr:
 _FILLS: dict[str, tuple[Callable[[exp.Expr, str], exp.Expr | None], ...]] = {
     "duckdb": (_whole_part, _text_compared, _substring_start, _escaped_like, _percentile),
     "postgres": (_whole_part, _text_compared, _substring_start, _named_subquery, _percentile, _for_postgres),
-    "trino": (_whole_part, _text_compared, _substring_start, _escaped_like, _days_added),
+    "trino": (_whole_part, _text_compared, _substring_start, _escaped_like, _days_added, _local_times),
     "mysql": (_whole_part, _substring_start, _named_subquery, _days_added),
     "sqlite": (_text_compared, _substring_start, _like_as_glob, _sqlite_date_function),
 }

@@ -17,7 +17,6 @@ RULES = """Rules = [
     ColumnValues "amount" > 0 where "ts >= '{{ ds }} 20:00:00' and ts < '{{ tomorrow_ds }}'"
 ]"""
 NEW_YORK = {"column": "ts", "timezone": "America/New_York"}
-# Trino keeps each value's own zone, and shows the session's only in what it makes from a local time.
 SINCE_EIGHT = "SUM(CASE WHEN ts >= TIMESTAMP '2026-03-14 20:00:00' THEN 1 ELSE 0 END)"
 
 
