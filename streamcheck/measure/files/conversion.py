@@ -205,6 +205,9 @@ class Typing:
             # Programs that put commas between fields write a decimal point, and pad no number unevenly.
             is_plain = delimiters <= {",", None} and rivals[0].is_standard and not each.proven[rivals[0]].is_uneven
             rivals = backed if len(backed) == 1 else rivals[:1] if is_plain else rivals
+        is_doubt = len(rivals) > 1 and rivals[0].kind in NUMBERS
+        if is_doubt and not self._select("1", f"WHERE regexp_matches({each.column}, '[.,]') LIMIT 1"):
+            rivals = rivals[:1] if wanted else []  # (7) and 1'200 are numbers only if one is needed
         if not rivals:
             return None
         chosen = rivals[0]
@@ -231,7 +234,7 @@ class Typing:
 
     def _warn_of_stray_value(self, name: str, each: Profile) -> None:
         """Whether it is bad data is for the checks to say, but it should not change a type unseen."""
-        numbers = sum(re.fullmatch(r"-?[\d.,]+", text) is not None for text in each.values)
+        numbers = sum(re.fullmatch(r"[$€£¥]? ?-?[\d.,]+ ?[$€£¥%]?", text) is not None for text in each.values)
         if each.misfit and 2 * numbers > len(each.values) and re.search(r"[^-+\d.,]", each.misfit):
             advice = "is not a number, so the column is text; see file_options.types and file_options.null_values"
             _log.warning("%s", self._bad_value(name, each.misfit, advice))

@@ -83,12 +83,14 @@ class Csv(Format):
             original = Call("read_csv", _dialect(layout), where)
             return Part(files, columns, replace(original, options=f"{original.options}, {_STRICT}"), original)
         # Its rows are known to be whole, so DuckDB may overlook what is untidy in the original.
-        options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(files[0].encoding)}"
+        encoding = "latin-1" if files[0].encoding == "iso8859-1" else files[0].encoding
+        options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(encoding)}"
         if self.options.skip_footer:
             where += f" QUALIFY row_number() OVER () <= count(*) OVER () - {self.options.skip_footer}"
         copy = replace(layout, lines_above_rows=1, has_quotes=True)
         call = Call("read_csv", f"{_dialect(copy)}, {_STRICT}", self._where(layout))
-        return Part(files, columns, call, Call("read_csv", options, where))
+        cell = "nullif(ltrim({}, ' '), '')" if layout.spaced else "{}"
+        return Part(files, columns, call, Call("read_csv", options, where, cell))
 
     def _keeps_empty_rows(self, layout: Layout) -> bool:
         """With one column, an empty line is how a NULL is written."""

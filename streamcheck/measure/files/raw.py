@@ -34,6 +34,8 @@ class Call:
     function: str
     options: str
     clauses: str = ""
+    cell: str = "{}"
+    """What to make of each value."""
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class FileRows:
                 yield f"{self.typing.text(name)} AS {copy}"
             if (copy := _copy(name, "a number")) in sql:
                 # Another dataset of the statement may be the one that it is meant for.
-                number = self.typing.convert([(name, "decimal")])[name]
+                number = self._number(name)
                 yield f"{number.sql if isinstance(number, Conversion) else 'NULL'} AS {copy}"
 
     def _as_number(self, column: Column, typed: Conversion | BadFile) -> Column:
@@ -128,14 +128,21 @@ class FileRows:
         name, raw = column.name, self._columns[column.name]
         if isinstance(typed, BadFile):
             raise typed
-        if column.kind != "text" or raw.may_spell != "anything" or name in self._kinds:
+        if column.kind != "text" or raw.may_spell == "nothing" or name in self._kinds:
             return column
-        number = self.typing.convert([(name, "decimal")])[name]
+        number = self._number(name)
         if isinstance(number, Misfit):
             raise NoColumn(str(number))
         if isinstance(number, BadFile):
             raise number
         return Column(name, _spelled(number.type), number.kind, _copy(name, "a number"))
+
+    def _number(self, name: str) -> Conversion | BadFile:
+        """A file's own numbers that are too long for any decimal are floats in arithmetic."""
+        number, raw = self.typing.convert([(name, "decimal")])[name], self._columns[name]
+        if isinstance(number, Misfit) and not raw.is_text and not raw.conflict:
+            return Conversion(f"CAST({self.typing.text(name)} AS DOUBLE)", "DOUBLE")
+        return number
 
     def _keeps_apart(self, name: str, typed: Conversion) -> bool:
         return name in self._kinds or self.typing.stay_distinct({name: typed})[name]

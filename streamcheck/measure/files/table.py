@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection, Error, InterruptException
 
 from streamcheck.measure.files.copies import LocalFile
 from streamcheck.measure.files.info import NO_FOLDER_VALUE, BadFile, folder_values
-from streamcheck.measure.files.raw import Format, Part, RawColumn
+from streamcheck.measure.files.raw import Call, Format, Part, RawColumn
 from streamcheck.measure.files.sql import literal, path_list, quoted
 from streamcheck.values.database_errors import database_message
 
@@ -45,7 +45,9 @@ class RawTable:
         for part in self._parts:
             call = (part.call_on_originals if originals else None) or part.call
             paths = originals(part.files) if originals else path_list(map(self.files.path_of, part.files))
-            cells = [_cell(column, merged[column.name.casefold()]) for column in part.columns] + [FILE] * with_file
+            cells = [_cell(column, merged[column.name.casefold()], call) for column in part.columns] + [
+                FILE
+            ] * with_file
             filename = f", filename = '{FILE}'" if any(FILE in cell for cell in cells) else ""
             reader = f"{call.function}({paths}, {call.options}, hive_partitioning = false{filename})"
             selects.append(f"SELECT {', '.join(cells)} FROM {reader} {call.clauses}".rstrip())
@@ -104,8 +106,8 @@ def _agree(one: Any, other: Any) -> bool:
     return one == other or all(re.fullmatch(r"u?(tiny|small|big)?int(eger)?|null", each.id) for each in (one, other))
 
 
-def _cell(column: RawColumn, merged: RawColumn) -> str:
-    sql = column.sql or quoted(column.name)
+def _cell(column: RawColumn, merged: RawColumn, call: Call) -> str:
+    sql = column.sql or call.cell.format(quoted(column.name))
     if column.type != merged.type:
         sql = f"CAST({sql} AS {merged.type})"
     return sql if sql == quoted(merged.name) else f"{sql} AS {quoted(merged.name)}"

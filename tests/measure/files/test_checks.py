@@ -87,7 +87,7 @@ def test_files_whose_types_differ_lose_nothing_or_are_named(write, verdicts):
 def test_a_folder_of_digits_is_a_number_where_one_is_needed(write, verdicts):
     write("l/hour=01/a.parquet", {"id": [1]})
     write("l/hour=10/a.parquet", {"id": [2]})
-    verdicts("l/", {'Sum "hour" = 11': "pass", 'ColumnLength "hour" = 2': "pass"})
+    verdicts("l/", {'ColumnValues "hour" < 24': "pass", 'Sum "hour" = 11': "pass", 'ColumnLength "hour" = 2': "pass"})
 
 
 def test_a_doubt_costs_only_the_rules_that_need_the_type(write, verdicts):
@@ -110,6 +110,11 @@ def test_long_json_numbers_stay_apart(write, verdicts):
     rule = 'ColumnValues "iccid" = 89440000000000000011'
     items = verdicts("a.jsonl", {'IsUnique "iccid"': "pass", rule: ("fail", 0.5)})
     assert rows_of(items[rule].sql) == [(Decimal(89440000000000000029),)]
+
+
+def test_json_strings_are_numbers_where_one_is_needed(write, verdicts):
+    write("a.jsonl", '{"amount": "1.50"}\n{"amount": "2"}\n')
+    verdicts("a.jsonl", {'Sum "amount" = 3.5': "pass", 'ColumnLength "amount" in [1, 4]': "pass"})
 
 
 def test_nan_is_not_hidden_by_parquet_statistics(write, verdicts):
@@ -147,6 +152,13 @@ def test_the_query_for_failed_rows_gives_the_rows_that_were_judged(write, verdic
     [item] = verdicts("l/", {'ColumnValues "v" > 0': "fail"}).values()
     assert rows_of(f"SELECT v FROM ({item.sql})") == [(-1,)]
     assert len(item.sql) < 2000
+
+
+def test_the_query_for_failed_rows_sees_the_same_text(write, verdicts):
+    write("a.csv", 'id, name\n1, Zoë\n2, "Lee, A"\n3, Bo\n'.encode("latin-1"))
+    rule = 'ColumnValues "name" in ["Zoë", "Lee, A"]'
+    items = verdicts("a.csv", {rule: "fail"}, file_options={"encoding": "latin-1"})
+    assert rows_of(f"SELECT name FROM ({items[rule].sql})") == [("Bo",)]
 
 
 @pytest.mark.parametrize("log", ["_delta_log/00000000000000000000.json", "metadata/00001-a.metadata.json"])

@@ -105,7 +105,19 @@ def test_another_column_settles_the_convention(read):
 @pytest.mark.parametrize(
     ("text", "value"),
     [
-        *((code, code) for code in ("007", "+4915112345678", "12E3", "192.168.100.200", "NA", "2026-02-30", "9" * 40)),
+        *(
+            (code, code)
+            for code in (
+                "007",
+                "+4915112345678",
+                "12E3",
+                "192.168.100.200",
+                "(1)",
+                "NA",
+                "2026-02-30",
+                "9" * 40,
+            )
+        ),
         (" a ", " a "),
         (" 12 ", 12),
         ("9223372036854775807", 2**63 - 1),
@@ -120,6 +132,10 @@ def test_another_column_settles_the_convention(read):
 def test_a_value_gets_a_type_only_if_nothing_is_lost(read, text, value):
     [row] = read(f"a,b\n1,{text}\n")
     assert (row["b"], type(row["b"])) == (value, type(value))
+
+
+def test_whole_numbers_typed_by_hand_need_no_separator(read):
+    assert [row["n"] for row in read("id,n\n1,(7)\n2,1\u00a0200\n", types={"n": "integer"})] == [-7, 1200]
 
 
 def test_long_ids_do_not_become_floats(read):
@@ -264,7 +280,7 @@ NUMBER_LIKE = st.one_of(
 @example(["0", "-0"])
 @example(["0.0", "-0.0"])
 def test_different_numbers_and_codes_stay_different(read, texts):
-    rows = read("kind,code\n" + "".join(f"x,{text}\n" for text in texts), skip_footer=0)
+    rows = read("kind,code\n" + "".join(f"x,{text}\n" for text in texts), skip_footer=0, decimal_separator=".")
     assert len({row["code"] if row["code"] == row["code"] else "NaN" for row in rows}) == len(texts)
 
 
