@@ -94,8 +94,8 @@ def test_a_file_keeps_the_digits_that_duckdb_would_drop(sqlite):
         pq.write_table(pa.table(columns), sqlite.folder / f"{number}.parquet")
     rules = [
         *(f'IsUnique "{column}"' for column in ("wei", "ns")),
-        *(f'Mean "{column}" > 0' for column in ("v",)),
-        *(f'ColumnValues "{column}" > 0.5' for column in ("v",)),
+        *(f'Mean "{column}" > 0' for column in ("v", "wei")),
+        *(f'ColumnValues "{column}" > 0.5' for column in ("v", "wei")),
         f'ColumnValues "wei" = "{10**45 + 3}" where "id = 3"',
         'Sum "price" = 0.6',
         'ColumnValues "ns" = "2026-03-14" where "id in (0, 2)"',

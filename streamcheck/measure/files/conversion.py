@@ -13,7 +13,7 @@ from streamcheck.measure.catalogue import Kind, kind_of
 from streamcheck.measure.dialects import DIALECTS
 from streamcheck.measure.files.info import BadFile
 from streamcheck.measure.files.names import same_column
-from streamcheck.measure.files.profiling import FLOAT_DIGITS, Profile, Size, profile, scale_of, significant_digits
+from streamcheck.measure.files.profiling import FLOAT_DIGITS, ROWS, Profile, Size, profile, scale_of, significant_digits
 from streamcheck.measure.files.raw import Format
 from streamcheck.measure.files.spellings import MOMENTS, NUMBERS, Spelling, spellings_for
 from streamcheck.measure.files.sql import literal, quoted, trimmed
@@ -143,14 +143,19 @@ class Typing:
         }
         scans = profile(self._select, list(new.values())) if new else 0
         if not (scans or self.is_scanned):
-            self._select("count(*)", "")
+            self._select(f"SELECT count(*) FROM {ROWS}")
         self.is_scanned = True
         self._profiles |= new
         return self._profiles
 
-    def _select(self, selected: str, clauses: str) -> list[tuple[object, ...]]:
+    def _select(self, sql: str) -> list[tuple[object, ...]]:
         sample = f"(FROM {{}} LIMIT {_SAMPLE_ROWS})" if self._from_sample else "{}"
-        return self.table.query(lambda rows: f"SELECT {selected} FROM {sample.format(rows)} {clauses}")
+        return self.table.query(lambda rows: sql.replace(ROWS, sample.format(rows)))
+
+    def _first(self, column: str, condition: str) -> str | None:
+        """A value of the column that meets the condition."""
+        found = self._select(f"SELECT {column} FROM {ROWS} WHERE {condition} LIMIT 1")
+        return str(found[0][0]) if found else None
 
     def _spellings(self, name: str, wanted: ColumnKind | None) -> list[Spelling]:
         column = self.table.columns[name]
@@ -188,8 +193,8 @@ class Typing:
         if wanted in ("integer", "date") or (wanted == "float" and not each.proven[spelling].scale):
             kept = f"TRY_CAST({cast} AS {natural.type}) IS NOT DISTINCT FROM {natural.sql}"
             kept = "true" if natural.kind == "float" == wanted else kept
-            if lost := self._select(trimmed(text.sql), f"WHERE NOT ({kept}) LIMIT 1"):
-                raise self._misfit(name, wanted, str(lost[0][0]))
+            if lost := self._first(each.column, f"NOT ({kept})"):
+                raise self._misfit(name, wanted, lost)
             holds = f"({holds}) AND {kept}"
         return Conversion(cast, _sql_type(wanted), holds)
 
@@ -206,7 +211,7 @@ class Typing:
             is_plain = delimiters <= {",", None} and rivals[0].is_standard and not each.proven[rivals[0]].is_uneven
             rivals = backed if len(backed) == 1 else rivals[:1] if is_plain else rivals
         is_doubt = len(rivals) > 1 and rivals[0].kind in NUMBERS
-        if is_doubt and not self._select("1", f"WHERE regexp_matches({each.column}, '[.,]') LIMIT 1"):
+        if is_doubt and not self._first(each.column, f"regexp_matches({each.column}, '[.,]')"):
             rivals = rivals[:1] if wanted else []  # (7) and 1'200 are numbers only if one is needed
         if not rivals:
             return None
@@ -215,10 +220,8 @@ class Typing:
         may_be_list = chosen.convention == "," and "," in delimiters and not (wanted or self._options.decimal_separator)
         if len(rivals) > 1 or may_be_list:
             raise self._ambiguous(name, each)
-        if chosen.lacks_century and (
-            short := self._select(each.column, f"WHERE {chosen.century_is_open(each.column)} LIMIT 1")
-        ):
-            raise self._bad_value(name, str(short[0][0]), f"has a year of two digits; {_CENTURY}{_OR_TEXT}")
+        if chosen.lacks_century and (short := self._first(each.column, chosen.century_is_open(each.column))):
+            raise self._bad_value(name, short, f"has a year of two digits; {_CENTURY}{_OR_TEXT}")
         if chosen.convention and len(files.files) > 1 and (len(delimiters) > 1 or not chosen.is_standard):
             self._require_in_each_file(name, wanted, chosen)
         return chosen

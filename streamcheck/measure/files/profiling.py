@@ -11,8 +11,9 @@ from typing import Any
 from streamcheck.measure.files.spellings import NUMBERS, Spelling
 from streamcheck.measure.files.sql import trimmed
 
-Select = Callable[[str, str], list[Any]]
-"""Gives the rows for what to select, and for the clauses after FROM."""
+Select = Callable[[str], list[Any]]
+"""Gives the rows of a query in which ROWS stands for the table."""
+ROWS = "\0rows"
 
 FLOAT_DIGITS = 17
 _FIRST_ROWS = 200
@@ -93,7 +94,7 @@ def significant_digits(digits: str) -> str:
 
 def profile(select: Select, profiles: Sequence[Profile]) -> int:
     """Leave each profile with rivals that all the values fit, or with none. Gives the number of scans."""
-    first_rows = select(", ".join(each.text for each in profiles), f"LIMIT {_FIRST_ROWS}")
+    first_rows = select(f"SELECT {', '.join(each.text for each in profiles)} FROM {ROWS} LIMIT {_FIRST_ROWS}")
     for index, each in enumerate(profiles):
         each.values = [text for row in first_rows if (text := (row[index] or "").strip())]
         for text in dict.fromkeys(each.values):
@@ -103,8 +104,11 @@ def profile(select: Select, profiles: Sequence[Profile]) -> int:
         trials = [(each, one) for each in profiles if each.example for one in each.rivals if one not in each.proven]
         if not (trials or unseen):
             return scans
-        aggregates = [*(_trial(each, rival) for each, rival in trials), *(f"min({each.column})" for each in unseen)]
-        [answers] = select(", ".join(aggregates), "")
+        # Each expression is written once and named, or planning takes seconds on a few hundred columns.
+        texts = [f"{each.text} AS sc_text_{n}, {each.column} AS sc_value_{n}" for n, (each, _) in enumerate(trials)]
+        aggregates = [_trial(f"sc_text_{n}", f"sc_value_{n}", rival) for n, (_, rival) in enumerate(trials)]
+        aggregates += [f"min({each.column})" for each in unseen]
+        [answers] = select(f"SELECT {', '.join(aggregates)} FROM (SELECT {', '.join(['*', *texts])} FROM {ROWS})")
         for (each, rival), (misfit, *size) in zip(trials, answers, strict=False):
             if misfit is None:
                 each.proven[rival] = Size(*size)
@@ -117,10 +121,9 @@ def profile(select: Select, profiles: Sequence[Profile]) -> int:
         scans, unseen = scans + 1, []
 
 
-def _trial(each: Profile, spelling: Spelling) -> str:
-    column = each.column
+def _trial(text: str, column: str, spelling: Spelling) -> str:
     fits = f"{spelling.is_matched(column)} AND {spelling.value(column)} IS NOT NULL"
-    parts = [f"min(CASE WHEN NOT ({fits}) THEN {column} END)", f"bool_or({column} IS DISTINCT FROM {each.text})"]
+    parts = [f"min(CASE WHEN NOT ({fits}) THEN {column} END)", f"bool_or({column} IS DISTINCT FROM {text})"]
     if spelling.kind == "decimal":
         digits = spelling.value(column)
         scale = scale_of(digits)

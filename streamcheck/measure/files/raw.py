@@ -74,11 +74,6 @@ class Format(ABC):
         some.files = files
         return some
 
-    def column_names(self, duckdb: DuckDBPyConnection) -> list[str]:
-        from streamcheck.measure.files.table import RawTable
-
-        return list(RawTable(duckdb, self).columns)
-
     def require_same_columns(self) -> None:  # noqa: B027 - most formats join their files by column name
         """Raise a BadFile if the files cannot be parts of one table."""
 

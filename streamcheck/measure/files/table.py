@@ -33,11 +33,6 @@ class RawTable:
                 holders[column.name.casefold()].append((part.files[0], column))
         self.columns = {column.name: column for column in map(self._merged, holders.values())}
 
-    @property
-    def is_uniform(self) -> bool:
-        """Whether one call reads all the files, and they have the same folder columns."""
-        return len(self._parts) == 1 and len({tuple(folder_values(file.label)) for file in self.files.files}) == 1
-
     def sql(self, *, with_file: bool = False, originals: Originals | None = None) -> str:
         """A SELECT in brackets."""
         merged = {name.casefold(): column for name, column in self.columns.items()}
