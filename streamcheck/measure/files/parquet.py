@@ -57,7 +57,7 @@ class Parquet(Format):
         name, *_, repetition, _, precision, logical_type = field
         if repetition == "REPEATED" or not _INSTANT_IN_NANOSECONDS.match(logical_type or ""):
             return (precision or 0) > 38
-        return any((each.drop_null().cast("int64").to_numpy() % 1000).any() for each in self._batches(files, name))
+        return any(map(_has_nanoseconds, self._batches(files, name)))
 
     def _with_every_digit(self, part: Part, place: int, name: str) -> Part:
         """The column as text from a file of its own, to be typed as the text of a CSV file is."""
@@ -95,6 +95,13 @@ class Parquet(Format):
                         yield batch[name]
             except (ArrowException, OSError):
                 raise _damaged(file) from None
+
+
+def _has_nanoseconds(instants: Any) -> bool:
+    """From the array's memory, since pyarrow's own functions take a tenth of a second to import."""
+    from numpy import frombuffer
+
+    return bool((frombuffer(instants.buffers()[1], "int64", len(instants), 8 * instants.offset) % 1000).any())
 
 
 def _damaged(file: LocalFile) -> BadFile:
