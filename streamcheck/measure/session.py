@@ -139,8 +139,9 @@ class Session:
         return redact(self._filled_in(sql, for_people=True))
 
     def _filled_in(self, sql: str, *, for_people: bool = False) -> str:
-        for rows in self.file_rows:
-            sql = rows.filled_in(sql, for_people=for_people)
+        fillings = [each for rows in self.file_rows for each in rows.fillings(sql, for_people=for_people)]
+        for placeholder, rows_sql in fillings:
+            sql = sql.replace(placeholder, rows_sql)
         return sql
 
     def _result(self, work: Future[T]) -> T:

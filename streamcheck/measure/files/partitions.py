@@ -57,7 +57,9 @@ class MatchedFiles:
 
     def _by_rows(self, partitions: list[Partition]) -> dict[Partition, Labels]:
         rows = self._rows_of(frozenset(self._found))
+        rows.types_ahead = False
         paths = self._matches(rows.relation, partitions)
+        rows.types_ahead = True
         return {date: frozenset(file.label for file in rows.typing.table.files_at(paths[date])) for date in paths}
 
     def _by_folder(self, partitions: list[Partition]) -> dict[Partition, Labels] | None:

@@ -1,6 +1,6 @@
 """Files as a relation for checks. A column gets its type only when something reads it.
 
-Statements are written with a placeholder for the rows, which `filled_in` replaces with SQL for the columns they name.
+Statements are written with a placeholder for the rows, which is then replaced with SQL for the columns they name.
 """
 
 import glob
@@ -38,6 +38,8 @@ class FileRows:
         self._session = session
         self._columns = typing.table.columns
         self._kinds: dict[str, ColumnKind] = {**dict.fromkeys(texts, "text"), **typing.declared}
+        self.types_ahead = True
+        """False while only the dates of its rows are wanted."""
         self._placeholder = f"sc_files_{len(session.file_rows)}"
         session.file_rows.append(self)
         files = typing.table.files.files
@@ -54,11 +56,7 @@ class FileRows:
         """Each column in the type that is declared for it, or that its values prove."""
         requests = {name: (name, self._kinds.get(name)) for name in self._columns}
         if new := {name for name in names if not self.typing.is_known(requests[name])}:
-            # One scan types all that the run will read. Whatever asks for more is likely to go through them all.
-            expected = self._session.expected_names
-            foreseen = {name for name in requests if re.search(rf"(?<!\w){re.escape(name.casefold())}(?!\w)", expected)}
-            foreseen.update(self._kinds)
-            self.typing.convert([each for name, each in requests.items() if name in foreseen or not new <= foreseen])
+            self.typing.convert([requests[name] for name in (self._batch(new) if self.types_ahead else new)])
         return self.typing.convert([requests[name] for name in names])
 
     def read_as(self, column: Column, use: Use) -> Column:
@@ -74,16 +72,14 @@ class FileRows:
                 return column
         return Column(name, "varchar", "text", _copy(name, "written"))
 
-    def filled_in(self, sql: str, *, for_people: bool = False) -> str:
-        """Raises BadFile if the statement needs a type that is in doubt."""
+    def fillings(self, sql: str, *, for_people: bool = False) -> Iterator[tuple[str, str]]:
+        """Each placeholder with its SQL. Raises BadFile if the statement needs a type that is in doubt."""
         if self._placeholder + "_" not in sql:
-            return sql
+            return
         words = {(name.replace('""', '"') or word).casefold() for name, word in _TOKEN.findall(sql)}
         named = [name for name in self._columns if name.casefold() in words]
-        cells = {}
-        for name, typed in self.typed(
-            [*self._columns] if _EVERY_COLUMN.search(sql) else [*named, *self._kinds]
-        ).items():
+        cells, read = {}, self._columns if _EVERY_COLUMN.search(sql) else [*named, *self._kinds]
+        for name, typed in self.typed(read).items():
             if isinstance(typed, BadFile):
                 if name in self._kinds or (name in named and not all(map(_needs_no_type, _uses(sql, name)))):
                     raise typed
@@ -97,19 +93,23 @@ class FileRows:
         rows = self.typing.table.sql(with_file=FILE in words, originals=self._originals if for_people else None)
         for placeholder, selected in (("alone", [own]), ("and_copies", [own, *self._copies(sql)])):
             select = rows if selected == ["*"] else f"(SELECT {', '.join(selected)} FROM {rows})"
-            sql = sql.replace(f"{self._placeholder}_{placeholder}", select)
-        return sql
+            yield f"{self._placeholder}_{placeholder}", select
+
+    def _batch(self, needed: set[str]) -> Collection[str]:
+        """One scan types all that the run will read. Whatever asks for more is likely to go through every column."""
+        expected = self._session.expected_names
+        named = (name for name in self._columns if re.search(rf"(?<!\w){re.escape(name.casefold())}(?!\w)", expected))
+        foreseen = {*named, *self._kinds}
+        return foreseen if needed <= foreseen else self._columns
 
     def _originals(self, files: Sequence[LocalFile]) -> str:
         """Many files go by a glob, if it matches just those, so that a result stays short."""
         labels = [file.label for file in files]
         paths = [label.split("/") for label in labels]
         if len(labels) > _MOST_LISTED and len(set(map(len, paths))) == 1:
+            levels = map(set, zip(*paths, strict=True))
             # DuckDB's * would match _SUCCESS too.
-            levels = (
-                glob.escape(names[0]) if len(set(names)) == 1 else "[!_.~]*" for names in zip(*paths, strict=True)
-            )
-            pattern = "/".join(levels)
+            pattern = "/".join(glob.escape(min(names)) if len(names) == 1 else "[!_.~]*" for names in levels)
             if {file.label for file in self._session.files(pattern)} == set(labels):
                 return literal(pattern)
         return literals(map(glob.escape, labels))

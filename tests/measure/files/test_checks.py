@@ -50,13 +50,14 @@ def test_brackets_are_part_of_a_name_that_exists(write, verdicts):
 
 @pytest.mark.parametrize("layout", ["folders", "column"])
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
-def test_a_date_has_the_columns_and_types_of_its_own_files(write, verdicts, layout, suffix):
+def test_a_date_has_the_columns_and_types_of_its_own_files(write, verdicts, caplog, layout, suffix):
     days = {"2026-01-01": {"amount": ["n/a"], "email": ["a"]}, "2026-03-14": {"amount": [9, 1000]}}
     for day, columns in days.items():
         columns |= {"dt": [day] * len(columns["amount"])} if layout == "column" else {}
         text = "".join(",".join(map(str, row)) + "\n" for row in [columns, *zip(*columns.values(), strict=True)])
         write(f"l/{'dt=' * (layout == 'folders')}{day}/a.{suffix}", text if suffix == "csv" else columns)
     verdicts("l/", {'Sum "amount" = 1009': "pass", 'ColumnExists "email"': "fail", "ColumnCount = 2": "pass"}, **BY_DT)
+    assert "2026-01-01" not in caplog.text
 
 
 def test_each_date_of_a_range_reads_its_own_folder(write, sqlite):
@@ -68,6 +69,12 @@ def test_each_date_of_a_range_reads_its_own_folder(write, sqlite):
         runs = project.evaluator.evaluate(found, dates, NoPast(), clock=NOW, budget=Budget())
         sums = [(run.items[-1].status, run.items[-1].value) for run in runs]
     assert sums == [("pass", 1), ("pass", 2.5), ("pass", 4), ("error", None)]
+
+
+def test_a_column_in_the_files_counts_for_more_than_their_folder(write, verdicts):
+    write("l/dt=2026-03-13/a.csv", "dt,n\n2026-03-14,1\n")
+    write("l/dt=2026-03-14/a.csv", "dt,n\n2026-03-14,2\n2026-03-15,7\n")
+    verdicts("l/", {'Sum "n" = 3': "pass"}, **BY_DT)
 
 
 def test_a_date_without_files_is_empty(write, verdicts):
@@ -96,6 +103,12 @@ def test_a_doubt_costs_only_the_rules_that_need_the_type(write, verdicts):
     expected = {'Sum "id" = 3': "pass", 'IsComplete "day"': ("fail", 0.5), 'IsUnique "day"': "pass", rule: "error"}
     items = verdicts("a.csv", expected | {'IsComplete "id" where "day > \'2026\'"': "error"})
     assert "file_options.date_format" in items[rule].message
+
+
+def test_a_doubt_in_other_columns_does_not_stop_a_join(write, verdicts):
+    for name in ("a.csv", "b.csv"):
+        write(name, "id,day\n1,03/04/2026\n")
+    verdicts("a.csv", {'ReferentialIntegrity "id" "b.id" = 1': "pass"}, references={"b": "b.csv"})
 
 
 def test_two_codes_never_become_one_number(write, verdicts):
