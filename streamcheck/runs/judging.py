@@ -60,13 +60,13 @@ class Hearing:
         )
 
     def results(self) -> list[ItemResult]:
-        results, dataset, values = [], self.suite.dataset, self.past.readings[self.partition]
+        results, dataset, readings = [], self.suite.dataset, self.past.readings
         for item in self.suite.items:
             verdict = self._verdict(item)
             if item.analyzer and verdict.status != "error":
                 self.analyzed |= screened_metrics(to_json(verdict.metrics), dataset)
             else:
-                results.append(screened(self._result(item, verdict), item, values, dataset))
+                results.append(screened(self._result(item, verdict), item, dataset, readings, self.partition))
         return results
 
     def _verdict(self, item: Item) -> Verdict:

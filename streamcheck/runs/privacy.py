@@ -1,7 +1,7 @@
 """Keeping rows' values out of results and the store, where a metric's value is one: MIN(name), or a query's cell."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -13,14 +13,13 @@ from streamcheck.checks.item import Item
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.templates import without_tags
 from streamcheck.measure.errors import MeasureError
+from streamcheck.measure.measuring import Readings
 from streamcheck.measure.metrics import Expression, Extreme, Metric, PerSegment, Query
 from streamcheck.values.identifying import is_listed, may_identify
 from streamcheck.values.numbers import exact, show, to_json
+from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemResult
 from streamcheck.values.secrets import redact, redact_within
-
-Values = Mapping[str, Any]
-"""One date's, by metric key."""
 
 HIDDEN = "(hidden)"
 _FIGURES = (int, float, Decimal, Fraction, date, time, timedelta, type(None))
@@ -28,14 +27,12 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}[\d.]*(Z|[+-][\d:]+)?
 _EXTREME = re.compile(r"Column\.(.+)\.(Minimum|Maximum)")
 
 
-def screened(
-    result: ItemResult, item: Item, values: Values, dataset: Dataset, past: Iterable[Values] = ()
-) -> ItemResult:
-    """`result` with no row's value and nothing from the environment. `past` has the dates that it was compared with."""
+def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Readings, partition: Partition) -> ItemResult:
+    """`result` with no row's value, of any date, and nothing from the environment."""
     # A bound that the config gives is no secret, but a threshold's may come from a query.
     given = "" if item.type == "threshold" else result.expected
     # Only a number can pass a comparison with the past.
-    dates = [values, *past] if item.lookbacks and result.status not in ("pass", "skip") else [values]
+    dates = readings.values() if item.lookbacks and result.status not in ("pass", "skip") else [readings[partition]]
     hidden = [
         cell
         for metric, date in product(item.metrics, dates)
@@ -43,6 +40,9 @@ def screened(
         if not (isinstance(cell, str) and (show(cell) in given or _is_in_sql(cell, metric)))
     ]
     message, expected = result.message, result.expected
+    whole = f"{result.item} {message} {expected} {result.value} {result.reference} {result.labels} {result.metrics}"
+    if not (hidden or dataset.private) and redact(whole) == whole:
+        return result  # nearly always, and a run can have thousands
     for cell in hidden:
         if show(cell) in message + expected:
             spelling, times = rf"(?<![\w.]){re.escape(show(cell))}(?!\w)", int(isinstance(cell, _FIGURES))
@@ -79,8 +79,8 @@ def _row_values(metric: Metric, value: Any, dataset: Dataset) -> Iterator[Any]:
     if value is None or isinstance(value, MeasureError):
         return
     match metric:
-        case Extreme() if not is_listed(metric.column, dataset.sample_columns):
-            if is_listed(metric.column, dataset.private) or not _is_figure(value):
+        case Extreme() if not _is_figure(value) or is_listed(metric.column, dataset.private):
+            if not is_listed(metric.column, dataset.sample_columns):
                 yield value
         case Expression() if not _is_computed(value):
             yield value

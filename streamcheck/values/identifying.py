@@ -64,7 +64,7 @@ def named_like_a_measure(column: str) -> bool:
 
 def is_listed(column: str, names: Collection[str]) -> bool:
     """Whether a list in the config, such as `private`, has the column. Case and quotes make no difference."""
-    return column.strip('"`[]').casefold() in (name.strip('"`[]').casefold() for name in names)
+    return bool(names) and column.strip('"`[]').casefold() in (name.strip('"`[]').casefold() for name in names)
 
 
 def looks_personal(column: str, values: Collection[Any]) -> bool:

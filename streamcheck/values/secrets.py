@@ -61,7 +61,8 @@ class Masks:
 
     def redact(self, text: str) -> str:
         shown_as = self._shown_as
-        if found := sorted((hidden for hidden in shown_as if hidden in text), key=len, reverse=True):
+        if found := [hidden for hidden in shown_as if hidden in text]:
+            found.sort(key=len, reverse=True)
             # In one pass, and over references, so that a mask is never masked again.
             pattern = "|".join([*map(_pattern, found), _REFERENCE])
             text = re.sub(pattern, lambda match: shown_as.get(match[0], match[0]), text)

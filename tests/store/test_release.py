@@ -13,6 +13,7 @@ from sqlalchemy import MetaData, NullPool, create_engine
 import streamcheck
 from streamcheck.runs.project import load_checked_config
 from streamcheck.store import metrics
+from streamcheck.values.identifying import hidden_name
 from tests.runs.rig import Rig, day
 from tests.warehouses import Warehouse, own_items
 
@@ -128,4 +129,7 @@ def test_each_kind_of_check_stores_the_same_values_under_the_same_keys(rig):
         metrics.put(connection, {("everything", day(9)): {}}, rig.now)
     assert rig.runner().run("everything", day(9)).status == "pass"
     assert len(before) > 30
-    assert {key: stored().get(key) for key in before} == before
+    # A value of fewer than ten rows is now kept by its checksum, which a forecast takes for the same value.
+    named, hidden = (4, 0, ("'eu'", "'us'"), (2, 2)), (4, 0, (hidden_name("'eu'"), hidden_name("'us'")), (2, 2))
+    expected = {key: hidden if value == named else value for key, value in before.items()}
+    assert {key: stored().get(key) for key in before} == expected
