@@ -31,7 +31,9 @@ def following_deadline(dataset: Dataset, request: Request, now: datetime) -> lis
 def was_answered(connection: Connection, request: Request) -> bool:
     """Whether the date has passed, or people have been told what is wrong with it."""
     standing = partitions.get(connection, request.dataset, request.partition)
-    return standing is not None and (standing.passed or standing.published_faults is not None)
+    if standing is None or standing.owes_steps:
+        return False
+    return standing.passed or standing.published_faults is not None
 
 
 def had_the_last_run(connection: Connection, request: Request) -> bool:

@@ -173,3 +173,12 @@ def test_a_changed_config_moves_or_removes_the_deadline(rig):
     assert rig.settle() == []
     rig.advance(hours=1)
     assert rig.settle() == [("moved", day(14), "missing")]
+
+
+def test_a_checks_only_pass_does_not_answer_the_deadline(rig):
+    rig.configure(orders={"deadline": "6h", "on_pass": JOB})
+    rig.fill("orders", day(14))
+    rig.runner().backfill("orders", day(14), day(14), checks_only=True)
+    start(rig)
+    rig.advance(hours=5)
+    assert rig.settle() == [("orders", day(14), "missing")]
