@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.measure.database import Statement
+from streamcheck.measure.definitions import Source
 from streamcheck.measure.errors import MeasureError, NoFiles, NoTable, Unavailable
 from streamcheck.measure.metrics import Metric
 from streamcheck.measure.partition_filter import PartitionFilter
@@ -96,6 +97,10 @@ def connection_warnings(evaluator: Evaluator, dataset: Dataset, partition: Parti
                         f"{dataset.place_of('partition')}: datasets.{dataset.name}: rows whose '{found.column.name}' "
                         "is NULL are in no partition: check them with `scope: table`, or leave them out with `where`"
                     )
+        with suppress(MeasureError):  # `connection_problems` tells
+            for name in dataset.private if dataset.table or dataset.files else ():
+                if not session.scope(Source.of(dataset), partition).relation.find(name):
+                    yield f"{dataset.place_of('private')}: datasets.{dataset.name}: there is no column '{name}'"
 
 
 def _filters(suite: Suite, session: Session, partition: Partition) -> Iterator[PartitionFilter]:

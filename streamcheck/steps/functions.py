@@ -36,12 +36,13 @@ def find_transform(reference: str, folder: Path) -> Transform:
 def described(error: BaseException) -> str:
     """An error in a user's code, with the line that raised it."""
     frames = traceback.extract_tb(error.__traceback__)
-    last = frames[-1]
+    if frames[-1].name == "_bind":  # `inspect` refused the arguments, so none of their code ran
+        return f"{type(error).__name__}: {error}"
+    theirs = [frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parent)))]
     # Its text may quote rows that the code has read, so only what the user's own file spells out is kept.
-    called = next((frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parent)))), last)
-    text = describe(error, "".join(linecache.getlines(called.filename)))
-    is_theirs = not last.filename.startswith(("<", str(Path(__file__).parent))) and last.name != "_bind"
-    return text + (f" ({Path(last.filename).name}:{last.lineno})" if is_theirs else "")
+    text = describe(error, *linecache.getlines((theirs or frames)[0].filename))
+    last = frames[-1]
+    return text + (f" ({Path(last.filename).name}:{last.lineno})" if last in theirs else "")
 
 
 @lru_cache(maxsize=128)

@@ -159,6 +159,14 @@ def test_the_errors_of_other_engines_show_no_value(new_warehouse, engine, expres
     assert cause in messages(run)
 
 
+def test_validate_names_a_private_column_that_does_not_exist(sqlite, invoke):
+    sqlite.create("t", COLUMNS, ROWS)
+    said = invoke(
+        "validate", "--connect", "-c", sqlite.config({"t": {"table": "t", "private": ["PAY", "grde"]}})
+    ).output
+    assert re.findall("no column '(.*)'", said) == ["grde"]
+
+
 def test_the_columns_that_the_config_names_are_shown(sqlite):
     sqlite.create("t", COLUMNS, ROWS[:1])
     query = {"type": "value", "sql": "SELECT email AS address, note, pay + 1 FROM t", "pass_value": "a"}
