@@ -77,6 +77,15 @@ def test_s3_patterns(s3, tmp_path, read_pattern):
     assert read_pattern(f"s3://{bucket}/lake/ds=10/", storage) == [{"id": 2, "ds": 10}]
 
 
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/1.metadata.json"])
+def test_a_lake_table_on_s3_is_refused(s3, read_pattern, log):
+    bucket = s3.new_bucket()
+    for name in (f"t/{log}", "t/data/ds=1/a.csv"):
+        s3.put(bucket, name, CSV)
+    with pytest.raises(MeasureError, match=r"/t/ is an? \w+ table"):
+        read_pattern(f"s3://{bucket}/t/data/ds=1/", storage_of(s3))
+
+
 @pytest.mark.parametrize("path", ["a.csv", "*.csv"])
 def test_s3_faults_are_never_an_empty_partition(s3, tmp_path, path):
     bucket = s3.new_bucket()
