@@ -108,11 +108,13 @@ def test_a_file_keeps_the_digits_that_duckdb_would_drop(sqlite):
 
 
 def test_codes_in_a_file_are_numbers_only_against_a_bound(sqlite):
-    (sqlite.folder / "t.csv").write_text("hour,version\n09,4.1\n010,4.10\n")
+    (sqlite.folder / "t.csv").write_text("hour,version,next\n09,4.1,4.10\n010,4.10,4.20\n")
     (sqlite.folder / "r.csv").write_text("version\n4.1\n")
     expected = {
         'ColumnValues "hour" < 10': ("fail", 0.5),
         'ReferentialIntegrity "version" "r.version" = 1': ("fail", 0.5),
+        'ReferentialIntegrity "next" "r.version" = 1': ("fail", 0),
+        'ColumnValues "version" in ["4.1"]': ("fail", 0.5),
         'DuplicateRowCount "version" = 0': "pass",
     }
     assert_verdicts(sqlite, expected, references={"r": "r.csv"}, table=None, files="t.csv")

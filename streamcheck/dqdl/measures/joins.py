@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from streamcheck.dqdl.measures.spread import rows_kept
+from streamcheck.measure.catalogue import Column
 from streamcheck.measure.column_types import comparable_pair
 from streamcheck.measure.database import Answer, Statement
 from streamcheck.measure.definitions import Source, definition
@@ -16,18 +17,20 @@ Pairs: TypeAlias = tuple[tuple[str, str], ...]
 """Column names: each of the primary with the reference's."""
 
 
+def _key_columns(left: str, right: str, scope: Scope, other: Scope) -> tuple[Column, Column]:
+    """A file's key counts as written if the other is text, or both are fractions: 4.1 and 4.10 are two codes."""
+    typed = scope.relation.read_as(left, "identity"), other.relation.read_as(right, "identity")
+    written, kinds = (scope.as_written(left), other.as_written(right)), {column.kind for column in typed}
+    are_codes = kinds <= {"decimal", "float"} and all(column.kind == "text" for column in written)
+    return written if are_codes or "text" in kinds else typed
+
+
 def _sides(keys: Pairs, values: Pairs | None, scope: Scope, other: Scope) -> tuple[list[str], list[str]]:
     """Without `values`, every other column of the primary is compared with its namesake."""
     if values is None:
         taken = {scope.column(left).name for left, _ in keys}
         values = tuple((each.name, each.name) for each in scope.relation.columns or () if each.name not in taken)
-    columns = []
-    for left, right in keys:
-        pair = scope.relation.read_as(left, "identity"), other.relation.read_as(right, "identity")
-        # In files, a key that is text on one side is compared with the other as that was written.
-        columns.append(
-            (scope.as_written(left), other.as_written(right)) if "text" in (pair[0].kind, pair[1].kind) else pair
-        )
+    columns = [_key_columns(left, right, scope, other) for left, right in keys]
     columns += [(scope.column(left), other.column(right)) for left, right in values]
     both = [comparable_pair(left, right, scope.dialect) for left, right in columns]
     return [left for left, _ in both], [right for _, right in both]
