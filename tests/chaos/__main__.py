@@ -1,3 +1,4 @@
+import json
 import time
 from collections import Counter
 from pathlib import Path
@@ -13,7 +14,7 @@ _CASES_SHOWN = 5
 
 @click.command()
 @click.option("--seed", type=int, required=True)
-@click.option("--short", is_flag=True, help="1,000 landings in two rounds, as in CI.")
+@click.option("--short", is_flag=True, help="1,000 landings in three rounds, as in CI.")
 @click.option("--logs", type=click.Path(path_type=Path), help="A folder to keep every worker's and server's log in.")
 def main(seed: int, short: bool, logs: Path | None) -> None:
     """Send landings through three workers while they and their servers fail. Exits with 1 if a rule was broken."""
@@ -21,7 +22,7 @@ def main(seed: int, short: bool, logs: Path | None) -> None:
     evidence = run(rounds, seed, logs=logs)
     events = [event for each in rounds for event in each.events]
     loads = [event for event in events if isinstance(event, Load)]
-    faults = Counter(fault.kind for each in rounds for fault in each.faults)
+    faults = Counter(fault.name for each in rounds for fault in each.faults)
     figures = {
         "landings": len(loads),
         "of them repairs": sum(load.is_repair for load in loads),
@@ -29,6 +30,7 @@ def main(seed: int, short: bool, logs: Path | None) -> None:
         "roll-call landings": len(evidence.sent) - len(events),
         "faults": ", ".join(f"{count} {kind}" for kind, count in sorted(faults.items())),
         "runs": len(evidence.stored_runs),
+        "of them errors": sum(json.loads(body)["status"] == "error" for body in evidence.stored_runs),
         "repeated results": len(evidence.results) - len(set(evidence.results)),
         "repeated dead letters": len(evidence.dead_letters) - len(set(evidence.dead_letters)),
         "rows published": sum(map(len, evidence.published.values())),

@@ -36,8 +36,8 @@ def _values(run: Run) -> dict[str, Any]:
 
 
 def _load_seen(run: Run) -> int:
-    """The number of the load that a run measured, or 0."""
-    return abs(_values(run).get("amounts") or 0)
+    """The number of the load that a run judged, or 0."""
+    return 0 if run["status"] == "error" else abs(_values(run).get("amounts") or 0)
 
 
 def _name(run: Run) -> str:
@@ -80,9 +80,14 @@ class _Checker:
         yield from (f"the dead letter for {place[:2]} is not garbage that was sent" for place in letters - garbage)
 
     def wrong_verdicts(self) -> Iterator[str]:
-        """No outage of a fault run is long enough to excuse an `error`."""
-        failing: dict[str, dict[str, bool]] = defaultdict(dict)
+        """No outage of a fault run is long enough to excuse an `error`. Only an unanswered statement does."""
+        statuses: dict[str, dict[str, str]] = defaultdict(dict)
         for run in self._runs:
+            dates = statuses[run["dataset"]]
+            before = dates.get(max((date for date in dates if date <= run["partition"]), default=""))
+            dates[run["partition"]] = run["status"]
+            if run["status"] == "error" and self._met_silence(run):
+                continue
             load = self._loads.get((run["dataset"], run["partition"]), {}).get(_load_seen(run))
             if load is None:
                 yield f"{_name(run)} is {run['status']}, and of none of its loads: {run['message']} {run['checks']}"
@@ -92,14 +97,18 @@ class _Checker:
                 yield f"{_name(run)} is {run['status']} for {load}: {run['message']}"
             elif int(run["id"]) > load.number:
                 yield f"{_name(run)} answers load {run['id']} with the older {load}"
-            dates, fails = failing[run["dataset"]], run["status"] == "fail"
-            failed = dates.get(max((date for date in dates if date <= run["partition"]), default=""), False)
-            dates[run["partition"]] = fails
+            fails, failed = run["status"] == "fail", before == "fail"
             change = ("ongoing" if failed else "new") if fails else ("recovered" if failed else None)
-            if run["change"] != change:
+            if run["change"] != change and before != "error":
                 yield f"{_name(run)} has change {run['change']}, not {change}"
-        runs, landings = self._runs_of, Counter((load.dataset, load.date) for load, *_ in self._landings)
-        yield from (f"{date} has more runs than landings" for date in runs if len(runs[date]) > landings[date])
+        landings = Counter((load.dataset, load.date) for load, *_ in self._landings)
+        for date, runs in self._runs_of.items():
+            if sum(run["status"] != "error" for run in runs) > landings[date]:
+                yield f"{date} has more verdicts than landings"
+
+    def _met_silence(self, run: Run) -> bool:
+        started, finished = (datetime.fromisoformat(run[name]) for name in ("started_at", "finished_at"))
+        return any(began <= finished and started <= ended for began, ended in self._evidence.unanswered)
 
     def differing_copies(self) -> Iterator[str]:
         evidence = self._evidence

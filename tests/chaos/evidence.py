@@ -44,5 +44,7 @@ class Evidence:
     published: dict[tuple[str, str, str], list[tuple[int, int]]]
     """For each dataset, date and target table, the ids and amounts of its rows."""
     roll_calls: list[RollCall]
+    unanswered: list[tuple[datetime, datetime]] = field(default_factory=list)
+    """The spans of time in which the warehouse had silent connections or a frozen backend."""
     exits: list[str] = field(default_factory=list)
-    """The last words of each worker that ended unasked, or with an error when it was asked to."""
+    """The last words of each worker that ended unasked, or late or with an error when it was asked to."""

@@ -1,27 +1,36 @@
 """The workers, and what can befall them."""
 
 import random
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from tests.stream.workers import WorkerProcess
 
 WORKERS = 3
+GRACE_SECONDS = 3
+LATE_SECONDS = 2  # for a busy machine to end a process, and to notice
+# A date with steps is checked again after 15 seconds, like the others, and not after five minutes.
+_HASTE = "from streamcheck.runs import retries; retries.RECHECK_WITH_STEPS_SECONDS = retries.RECHECK_SECONDS\n"
 
 
 class Worker(WorkerProcess):
-    def __init__(self, name: str, config: dict[str, Any], program: Path) -> None:
-        super().__init__(config, "--grace", "2s", joins=False)
+    def __init__(self, name: str, config: dict[str, Any], prelude: str = "") -> None:
+        super().__init__(config, "--grace", f"{GRACE_SECONDS}s", joins=False, prelude=_HASTE + prelude)
         self.name = name
-        self._program = program
 
-    def command(self) -> list[str | Path]:
-        return [sys.executable, self._program, "worker", *self._arguments]
+    def dismiss(self) -> str | None:
+        """Send SIGTERM, and say so if it does not end well within its grace."""
+        began = time.monotonic()
+        status, seconds = self.terminate(), time.monotonic() - began
+        if status or seconds > GRACE_SECONDS + LATE_SECONDS:
+            return self.last_words(f"{status}, {seconds:.1f} s after SIGTERM")
+        return None
+
+    def last_words(self, status: object) -> str:
+        return f"{self.name} exited with {status}: {self.log.read_text()[-1500:]}"
 
     @property
     def exit_status(self) -> int | None:
@@ -34,9 +43,9 @@ class Worker(WorkerProcess):
 class Fleet(ExitStack):
     """Each method is one fault, and returns when that is over. A worker suffers one at a time."""
 
-    def __init__(self, config: dict[str, Any], program: Path, seed: int) -> None:
+    def __init__(self, config: dict[str, Any], prelude: str, seed: int) -> None:
         super().__init__()
-        self._config, self._program = config, program
+        self._config, self._prelude = config, prelude
         self._chance = random.Random(seed)
         self._changed = threading.Condition()
         self.everyone: list[Worker] = []
@@ -46,7 +55,7 @@ class Fleet(ExitStack):
 
     def hire(self) -> None:
         with self._changed:
-            worker = Worker(f"worker{len(self.everyone) + 1}", self._config, self._program)
+            worker = Worker(f"worker{len(self.everyone) + 1}", self._config, self._prelude)
             self.everyone.append(worker)
             self.push(worker)
         worker.start()
@@ -77,16 +86,12 @@ class Fleet(ExitStack):
     def revive(self, worker: Worker) -> None:
         """As a supervisor would, if it has ended by itself."""
         if worker.exit_status is not None:
-            self._note_exit(worker, worker.wait())
+            self.exits.append(worker.last_words(worker.wait()))
             worker.start()
 
     def _dismiss(self) -> None:
-        worker = self._take()
-        if status := worker.terminate():
-            self._note_exit(worker, status)
-
-    def _note_exit(self, worker: Worker, status: int) -> None:
-        self.exits.append(f"{worker.name} exited with {status}: {worker.log.read_text()[-1500:]}")
+        if complaint := self._take().dismiss():
+            self.exits.append(complaint)
 
     @contextmanager
     def _victim(self) -> Iterator[Worker]:

@@ -7,7 +7,13 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 SESSION_SECONDS = 6
-SERVERS = ("broker", "warehouse", "store")
+TIMEOUT_SECONDS = 10
+"""Of a statement in the warehouse."""
+SERVER_FAULTS = [
+    *(f"{kind} {server}" for kind in ("stop", "silence") for server in ("kafka", "warehouse", "store")),
+    *("freeze warehouse", "freeze store", "depose kafka"),
+]
+WORKER_FAULTS = ["kill worker", "pause worker", "add worker", "remove worker"]
 PLAIN = [f"plain{number}" for number in range(36)]
 PUBLISHING = [f"publishing{number}" for number in range(4)]
 """These have steps, which copy a date's rows to two tables if it passes."""
@@ -40,11 +46,15 @@ class Garbage(NamedTuple):
 
 class Fault(NamedTuple):
     kind: str
-    """One of SERVERS, or what befalls a worker: kill, pause, add or remove."""
-    at: float
-    seconds: float
+    target: str
+    at: float = 0
+    seconds: float = 0
     hard: bool = False
-    """A server crashes, and does not shut down."""
+    """A server crashes, and does not shut down; or new connections to it are silent too."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.target}"
 
 
 @dataclass(frozen=True)
@@ -62,10 +72,19 @@ class Round:
 def plan(seed: int, *, short: bool = False) -> list[Round]:
     chance = random.Random(seed)
     if short:
-        kinds = [["store", "pause"], ["broker", "warehouse", "add", "remove"]]
+        kinds = [
+            ["stop store", "silence warehouse", "depose kafka", "pause worker"],
+            ["stop kafka", "stop warehouse", "freeze store", "add worker"],
+            ["silence kafka", "silence store", "freeze warehouse", "remove worker"],
+        ]
     else:
-        kinds = [["kill", "pause", "add"], ["pause", "remove", "kill"], chance.sample(SERVERS, 2)]
-        kinds += [[server, chance.choice(["pause", "add", "remove"])] for server in SERVERS]
+        kinds = [["kill worker", "pause worker", "add worker"], ["pause worker", "remove worker", "kill worker"]]
+        kinds += [[name, chance.choice(WORKER_FAULTS[1:])] for name in SERVER_FAULTS]
+        one_each = [
+            chance.choice([name for name in SERVER_FAULTS if name.endswith(server)])
+            for server in ("kafka", "warehouse", "store")
+        ]
+        kinds.append(chance.sample(one_each, 2))
         chance.shuffle(kinds)
     events = _events(chance, 1000 if short else 10_000)
     size = -(-len(events) // len(kinds))
@@ -75,19 +94,19 @@ def plan(seed: int, *, short: bool = False) -> list[Round]:
     ]
 
 
-def _faults(chance: random.Random, kinds: list[str], longest_outage: float) -> list[Fault]:
+def _faults(chance: random.Random, names: list[str], longest_outage: float) -> list[Fault]:
     faults = []
-    for kind in kinds:
+    for kind, target in map(str.split, names):
         at = chance.uniform(1, 5)
-        if kind in SERVERS:
-            seconds = chance.uniform(4, longest_outage)
-            faults.append(Fault(kind, at, seconds, hard=chance.random() < 0.5))
-            # By now the worker holds what it could not pass on, which is when a death costs most.
-            faults.append(Fault("kill", at + seconds - 0.5, chance.uniform(0, 2)))
-        elif kind == "pause":
-            faults.append(Fault(kind, at, SESSION_SECONDS + chance.uniform(2, 6)))
+        if kind == "pause":
+            seconds = SESSION_SECONDS + chance.uniform(2, 6)
+        elif kind in ("freeze", "depose"):  # past a statement's timeout, and an election
+            seconds = TIMEOUT_SECONDS + chance.uniform(4, longest_outage)
         else:
-            faults.append(Fault(kind, at, chance.uniform(2, 8)))
+            seconds = chance.uniform(2, 8) if target == "worker" else chance.uniform(4, longest_outage)
+        faults.append(Fault(kind, target, at, seconds, hard=kind in ("stop", "silence") and chance.random() < 0.5))
+        if kind == "stop":  # by now the worker holds what it could not pass on, which is when a death costs most
+            faults.append(Fault("kill", "worker", at + seconds - 0.5, chance.uniform(0, 2)))
     return sorted(faults, key=lambda fault: fault.at)
 
 

@@ -2,10 +2,8 @@
 
 import re
 import shutil
-import signal
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -14,11 +12,10 @@ import psycopg
 from tests.chaos import warehouse
 from tests.chaos.evidence import Answer, Evidence, RollCall
 from tests.chaos.fleet import WORKERS, Fleet, Worker
-from tests.chaos.plan import PLAIN, SERVERS, SESSION_SECONDS, Fault, Load, Round
+from tests.chaos.plan import PLAIN, SESSION_SECONDS, TIMEOUT_SECONDS, Fault, Load, Round
+from tests.chaos.servers import Servers, side_by_side
 from tests.chaos.topics import PREFIX, Feeder, Reader
-from tests.services.kafka import Kafka
-from tests.services.postgres import Postgres
-from tests.stream.workers import STREAMCHECK, until
+from tests.stream.workers import until
 
 ROLL_CALL_SECONDS = 150
 
@@ -26,78 +23,54 @@ ROLL_CALL_SECONDS = 150
 _PROBES = [Load(1, name, "2019-01-01", good=True) for name in PLAIN]
 
 
-class CrashablePostgres(Postgres):
-    def __init__(self) -> None:
-        super().__init__({"fsync": "on"})
-
-    def crash(self) -> None:
-        """Every process quits at once, and the next start replays the log. SIGKILL would reach only the first."""
-        self._running[0].send_signal(signal.SIGQUIT)
-        self._running[0].wait()
-        self.kill()
-
-
-class CrashableKafka(Kafka):
-    def __init__(self) -> None:
-        # After a crash, the controller turns the broker away until its old session is over.
-        super().__init__({"broker.session.timeout.ms": 4000})
-
-    def crash(self) -> None:
-        self.kill()
-
-
-def run(
-    rounds: Sequence[Round],
-    seed: int,
-    *,
-    program: Path = STREAMCHECK,
-    logs: Path | None = None,
-) -> Evidence:
-    """`program` is the script that workers are started from. Their logs are copied to `logs`."""
+def run(rounds: Sequence[Round], seed: int, *, prelude: str = "", logs: Path | None = None) -> Evidence:
+    """`prelude` is Python that each worker runs first. Every log is copied to `logs`."""
     with ExitStack() as stack:
-        return _Run(stack, seed, program, logs).play(rounds)
+        return _Run(stack, seed, prelude, logs).play(rounds)
 
 
 class _Run:
-    def __init__(self, stack: ExitStack, seed: int, program: Path, logs: Path | None) -> None:
-        self._servers = dict(zip(SERVERS, [CrashableKafka(), CrashablePostgres(), CrashablePostgres()], strict=True))
-        broker, source, store = _side_by_side(*(lambda s=s: stack.enter_context(s) for s in self._servers.values()))
-        self._store_url = store.url()
-        self._warehouse = stack.enter_context(closing(warehouse.Warehouse(source.url())))
-        self._feeder, self._reader = Feeder(broker.brokers, self._warehouse), Reader(broker.brokers)
-        kafka = {"brokers": broker.brokers, "prefix": PREFIX, "partitions": 6, "session_timeout": f"{SESSION_SECONDS}s"}
+    def __init__(self, stack: ExitStack, seed: int, prelude: str, logs: Path | None) -> None:
+        self._servers = servers = stack.enter_context(Servers())
+        self._warehouse = stack.enter_context(closing(warehouse.Warehouse(servers.warehouse.direct_url)))
+        self._feeder, self._reader = Feeder(servers.kafka.brokers, self._warehouse), Reader(servers.kafka.brokers)
         config = {
-            "kafka": kafka,
-            "store": store.url(),
-            "connections": {"warehouse": source.url()},
-            "datasets": warehouse.datasets(source.folder),
+            "kafka": {
+                "brokers": servers.kafka.proxied_brokers,
+                "prefix": PREFIX,
+                "partitions": 6,
+                "session_timeout": f"{SESSION_SECONDS}s",
+            },
+            "store": servers.store.proxied_url,
+            "connections": {"warehouse": {"url": servers.warehouse.proxied_url, "timeout": f"{TIMEOUT_SECONDS}s"}},
+            "datasets": warehouse.datasets(servers.warehouse.folder),
         }
-        self._fleet = stack.enter_context(Fleet(config, program, seed))
+        self._fleet = stack.enter_context(Fleet(config, prelude, seed))
         if logs:
             stack.callback(self._keep_logs, logs)
 
     def play(self, rounds: Sequence[Round]) -> Evidence:
         loads = [event for each in rounds for event in each.events if isinstance(event, Load)]
         self._warehouse.create(loads + _PROBES)
-        _side_by_side(*[self._fleet.hire] * WORKERS)
+        side_by_side(*[self._fleet.hire] * WORKERS)
         until(lambda: all(worker.get("/readyz")[0] == 200 for worker in self._fleet.running))
         roll_calls = []
         for number, each in enumerate(rounds, start=1):
             print(f"round {number}: {', '.join(map(_describe, each.faults))}")
             faults = [lambda fault=fault: self._inflict(fault) for fault in each.faults]
-            _side_by_side(lambda each=each: self._feeder.feed(each.events, each.seconds), *faults)
+            side_by_side(lambda each=each: self._feeder.feed(each.events, each.seconds), *faults)
             roll_calls.append(call := self._roll_call())
-            print(f"  {call.backlog} items waiting after {call.seconds:.0f} s")
+            print(f"  {call.backlog} items waiting after {call.seconds:.0f} s", flush=True)
+            self._servers.close_connections()
         return self._gather(roll_calls)
 
     def _inflict(self, fault: Fault) -> None:
         time.sleep(fault.at)
-        if server := self._servers.get(fault.kind):
-            (server.crash if fault.hard else server.stop)()
-            time.sleep(fault.seconds)
-            server.start()
-        else:
+        if fault.target == "worker":
             getattr(self._fleet, fault.kind)(fault.seconds)
+        else:
+            with self._servers.suffering(fault, self._reader.leader):
+                time.sleep(fault.seconds)
 
     def _roll_call(self) -> RollCall:
         """With the faults over, every worker has to run something, and then nothing may be left waiting."""
@@ -128,7 +101,7 @@ class _Run:
         return uncommitted + self._from_store(waiting)[0][0]
 
     def _from_store(self, sql: str) -> list[tuple]:
-        with psycopg.connect(self._store_url) as connection:
+        with psycopg.connect(self._servers.store.direct_url) as connection:
             return connection.execute(sql).fetchall()
 
     def _gather(self, roll_calls: list[RollCall]) -> Evidence:
@@ -146,13 +119,15 @@ class _Run:
             standings={row[:2]: row[2:] for row in standings},
             published=self._warehouse.published(),
             roll_calls=roll_calls,
+            unanswered=self._servers.unanswered,
             exits=self._fleet.exits,
         )
 
     def _keep_logs(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, server in (self._servers | {worker.name: worker for worker in self._fleet.everyone}).items():
-            shutil.copy(server.log, folder / f"{name}.log")
+        for name, servers in (self._servers.by_name | {"worker": self._fleet.everyone}).items():
+            for number, server in enumerate(servers, start=1):
+                shutil.copy(server.log, folder / f"{name}{number}.log")
 
 
 def _is_healthy(worker: Worker) -> bool:
@@ -162,12 +137,4 @@ def _is_healthy(worker: Worker) -> bool:
 
 
 def _describe(fault: Fault) -> str:
-    what = (
-        f"{'crash' if fault.hard else 'stop'} the {fault.kind}" if fault.kind in SERVERS else f"{fault.kind} a worker"
-    )
-    return f"{what} at {fault.at:.0f} s for {fault.seconds:.0f} s"
-
-
-def _side_by_side(*jobs: Callable[[], object]) -> list:
-    with ThreadPoolExecutor(len(jobs)) as threads:
-        return [future.result() for future in [threads.submit(job) for job in jobs]]
+    return f"{fault.name}{' (hard)' * fault.hard} at {fault.at:.0f} s for {fault.seconds:.0f} s"

@@ -1,9 +1,8 @@
-"""streamcheck with Faust's own acknowledgement: an event is done once its agent asks for the next one, or raises."""
+"""A prelude for Faust's own acknowledgement: an event is done once its agent asks for the next one, or raises."""
 
 import faust
 from faust.transport.drivers import aiokafka as driver
 
-from streamcheck.cli.main import main
 from streamcheck.stream import faust_fixes
 from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.session import Session
@@ -22,4 +21,3 @@ Session.patiently = lambda session, name, attempt: attempt()
 faust_fixes.App.topic = _topic_that_acks
 faust_fixes.Consumer.commit = driver.Consumer.commit
 Assignment.to_commit = lambda assignment: {}
-main()

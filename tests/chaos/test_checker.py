@@ -8,7 +8,7 @@ import pytest
 
 from tests.chaos.checker import check
 from tests.chaos.evidence import Answer, Evidence, RollCall, Sent
-from tests.chaos.plan import SERVERS, Garbage, Load, plan
+from tests.chaos.plan import SERVER_FAULTS, WORKER_FAULTS, Garbage, Load, plan
 
 DATASET, DATE = "publishing0", "2020-01-01"
 BAD, REPAIR = Load(1, DATASET, DATE, good=False), Load(2, DATASET, DATE, good=True, is_repair=True)
@@ -28,12 +28,15 @@ def run(load, sequence, change, **differences):
         "change": change,
         "message": "",
         "started_at": (NOON + timedelta(seconds=5)).isoformat(),
+        "finished_at": (NOON + timedelta(seconds=6)).isoformat(),
         "checks": checks,
     }
     return sound | differences
 
 
 FAILED, PASSED = run(BAD, 1, "new"), run(REPAIR, 2, "recovered")
+TIMED_OUT = run(REPAIR, 2, "ongoing", status="error")
+SILENCE = [(NOON, NOON + timedelta(minutes=1))]
 
 
 def encoded(*messages):
@@ -54,7 +57,9 @@ def evidence(runs=(FAILED, PASSED), **differences):
         "dead_letters": letter(2, b"?"),
         "stored_runs": [body.decode() for body in encoded(*runs)],
         "stored_landings": {(DATASET, DATE, 0, 0), (DATASET, DATE, 0, 1)},
-        "standings": {(DATASET, DATE): (last["run_id"], last["status"], None if last["status"] == "pass" else "fail")},
+        "standings": {
+            (DATASET, DATE): (last["run_id"], last["status"], None if last["status"] == "pass" else last["status"])
+        },
         "published": published(ROWS),
         "roll_calls": roll_call(),
     }
@@ -73,11 +78,13 @@ SOUND = {
     "as it should be": evidence(),
     "repeats": evidence(results=encoded(FAILED, PASSED, FAILED), dead_letters=letter(2, b"?") * 2),
     "two landings folded into one run": evidence([run(REPAIR, 1, None)]),
+    "a recheck after silence": evidence([FAILED, TIMED_OUT, run(REPAIR, 3, "recovered")], unanswered=SILENCE),
 }
 
 DAMAGED = {
     "no landing without its result": {
         "the repair was not checked": evidence([FAILED]),
+        "nor checked again after silence": evidence([FAILED, TIMED_OUT], unanswered=SILENCE),
         "its rows were seen only by a run from before it": evidence(
             [FAILED, PASSED | {"started_at": "2026-01-01T00Z"}]
         ),
@@ -146,4 +153,4 @@ def test_a_seed_gives_one_plan_with_every_kind_of_fault(seed, short, landings):
     rounds = plan(seed, short=short)
     assert rounds == plan(seed, short=short) != plan(seed + 1, short=short)
     assert sum(isinstance(event, Load) for each in rounds for event in each.events) == landings
-    assert {fault.kind for each in rounds for fault in each.faults} == {*SERVERS, "kill", "pause", "add", "remove"}
+    assert {fault.name for each in rounds for fault in each.faults} == {*SERVER_FAULTS, *WORKER_FAULTS}

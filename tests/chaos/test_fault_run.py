@@ -9,7 +9,7 @@ from tests.chaos.plan import Fault, Round, plan
 from tests.chaos.running import run
 from tests.services.fixtures import skip_if_not_installed
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(900)
 
 STOCK_ACKNOWLEDGEMENT = Path(__file__).with_name("stock_faust.py")
 
@@ -20,8 +20,8 @@ def test_every_rule_holds(tmp_path):
 
 
 def test_with_fausts_own_acknowledgement_landings_are_lost():
-    rounds = [Round(plan(1, short=True)[0].events, [Fault("store", 0, 5)])]
+    rounds = [Round(plan(1, short=True)[0].events, [Fault("stop", "store", 0, 5)])]
     with skip_if_not_installed():
-        broken = check(run(rounds, 1, program=STOCK_ACKNOWLEDGEMENT))
+        broken = check(run(rounds, 1, prelude=STOCK_ACKNOWLEDGEMENT.read_text()))
     print({rule: len(cases) for rule, cases in broken.items()})
     assert "no landing without its result" in broken

@@ -87,6 +87,11 @@ class Reader:
             commits = consumer.committed(partitions, _WAIT_SECONDS)
             return sum(consumer.get_watermark_offsets(tp, _WAIT_SECONDS)[1] - max(0, tp.offset) for tp in commits)
 
+    def leader(self) -> int:
+        """The broker that leads the first partition of the landed topic."""
+        with closing(Consumer(self._options)) as consumer:
+            return consumer.list_topics(LANDED, _WAIT_SECONDS).topics[LANDED].partitions[0].leader
+
     def values(self, role: str) -> list[bytes]:
         return [record.value() for record in self.records(role)]
 
