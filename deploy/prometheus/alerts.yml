@@ -121,7 +121,7 @@ groups:
         for: 5m
         labels: *service_critical
         annotations:
-          summary: The store cannot be read, so nothing is being checked
+          summary: The store is away or read-only, so nothing is being checked
           description: Landings wait in Kafka. `streamcheck doctor` says what is wrong.
           <<: *service_link
 

@@ -24,7 +24,7 @@ DESCRIPTIONS = {
     "info": "This process's version, and the address of the status page. Always 1.",
     "healthy": "1 while /healthz answers 200.",
     "ready": "1 while /readyz answers 200.",
-    "store_up": "0 if this scrape could not read the store, and so lacks the metrics of datasets.",
+    "store_up": "0 if the store is read-only, or this scrape could not read it and so lacks its metrics.",
 }
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -57,7 +57,7 @@ class Probes:
         own["info"][labels(version=self._version, url=self._get_config().public_url or "")] = 1
         own["healthy"][""] = self._health() is None
         own["ready"][""] = self._ready() is None
-        own["store_up"][""] = bool(from_store)
+        own["store_up"][""] = bool(from_store) and not self._reader.store.is_read_only
         body = own.render() + generate_latest(self._registry) + from_store
         response = web.Response(body=body, headers={"Content-Type": _CONTENT_TYPE})
         response.enable_compression()
