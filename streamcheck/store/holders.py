@@ -25,7 +25,7 @@ _ANY_WORKER = select(exists(ALIVE.where(holders.c.is_worker)))
 _CUT_OFF = text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
     "WHERE datname = current_database() AND usename = current_user AND starts_with(application_name, :name) "
-    "AND state = 'active' AND wait_event_type = 'Client' AND backend_xid IS NOT NULL "
+    "AND wait_event_type = 'Client' AND backend_xid IS NOT NULL "
     "AND state_change < clock_timestamp() - make_interval(secs => :seconds)"
 )
 
@@ -46,7 +46,7 @@ def remove_dead(connection: Connection) -> None:
 def cut_off_silent(connection: Connection) -> None:
     """End our own kind's sessions that hold locks and have fallen silent in the middle of a batch of statements.
 
-    PostgreSQL counts those as busy, so its timeout for idle transactions never ends them.
+    PostgreSQL's timeout for idle transactions misses those, even when it lists them as idle.
     """
     if connection.dialect.name == "postgresql":
         connection.execute(_CUT_OFF, {"name": SESSION_NAME, "seconds": SILENT_SECONDS})

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import make_url, select
 
 from streamcheck.runs.diagnosis import diagnose_store
+from streamcheck.store import holders
 from streamcheck.store import postgres as connections
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.schema import facts
@@ -197,3 +198,26 @@ def test_long_work_goes_on_behind_a_pooler_that_has_no_connection_to_ask_on(post
         store._transaction(long=True) as connection,
     ):
         assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(1.5)").scalar() == 1
+
+
+@pytest.mark.parametrize("synced", [False, True])
+def test_a_session_that_falls_silent_within_a_batch_loses_its_locks(synced, postgres, monkeypatch):
+    monkeypatch.setattr(holders, "SILENT_SECONDS", 0.2)
+    url = postgres.new_database()
+    with closing(Store(url)) as store, closing(psycopg.connect(url, application_name=holders.SESSION_NAME)) as silent:
+        store.remember("key", "value")
+        silent.execute(f"DELETE FROM {facts.name}")
+        silent.pgconn.enter_pipeline_mode()
+        silent.pgconn.send_query_params(b"SELECT 1", None)
+        if synced:  # it is then listed as idle, and the flush stops the server's own timer
+            silent.pgconn.pipeline_sync()
+        silent.pgconn.send_flush_request()
+        silent.pgconn.flush()
+
+        def is_free():
+            with store.reading() as connection:
+                holders.cut_off_silent(connection)
+            with store.writing() as connection:
+                return connection.execute(select(facts).with_for_update(skip_locked=True)).all()
+
+        eventually(is_free)
