@@ -7,8 +7,8 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 SESSION_SECONDS = 6
-TIMEOUT_SECONDS = 10
-"""Of a statement in the warehouse."""
+TIMEOUT_SECONDS = 20
+"""Of a statement in the warehouse. It has to outlast a pause of its worker."""
 SERVER_FAULTS = [
     *(f"{kind} {server}" for kind in ("stop", "silence") for server in ("kafka", "warehouse", "store")),
     *("freeze warehouse", "freeze store", "depose kafka"),
@@ -100,8 +100,8 @@ def _faults(chance: random.Random, names: list[str], longest_outage: float) -> l
         at = chance.uniform(1, 5)
         if kind == "pause":
             seconds = SESSION_SECONDS + chance.uniform(2, 6)
-        elif kind in ("freeze", "depose"):  # past a statement's timeout, and an election
-            seconds = TIMEOUT_SECONDS + chance.uniform(4, longest_outage)
+        elif kind in ("freeze", "depose"):  # past a statement's timeout, or an election
+            seconds = (TIMEOUT_SECONDS if kind == "freeze" else 10) + chance.uniform(4, longest_outage)
         else:
             seconds = chance.uniform(2, 8) if target == "worker" else chance.uniform(4, longest_outage)
         faults.append(Fault(kind, target, at, seconds, hard=kind in ("stop", "silence") and chance.random() < 0.5))
