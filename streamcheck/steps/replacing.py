@@ -23,7 +23,7 @@ def replace_rows(bench: Workbench, table: StoredTable, rows: Rows, part: Slice, 
         bench.change(f"DELETE FROM {table.sql} WHERE {own}")
         written = rows.insert(fit.table, fit.pairs, stamps)
     # No later run would replace a row that lands outside the slice, so each would add it again.
-    if part != Slice():
+    if part.where or (part.dating and len(stamps) < len(part.dating.columns)):
         strays = written - bench.count(f"{table.sql} WHERE {part.condition(bench, fit.table)}")
         if strays > 0:
             fix = "; write `mode: replace_table` if the step is meant to replace every date" if part.dating else ""

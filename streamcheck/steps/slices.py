@@ -25,6 +25,10 @@ class Dating:
     source: Source
     partition: Partition
 
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.source.column, self.source.hour_column) if name]
+
     def new_columns(self) -> dict[str, Kind]:
         """What a table that has yet to be created needs for it."""
         source = self.source
