@@ -15,8 +15,7 @@ from streamcheck.measure.dialects import dialect_named
 from streamcheck.measure.files.info import label_of
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.engines import engine_of
-from streamcheck.steps.querying import is_frame
-from streamcheck.steps.transforming import query_of
+from streamcheck.steps.querying import is_frame, query_of
 from streamcheck.steps.transforms import Table
 from streamcheck.steps.variables import PHASES, step_variables
 from streamcheck.values.errors import StreamcheckError

@@ -149,10 +149,13 @@ class FileRows(_DuckDbRows):
 
     def needs_text(self, column: Column, target: Column) -> bool:
         name = self._names[column.name]
-        is_declared = same_column(name, self._files.options.types) is not None
-        if not is_declared:  # raises on a stray word, which would otherwise make the column text for good
+        if same_column(name, self._files.options.types):
+            return True
+        try:  # a stray word must not make the column text for good
             self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
-        return is_declared or target.kind in NUMERIC
+        except Misfit as error:
+            raise Misfit(f"{error}; if the column is text, say so in file_options.types") from None
+        return target.kind in NUMERIC
 
     def _read(self, meant_for: Sequence[Column]) -> Reading:
         kinds = {column.name: column.kind for column in meant_for}

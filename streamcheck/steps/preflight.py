@@ -59,14 +59,16 @@ def _try(context: StepContext, phase: Phase, step: LoadStep | TransformStep) -> 
     ):
         schema = bench.schema_of(query.tables[0] if query.tables else Table())
         table = bench.look_up(beside(context, bench, schema, context.render(step.into or "")), to_write=True)
-        slicer = Slicer.of(context, bench, step)
-        if not table.exists:
+        slicer, exists = Slicer.of(context, bench, step), table.exists
+        if not exists:
             names = (
                 _file_columns(context, bench, step) if isinstance(step, LoadStep) else _outputs(context, bench, query)
             )
             table = replace(table, columns=tuple(bench.column(name, "") for name in names or ()))
         if table.columns:  # otherwise only the run can tell what they will be
-            slice_to_replace(slicer, phase, step, table)
+            part = slice_to_replace(slicer, phase, step, table)
+            if exists:
+                part.condition(bench, table)  # raises if the column cannot tell the partition, as a date an hour
         refuse_rivals(slicer, table)
 
 
@@ -103,8 +105,8 @@ def _outputs(context: StepContext, bench: Workbench, query: Query) -> list[str] 
         sql, parameters = bind(query.sql, values, bench.dialect, bench.engine, query.parameters)
         with suppress(SqlglotError):
             tree = parse_one(sql, read=bench.dialect.sqlglot)
-            if isinstance(tree, exp.Query) and all(each.output_name and not each.is_star for each in tree.selects):
-                return tree.named_selects
+            if isinstance(tree, exp.Query) and not (tree.is_star or tree.find(exp.Columns)):
+                return [each.output_name or "?" for each in tree.selects]
         described = bench.connection.execute(f"SELECT * FROM (\n{sql}\n) AS q LIMIT 0", parameters).description
         return [column[0] for column in described]
     return None

@@ -9,8 +9,7 @@ from streamcheck.steps.binding import Sql
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import refuse_unfiltered, withheld, without
 from streamcheck.steps.outcome import Outcome
-from streamcheck.steps.querying import query_of as query_of
-from streamcheck.steps.querying import run_query
+from streamcheck.steps.querying import query_of, run_query
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.transforms import Query, Table

@@ -61,7 +61,7 @@ def test_a_later_date_publishes_a_failed_ones_rows_only_once_it_is_accepted(site
     assert run(site, NEXT, "id\n1\n", publish, load=load).status == "pass"
     assert site.rows("people") == [(1,)]
     with site.warehouse.load({"d": {"table": "staging"}}) as project:
-        project.runner.accept("d", DAY, "it is right")
+        project.accept("d", DAY, "it is right")
     run(site, NEXT, "id\n1\n", publish, load=load)
     assert site.rows("people") == [(-999,), (1,)]
 

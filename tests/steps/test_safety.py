@@ -22,11 +22,11 @@ def transform(site, sql, into="t", **step):
     return {"transform": name, "into": into, **step}
 
 
-def problems(site, datasets):
+def problems(site, datasets, date=DAY):
     config = load_config(site.warehouse.config(datasets))
     databases, dataset = Databases(config), config.datasets["d"]
     try:
-        day = dataset.calendar.parse(DAY)
+        day = dataset.calendar.parse(date)
         return [problem.message for problem in write_problems(config, databases, dataset, day)]
     finally:
         databases.close()
@@ -61,6 +61,21 @@ def test_the_refusal_comes_before_there_is_a_table(site):
     site.ok(*sound)
 
 
+def test_validation_finds_a_column_that_cannot_tell_the_hour(site_on):
+    site = site_on("postgres")
+    site.warehouse.create("t", {"id": "bigint", "day": "date"})
+    steps = [transform(site, "SELECT 1 AS id", partition_column="day"), transform(site, "SELECT COUNT(*) FROM ev", "u")]
+    no_hour, no_column = problems(site, {"d": {**HOURLY, "on_pass": steps}}, f"{DAY}T05")
+    assert ("holds no hour" in no_hour, OFFERS[0] in no_column) == (True, True)
+
+
+@on_one_engine
+def test_validate_connect_tells_the_refusal(site, invoke):
+    site.warehouse.create("t", {"id": "bigint"})
+    result = invoke("validate", "--connect", "-c", site.warehouse.config({"d": {"on_pass": [LOAD]}}))
+    assert (result.exit_code, [offer in result.output for offer in OFFERS]) == (2, [True, True])
+
+
 def test_validation_makes_no_database_file(site_on):
     site = site_on("duckdb")
     site.warehouse.url = f"duckdb:///{site.folder}/new.duckdb"
@@ -87,6 +102,20 @@ def test_an_hour_does_not_replace_a_day(site, into, step):
     site.warehouse.create("t", {"id": "bigint", "ds": "text"}, [(4, DAY)])
     site.refused(transform(site, f"SELECT id, '{DAY}' AS ds FROM ev", into, **step), dataset=HOURLY, date=f"{DAY}T05")
     assert (site.tables(), site.rows("t")) == (["ev", "t"], [(4, DAY)])
+
+
+def test_the_first_hour_does_not_take_a_days_rows_for_its_own(site):
+    site.warehouse.create("t", {"id": "bigint", "ds": "text"}, [(4, DAY)])
+    site.run(transform(site, "SELECT 1 AS id", partition_column="ds"), dataset=HOURLY, date=f"{DAY}T00")
+    assert (4, DAY) in site.rows("t")
+
+
+def test_text_with_offsets_is_replaced_by_its_instant(site):
+    site.warehouse.create("t", {"id": "bigint", "ts": "text"}, [(1, f"{BEFORE}T23:30:00Z"), (2, f"{DAY}T23:30:00Z")])
+    berlin = {"table": "t", "partition": {"column": "ts", "timezone": "Europe/Berlin"}}
+    site.load(f"id,ts\n3,{DAY}T10:00:00+01:00\n", dataset=berlin)
+    assert "1 of the 1 rows" in site.load(f"id,ts\n4,{DAY}T20:00:00-05:00\n", dataset=berlin, expect="refused")
+    assert site.rows("t", "id") == [(2,), (3,)]
 
 
 @pytest.mark.parametrize("into", ["s3://lake/good/dt={{ ds }}/", "out/good.parquet", "good.CSV", "{{ params.to }}"])
