@@ -23,12 +23,12 @@ ABSENT = object()
 """The value of a segment that has no rows."""
 
 MOST_EMPTY_STEPS = 8
-FEWEST_FOR_TREND = 3
+CLEAR_TREND = 1.5  # standard deviations of the Mann-Kendall statistic: three dates in a row will do
 
 Segments = Mapping[str, Any]
 """One date's values, by the segment's name."""
 Holds = Callable[[Any, Any], bool]
-"""Whether a value is no clear fault, given what was expected. Neither is ABSENT; None is expected of a new series."""
+"""Whether a value passes, given what was expected. Neither is ABSENT; None is expected of a new series."""
 
 
 class Expected(NamedTuple):
@@ -70,11 +70,15 @@ class Baseline:
         latest = list(self.good)[-2:]
         return bool(latest) and all(step.value is not ABSENT for step in latest)
 
-    def is_fault(self, step: Step) -> bool:
+    def fails(self, step: Step) -> bool:
         if step.value is ABSENT:
             return self.is_due
         expected = self.expected(step.number).value if self.good else ABSENT
         return not self.holds(step.value, None if expected is ABSENT else expected)
+
+    def is_fault(self, step: Step) -> bool:
+        """Whether it is a clear one. A return from a dip that only just passed fails too, but should not for weeks."""
+        return self.fails(step) and not self._is_back_to_usual(step)
 
     def gives_in_to(self, fault: Step) -> bool:
         """Only to a level that the fault has settled at, so that one wild date is not learnt in its place."""
@@ -101,12 +105,27 @@ class Baseline:
         )
         self.faults, self.new_normal = [], new_normal
 
+    def _is_back_to_usual(self, step: Step) -> bool:
+        """Whether it passes against the line through the good dates, and lies nearer to it than the last one does."""
+        levels = [each for each in self.good if is_level(each.value)]
+        if not (levels and levels[-1] is self.good[-1] and is_level(step.value)):
+            return False
+        line = [_log(each.value) + self._trend() * (step.number - 1 - each.number) for each in levels]
+        usual = median(line)
+        is_nearer = abs(_log(step.value) - usual) < abs(line[-1] - usual)
+        return is_nearer and self.holds(step.value, math.copysign(math.exp(usual), levels[-1].value))
+
     def _trend(self) -> float:
-        """The growth of one step, as a logarithm: the median over all pairs of good dates (Theil-Sen)."""
+        """The growth of one step, as a logarithm: the median over all pairs of good dates (Theil-Sen).
+
+        It is 0 unless most pairs agree, since two slack dates would otherwise drag the baseline down for weeks.
+        """
         if self._growth is None:
-            logs = [(step.number, math.log(abs(step.value))) for step in self.good if is_level(step.value)]
+            logs = [(step.number, _log(step.value)) for step in self.good if is_level(step.value)]
             slopes = [(b - a) / (j - i) for (i, a), (j, b) in combinations(logs, 2)]
-            self._growth = median(slopes) if len(logs) >= FEWEST_FOR_TREND else 0
+            agreement = abs(sum((slope > 0) - (slope < 0) for slope in slopes))
+            deviation = math.sqrt(len(slopes) * (2 * len(logs) + 5) / 9)
+            self._growth = median(slopes) if agreement > CLEAR_TREND * deviation else 0
         return self._growth
 
 
@@ -153,7 +172,7 @@ class Learner:
         judged = []
         for name, baseline in baselines.items():
             own = Step(step.number, step.partition, step.value.get(name, ABSENT))
-            if not self.is_judged(step.partition) and baseline.is_fault(own):
+            if not self.is_judged(step.partition) and baseline.fails(own):
                 baseline.good.clear()  # it is good all the same, but the jump to it is no trend
                 baseline.learn(own, is_fault=False)
             else:
@@ -218,7 +237,7 @@ class Learner:
                 date, [each for each in sorted(self.new_normals) if each < date]
             ).items():
                 value = self.new_normals[date].get(name, ABSENT)
-                if not (baseline.good and baseline.is_fault(Step(0, date, value))):
+                if not (baseline.good and baseline.fails(Step(0, date, value))):
                     continue
                 expected = baseline.expected(0)
                 if value is ABSENT:
@@ -239,6 +258,10 @@ def is_level(value: Any) -> bool:
 
 def fraction(value: Any) -> Fraction:
     return Fraction(exact(value) or 0)
+
+
+def _log(value: Any) -> float:
+    return math.log(abs(value))
 
 
 def _times(value: Any, factor: float | Fraction) -> Fraction:

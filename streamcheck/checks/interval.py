@@ -1,8 +1,9 @@
 """The `interval` check: metrics against those of an earlier date."""
 
+import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 from streamcheck.checks.baseline import (
     ABSENT,
@@ -26,6 +27,7 @@ from streamcheck.values.numbers import is_number, show
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemStatus
 
+Number = TypeVar("Number", float, Fraction)
 _WHOLE = ""  # the one segment of a check without `by`
 
 
@@ -163,10 +165,14 @@ class _Judge:
         """Whether a value is fit to learn from: it passes, or there is nothing to hold it against."""
         if not (is_finite(value) and is_level(expected)):
             return is_finite(value)
-        ratio = self._ratio(fraction(value), fraction(expected)) if value else None
-        return ratio is not None and ratio < self.limit
+        if not value or (ratio := self._ratio(float(value), float(expected))) is None:
+            return False
+        # Fractions are slow, and give another answer only at the limit.
+        if math.isclose(ratio, limit := float(self.limit)):
+            return (self._ratio(fraction(value), fraction(expected)) or 0) < self.limit
+        return ratio < limit
 
-    def _ratio(self, now: Fraction, before: Fraction) -> Fraction | None:
+    def _ratio(self, now: Number, before: Number) -> Number | None:
         """None for a change of sign that has no ratio. Neither may be zero."""
         if self.spec.ratio_formula == "relative_diff":
             return abs(now / before - 1)

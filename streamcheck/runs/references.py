@@ -98,8 +98,11 @@ class MeasuredReferences:
 
     def _measure_steps(self, days: int, dates: Sequence[Partition], depth: int) -> None:
         history, wants = self._history, Wants()
-        earlier = {step for date in dates for step in history.steps_back(date, days, depth).values()}
-        history.stored.load(earlier)
+        # Of dates that are a step apart, the earliest reaches furthest back, and the others are measured already.
+        asking = set(dates)
+        earliest = (date for date in dates if self._calendar.days_before(date, days) not in asking)
+        earlier = {step for date in earliest for step in history.steps_back(date, days, depth).values()}
+        history.stored.load(earlier | asking)
         for metric in self._metrics(days):
             for date in earlier:
                 if metric.key not in history.readings[date] and history.stored.value(date, metric.key) is UNKNOWN:

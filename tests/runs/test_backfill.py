@@ -11,7 +11,12 @@ from streamcheck.values.errors import UsageError
 from tests.runs.rig import day, eventually
 
 FLIGHT_CHECKS = [
-    {"name": "volume", "type": "interval", "metrics_thresholds": {"COUNT(dep_time)": 1.5, "SUM(distance)": 1.3}},
+    {
+        "name": "volume",
+        "type": "interval",
+        "metrics_thresholds": {"COUNT(dep_time)": 1.5, "SUM(distance)": 1.3},
+        "reference": "fresh",
+    },
     {"name": "good", "type": "interval", "metrics_thresholds": {"COUNT(dep_time)": 1.5}, "reference": "last_good"},
     {"name": "stored", "type": "interval", "metrics_thresholds": {"COUNT(*)": 1.4}, "reference": "stored"},
     {"name": "delay", "type": "column", "column_mapping": {"dep_delay": {"max": {"less_than": 900}}}},
