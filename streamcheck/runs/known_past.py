@@ -1,7 +1,7 @@
 """What one evaluation knows of the past without measuring it. The store is read as late and as little as possible."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from streamcheck.values.lazy import lazy
 from streamcheck.values.partitions import Partition
@@ -12,26 +12,26 @@ Rows = Mapping[str, Mapping[str, Any]]
 """Values, by date and then by metric key."""
 
 
+class Summary(NamedTuple):
+    first_date: str | None = None
+    """The earliest that has run, or is about to."""
+    new_normals: Rows = {}
+
+
 class Past(Protocol):
     """What the store knows of one dataset. Dates are partition names, and both ends are included."""
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows: ...
 
-    def new_normals(self) -> Rows: ...
-
-    def first_date(self) -> str | None:
-        """The earliest that has run, or is about to."""
+    def summary(self) -> Summary: ...
 
 
 class NoPast:
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
         return {}
 
-    def new_normals(self) -> Rows:
-        return {}
-
-    def first_date(self) -> str | None:
-        return None
+    def summary(self) -> Summary:
+        return Summary()
 
 
 class KnownPast:
@@ -45,12 +45,8 @@ class KnownPast:
         self._loaded_from: Partition | None = None
 
     @lazy
-    def new_normals(self) -> Rows:
-        return self._past.new_normals()
-
-    @lazy
-    def first_date(self) -> str | None:
-        return self._past.first_date()
+    def summary(self) -> Summary:
+        return self._past.summary()
 
     def note(self, date: Partition, values: Mapping[str, Any]) -> None:
         self.unsaved[date.name] = values

@@ -12,7 +12,7 @@ from streamcheck.config.loader import read_config
 from streamcheck.config.model import Config
 from streamcheck.runs.compiling import suite_of
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.known_past import Past, Rows
+from streamcheck.runs.known_past import Past, Rows, Summary
 from streamcheck.values.budget import Budget
 from streamcheck.values.errors import ConfigError
 from streamcheck.values.lazy import lazy
@@ -122,8 +122,5 @@ class _StoredPast:
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
         return self._past.values(first, last, only)
 
-    def new_normals(self) -> Rows:
-        return self._past.new_normals()
-
-    def first_date(self) -> str | None:
-        return self._past.first_date()
+    def summary(self) -> Summary:
+        return self._past.summary()

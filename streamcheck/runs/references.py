@@ -81,10 +81,10 @@ class MeasuredReferences:
         return self._history.is_empty(date, lookback.metric.source)
 
     def is_judged(self, date: Partition) -> bool:
-        return date >= self._dates[0] or date.name >= (self._history.stored.first_date or self._dates[0].name)
+        return date >= self._dates[0] or date.name >= (self._history.stored.summary.first_date or self._dates[0].name)
 
     def new_normals(self, metric: Metric) -> dict[Partition, Any]:
-        declared = self._history.stored.new_normals.items()
+        declared = self._history.stored.summary.new_normals.items()
         return {self._calendar.parse(name): values[metric.key] for name, values in declared if metric.key in values}
 
     def _fresh(self, date: Partition, metric: Metric) -> Any:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from streamcheck.runs.evaluate import Evaluation
-from streamcheck.runs.known_past import Rows
+from streamcheck.runs.known_past import Rows, Summary
 from streamcheck.store import metrics, new_normals, partitions
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.store import Store
@@ -25,15 +25,13 @@ class StoredPast:
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
         return self._read(lambda connection: metrics.between(connection, self._dataset, first, last, only)) or {}
 
-    def new_normals(self) -> Rows:
-        def read(connection: Connection) -> Rows:
-            found = {} if self._store.is_older else new_normals.of_dataset(connection, self._dataset)
-            return {date: each.values for date, each in found.items()}
+    def summary(self) -> Summary:
+        def read(connection: Connection) -> Summary:
+            declared = {} if self._store.is_older else new_normals.of_dataset(connection, self._dataset)
+            first = partitions.first_date(connection, self._dataset)
+            return Summary(first, {date: each.values for date, each in declared.items()})
 
-        return self._read(read) or {}
-
-    def first_date(self) -> str | None:
-        return self._read(lambda connection: partitions.first_date(connection, self._dataset))
+        return self._read(read) or Summary()
 
     def _read(self, read: Callable[[Connection], T]) -> T | None:
         try:
@@ -53,18 +51,15 @@ class PastInProgress:
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
         values = dict(self._stored.values(first, last, only)) or {}
-        for each in self._evaluations(first, last):
+        for each in self._evaluations_since(first):
             for date, measured in {**each.past_values, each.partition.name: each.values}.items():
                 if measured and first <= date <= last and (only is None or date in only):
                     values[date] = {**values.get(date, {}), **measured}
         return values
 
-    def new_normals(self) -> Rows:
-        return self._stored.new_normals()
+    def summary(self) -> Summary:
+        return self._stored.summary()
 
-    def first_date(self) -> str | None:
-        return self._stored.first_date()
-
-    def _evaluations(self, first: str, last: str) -> list[Evaluation]:
-        overlapping = (future for start, end, future in self._chunks if start <= last and first <= end)
-        return [each for future in overlapping for each in future.result() if first <= each.partition.name <= last]
+    def _evaluations_since(self, first: str) -> list[Evaluation]:
+        """Any of them may have measured an earlier date too."""
+        return [each for _, end, future in self._chunks if first <= end for each in future.result()]

@@ -269,3 +269,31 @@ def test_so_is_a_backfill_in_reverse_and_in_parallel(sqlite):
     with streamcheck.load(series.config) as project:
         runs = project.backfill("t", series.dates[0], series.dates[-1], reverse=True, parallel=2)
     assert [own_items(run)[0] for run in reversed(runs) if run.partition in series.dates] == unstored
+
+
+HOLIDAYS = {
+    f"2013-{each}" for each in ("01-01", "05-26", "07-04", "09-01", "11-28", "11-29", "12-24", "12-25", "12-31")
+}
+FAULTS = {str(date(2013, month, 6 + number)) for month in (3, 6, 8, 10) for number in range(14)}
+
+
+@pytest.mark.parametrize(("reference", "failures"), [("fresh", (2, 15, 28, 30)), ("last_good", (0, 8, 56, 0))])
+def test_a_year_of_flights(new_warehouse, shared, reference, failures):
+    warehouse = new_warehouse("duckdb")
+    lost = f"hash(flight, sched_dep_time, ds) % 100 < 50 AND ds::TEXT IN {tuple(FAULTS)}"
+    warehouse.execute(
+        f"CREATE TABLE clean AS FROM '{shared}/data/flights.parquet' ORDER BY ds",
+        f"CREATE TABLE faulty AS FROM clean WHERE NOT ({lost})",
+    )
+    storms = warehouse.execute("SELECT ds::TEXT FROM clean GROUP BY ds HAVING COUNT(dep_time) < 0.8 * COUNT(*)")
+    unusual = HOLIDAYS | {ds for (ds,) in storms}
+
+    def failed(table, limit):
+        check = {"type": "interval", "metrics_thresholds": {"COUNT(dep_time)": limit}, "reference": reference}
+        with warehouse.load({table: {"table": table, "checks": [check]}}) as project:
+            runs = project.backfill(table, "2013-01-01", "2013-12-31", reprocess="all")
+        return {run.partition for run in runs if run.status == "fail"} - unusual
+
+    faulty = failed("faulty", 1.5)
+    counted = failed("clean", 1.5), failed("clean", 1.2), faulty & FAULTS, faulty - FAULTS
+    assert (len(unusual), tuple(map(len, counted))) == (13, failures)
