@@ -145,13 +145,13 @@ class _Execution:
         size = math.ceil(len(dates) / self._parallel)
         if size == len(dates):
             return evaluate(dates, stored)
-        chunks: list[tuple[str, str, Future[list[Evaluation]]]] = []
+        chunks: list[tuple[str, Future[list[Evaluation]]]] = []
         with ThreadPoolExecutor(self._parallel) as pool:
             try:
                 for chunk in (dates[start : start + size] for start in range(0, len(dates), size)):
                     future = pool.submit(evaluate, chunk, PastInProgress(stored, list(chunks)))
-                    chunks.append((chunk[0].name, chunk[-1].name, future))
-                return [evaluation for *_, future in chunks for evaluation in future.result()]
+                    chunks.append((chunk[-1].name, future))
+                return [evaluation for _, future in chunks for evaluation in future.result()]
             except BaseException:
                 self._turn.budget.cancel()
                 raise

@@ -46,7 +46,8 @@ class StoredPast:
 class PastInProgress:
     """The stored past, and earlier dates that other threads are evaluating. Asking for one of those waits for it."""
 
-    def __init__(self, stored: StoredPast, chunks: Sequence[tuple[str, str, Future[list[Evaluation]]]]) -> None:
+    def __init__(self, stored: StoredPast, chunks: Sequence[tuple[str, Future[list[Evaluation]]]]) -> None:
+        """Each chunk comes with its last date."""
         self._stored, self._chunks = stored, chunks
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
@@ -62,4 +63,4 @@ class PastInProgress:
 
     def _evaluations_since(self, first: str) -> list[Evaluation]:
         """Any of them may have measured an earlier date too."""
-        return [each for _, end, future in self._chunks if first <= end for each in future.result()]
+        return [each for end, future in self._chunks if first <= end for each in future.result()]

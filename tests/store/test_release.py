@@ -119,6 +119,20 @@ def test_a_history_that_only_the_store_has_is_compared_with(dump, tmp_path):
     assert "4" in item.message
 
 
+def test_its_stored_metrics_are_a_baseline_and_a_new_normal_can_be_accepted(rig):
+    def volume(run):
+        return next((item.status, item.reference) for item in run.checks if item.item == "COUNT(*)")
+
+    rig.warehouse.execute(
+        f"UPDATE sales SET ds = '{day(16)}' WHERE ds = '{day(9)}'",
+        *[f"INSERT INTO sales SELECT * FROM sales WHERE ds = '{day(16)}'"] * 2,
+    )
+    runner = rig.runner()
+    assert volume(runner.run("everything", day(16))) == ("fail", 4)
+    runner.accept("everything", day(16), "a new market", new_normal=True)
+    assert volume(runner.run("everything", day(16))) == ("pass", 16)
+
+
 def test_each_kind_of_check_stores_the_same_values_under_the_same_keys(rig):
     def stored():
         with rig.store.reading() as connection:
