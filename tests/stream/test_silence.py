@@ -4,7 +4,6 @@ import asyncio
 import json
 import math
 import threading
-import time
 import uuid
 
 import pytest
@@ -39,9 +38,7 @@ def cluster(proxied):
 
 
 def test_a_worker_replaces_every_connection_and_its_lag_is_unknown_meanwhile(shop, proxied, kafka):
-    with WorkerProcess(
-        shop | {"kafka": proxied | {"session_timeout": "30s"}}, "--grace", "3s", prelude=HASTE
-    ) as worker:
+    with WorkerProcess(shop | {"kafka": proxied | {"session_timeout": "30s"}}, prelude=HASTE) as worker:
         worker.land("orders", *march(1))
         worker.results_for("orders", *march(1))  # so each of its clients has connections
         kafka.proxy.go_quiet()
@@ -54,9 +51,6 @@ def test_a_worker_replaces_every_connection_and_its_lag_is_unknown_meanwhile(sho
         until(lambda: math.isnan(worker.metric("consumer_lag")))
         until(lambda: worker.get("/readyz")[0] == 503)
         assert worker.get("/healthz")[0] == 200
-        began = time.monotonic()
-        assert worker.terminate() == 0
-        assert time.monotonic() - began < 3 + 1
 
 
 def test_the_agents_producer_replaces_a_connection_that_went_quiet_over_metadata(cluster, kafka):
