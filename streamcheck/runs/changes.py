@@ -22,7 +22,7 @@ class Changes:
             date, before = nearer, self._published_here[nearer]
         self._published_here[run.partition] = faults
         change = change_between(before, faults)
-        if change == "recovered" and date in self._pending and self._others_pending(run):
+        if change == "recovered" and self._pending.get(date) == before and self._others_pending(run):
             return None
         if change == "new" and run.status == "error":
             known = any(change_between(other, faults) == "ongoing" for other in self._others_pending(run))

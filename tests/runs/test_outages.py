@@ -60,6 +60,19 @@ def test_an_outage_is_one_new_and_one_recovered_for_each_dataset(remote, dates, 
     assert {run["dataset"]: run["change"] for run in later} == dict.fromkeys(names, "recovered")  # each one's last
 
 
+def test_a_failure_that_is_found_after_an_outage_has_its_own_recovery(remote, monkeypatch):
+    monkeypatch.setattr(retries, "RETRY_SECONDS", ())
+    remote.configure(orders={})
+    remote.warehouse.insert("orders", [(day(1), 1), (day(2), -1), (day(3), 1)])
+    remote.worker()
+    with unreachable(remote.warehouse.url):
+        remote.land("orders", day(1), day(2))
+        remote.settle()
+    remote.land("orders", day(2), day(3))  # the first date still waits for its recheck
+    remote.settle()
+    assert [(run["status"], run["change"]) for run in remote.last] == [("fail", "new"), ("pass", "recovered")]
+
+
 @pytest.mark.parametrize(
     ("meanwhile", "status"), [("nothing", "missing"), ("rows", "pass"), ("an empty landing", "fail")]
 )
