@@ -19,7 +19,7 @@ from pathlib import Path
 import duckdb
 
 import streamcheck
-from streamcheck.checks.anomaly.settings import RHYTHMS
+from streamcheck.checks.anomaly.settings import SEASONALITIES
 from streamcheck.measure.drivers import DUCKDB_SETTINGS
 
 REPEATS = 9
@@ -28,7 +28,7 @@ START = datetime(2026, 1, 1)
 
 
 def measure(folder: Path, grain: str, metrics: int) -> None:
-    points = RHYTHMS[grain].points
+    points = SEASONALITIES[grain].points
     with duckdb.connect(folder / f"{grain}.duckdb", config=dict(DUCKDB_SETTINGS)) as database:
         database.execute(
             f"CREATE TABLE t AS SELECT TIMESTAMP '{START}' + INTERVAL (p) {grain} AS ds, hash(p, r) % 1000 / 10 AS x, "
@@ -79,5 +79,5 @@ if __name__ == "__main__":
     parser.add_argument("--metrics", type=int, default=50)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for each_grain in RHYTHMS:
+        for each_grain in SEASONALITIES:
             measure(Path(scratch), each_grain, options.metrics)

@@ -66,5 +66,7 @@ def invoke(tmp_path, monkeypatch):
 def sent(monkeypatch):
     """Every statement that a check sends."""
     statements, query = [], Database.query
-    monkeypatch.setattr(Database, "query", lambda db, s, *budgets: statements.append(s.sql) or query(db, s, *budgets))
+    monkeypatch.setattr(
+        Database, "query", lambda db, s, *time_limits: statements.append(s.sql) or query(db, s, *time_limits)
+    )
     return statements

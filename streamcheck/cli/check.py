@@ -17,7 +17,7 @@ from streamcheck.config.files import FileOptions
 from streamcheck.config.model import Config
 from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key
-from streamcheck.runs.known_past import NoPast
+from streamcheck.runs.known_past import EmptyRepository
 from streamcheck.runs.project import Project
 from streamcheck.values.errors import Place, UsageError
 from streamcheck.values.results import EXIT_STATUS, Run
@@ -115,7 +115,7 @@ def _check(
         checks = tuple(DqdlCheck.model_validate({**trial, "type": "dqdl", "references": aliases}) for trial in trials)
         dataset = dataset.model_copy(update={"checks": checks})
     has_store = bool(project.config.files_read)
-    return project.check(dataset, partition_of(dataset, date).name, past=None if has_store else NoPast())
+    return project.check(dataset, partition_of(dataset, date).name, past=None if has_store else EmptyRepository())
 
 
 def _alias(text: str) -> tuple[str, str]:

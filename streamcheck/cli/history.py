@@ -11,7 +11,7 @@ from streamcheck.cli.render import console, plain, print_json, print_table, stat
 from streamcheck.values.errors import UsageError
 
 if TYPE_CHECKING:
-    from streamcheck.runs.verdicts import History
+    from streamcheck.runs.verdicts import RunHistory
     from streamcheck.store.requests import Request
     from streamcheck.values.results import Run
 
@@ -57,7 +57,7 @@ def command(
         print_json(run.to_dict() | ({"accepted": note} if note else {}))
 
 
-def _acceptance(history: "History", run: "Run") -> dict[str, Any] | None:
+def _acceptance(history: "RunHistory", run: "Run") -> dict[str, Any] | None:
     if run.run_id in history.counting and (normal := history.new_normals.get(run.partition)):
         return {"at": normal.accepted_at.isoformat(), "reason": normal.reason, "new_normal": True}
     if (standing := history.accepted.get(run.run_id)) and standing.accepted_at:
@@ -86,7 +86,7 @@ def _request_as_json(request: "Request", now: datetime) -> dict[str, Any]:
     }
 
 
-def _print(history: "History", waiting: "list[Request]", now: datetime) -> None:
+def _print(history: "RunHistory", waiting: "list[Request]", now: datetime) -> None:
     from rich.table import Table
 
     from streamcheck.runs.verdicts import describe
@@ -110,7 +110,7 @@ def _print(history: "History", waiting: "list[Request]", now: datetime) -> None:
         print_table(table)
 
 
-def _print_notes(dataset: str, history: "History", not_shown: "list[Request]", limit: int, now: datetime) -> None:
+def _print_notes(dataset: str, history: "RunHistory", not_shown: "list[Request]", limit: int, now: datetime) -> None:
     from streamcheck.runs.verdicts import describe
 
     notes = [] if history.runs else [f"{dataset} has no runs to show."]

@@ -25,7 +25,7 @@ class _ToTerminal(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         line = RedactingFormatter().format(record)
-        if line != self._last or record.name == "streamcheck.steps.jobs":  # each date of a turn meets the same outage
+        if line != self._last or record.name == "streamcheck.steps.jobs":  # each date of a batch meets the same outage
             sys.stderr.write(f"{line}\n")  # a progress bar watches this, and makes room
         self._last = line
 

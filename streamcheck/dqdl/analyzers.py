@@ -15,7 +15,7 @@ from streamcheck.measure.definitions import definition
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.measuring import measure
 from streamcheck.measure.metrics import Computed, Metric
-from streamcheck.measure.planner import TimeLimit
+from streamcheck.measure.planner import CheckTimeout
 from streamcheck.measure.scope import Scope
 from streamcheck.values.identifying import is_listed
 
@@ -66,7 +66,7 @@ class EveryStatistic(Computed):
             kinds = _BY_KIND_OF_COLUMN.get(scope.column(name).kind, ())
             statistics += [statistic for kind in (*_OF_ANY_COLUMN, *kinds) for statistic in self._of(kind, name)]
         metrics, timeout = _metrics_of(statistics), self.context.check.check.timeout
-        limits = dict.fromkeys(metrics, TimeLimit(self.key, timeout)) if timeout else {}
+        limits = dict.fromkeys(metrics, CheckTimeout(self.key, timeout)) if timeout else {}
         values = measure(scope.session, {scope.partition: metrics}, limits)[scope.partition]
         return tuple(named_values(statistics, _Measured(values)).items())
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamcheck.checks.anomaly.settings import Basis
-from streamcheck.checks.anomaly.watch import EXPECTED, Watch
+from streamcheck.checks.anomaly.watch import EXPECTED, Detector
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.checks.segments import WORST_FIRST
 from streamcheck.dqdl.conditions import is_finite
@@ -35,12 +35,12 @@ def detect_anomalies(context: RuleContext) -> Item:
     """Raises RuleError."""
     watched = _watched(context)
     kind = watched.rule.type
-    watch = Watch.of("", context.check, is_row_count=kind == "RowCount")
+    watch = Detector.of("", context.check, is_row_count=kind == "RowCount")
     watch = replace(watch, tolerance=replace(watch.tolerance, slack=watch.tolerance.slack * _SLACK.get(kind, 1)))
     return (_of_a_mix if kind == "Distribution" else _of_statistics)(watched, watch)
 
 
-def _of_statistics(context: RuleContext, watch: Watch) -> Item:
+def _of_statistics(context: RuleContext, watch: Detector) -> Item:
     if tag := next((tag for tag in ("edges", "hideValues") if tag in context.rule.tags), None):
         raise RuleError(f'{tag} goes with "Distribution" only')
     statistics, rows = statistics_of(context), Count(context.source)
@@ -53,7 +53,7 @@ def _of_statistics(context: RuleContext, watch: Watch) -> Item:
     return _item(context, watch, metrics, judge, forecasts=len(statistics))
 
 
-def _of_a_mix(context: RuleContext, watch: Watch) -> Item:
+def _of_a_mix(context: RuleContext, watch: Detector) -> Item:
     hides_values = context.flag("hideValues") or is_listed(context.column, context.check.dataset.private)
     mix, edges = Commonest(context.source, context.column, hides_values), _below_edges(context)
 
@@ -73,7 +73,7 @@ def _of_a_mix(context: RuleContext, watch: Watch) -> Item:
 
 
 def _item(
-    context: RuleContext, watch: Watch, metrics: list[Metric], judge: Callable[[Evidence], Verdict], forecasts: int
+    context: RuleContext, watch: Detector, metrics: list[Metric], judge: Callable[[Evidence], Verdict], forecasts: int
 ) -> Item:
     """`judge` is for a partition that has rows."""
     rows = Count(context.source)
@@ -89,7 +89,7 @@ def _item(
 
 
 def _verdict_on(
-    statistic: Statistic, counted: Metric, context: RuleContext, watch: Watch, evidence: Evidence
+    statistic: Statistic, counted: Metric, context: RuleContext, watch: Detector, evidence: Evidence
 ) -> Verdict:
     named = replace(watch, name=_SCOPE.sub("", statistic.name))
     try:
@@ -97,7 +97,7 @@ def _verdict_on(
     except NoValue as reason:
         return Verdict("fail", str(reason))
     basis = _basis(watch, evidence, context.rule.type, counted)
-    return named.verdict(evidence, value, statistic.history(evidence, watch.rhythm.points), basis)
+    return named.verdict(evidence, value, statistic.history(evidence, watch.seasonality.points), basis)
 
 
 def _worst(verdicts: list[Verdict]) -> Verdict:
@@ -105,7 +105,7 @@ def _worst(verdicts: list[Verdict]) -> Verdict:
     return replace(worst, message="; ".join(each.message for each in verdicts if each.status == worst.status))
 
 
-def _basis(watch: Watch, evidence: Evidence, kind: str, counted: Metric) -> Basis | None:
+def _basis(watch: Detector, evidence: Evidence, kind: str, counted: Metric) -> Basis | None:
     """`counted` is a Count, or a Share of the rows that matter."""
     if kind not in _AVERAGES and kind not in _SHARES:
         return None

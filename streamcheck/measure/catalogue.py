@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from streamcheck.measure.database import Database, Statement
 from streamcheck.measure.dialects import Dialect
 from streamcheck.measure.errors import MeasureError, NoColumn, NoTable, TimedOut, Unavailable
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.errors import did_you_mean
 
 T = TypeVar("T")
@@ -162,38 +162,38 @@ def unchecked_relation(written: str, dialect: Dialect) -> Relation:
     return Relation(table_sql(parts, dialect) if parts else written, written, dialect, None)
 
 
-def look_up(database: Database, written: str, *budgets: Budget) -> Relation:
+def look_up(database: Database, written: str, *time_limits: TimeLimit) -> Relation:
     """Raises NoTable. It asks on every run, since a stale type would give a wrong partition filter."""
     dialect = database.dialect
     parts = name_parts(written, dialect)
     if parts is None:
-        return look_up_query(database, written, written, *budgets)
-    columns = _describe(database, parts, budgets)
+        return look_up_query(database, written, written, *time_limits)
+    columns = _describe(database, parts, time_limits)
     if not columns:
-        parts = _in_another_case(database, written, parts, budgets)
-        columns = _describe(database, parts, budgets)
+        parts = _in_another_case(database, written, parts, time_limits)
+        columns = _describe(database, parts, time_limits)
     if not columns:
         raise NoTable(f"'{database.name}' has no table {written}")
     return _relation(table_sql(parts, dialect), written, dialect, columns)
 
 
-def look_up_query(database: Database, sql: str, label: str, *budgets: Budget) -> Relation:
+def look_up_query(database: Database, sql: str, label: str, *time_limits: TimeLimit) -> Relation:
     """For a FROM clause that is not a table's name."""
     describe = database.dialect.describe or ""
     if "SELECT * FROM {table}" in describe:
-        rows = database.query(Statement(describe.format(table=sql), MAX_COLUMNS), *budgets).rows
+        rows = database.query(Statement(describe.format(table=sql), MAX_COLUMNS), *time_limits).rows
         return _relation_of_query(sql, label, database.dialect, tuple(row[:2] for row in rows))
-    names = database.query(Statement(f"SELECT * FROM {sql} WHERE 1 = 0"), *budgets).columns
+    names = database.query(Statement(f"SELECT * FROM {sql} WHERE 1 = 0"), *time_limits).columns
     return _relation_of_query(sql, label, database.dialect, tuple((name, "") for name in names))
 
 
-def _describe(database: Database, parts: list[str], budgets: tuple[Budget, ...]) -> tuple[tuple[str, str], ...]:
+def _describe(database: Database, parts: list[str], time_limits: tuple[TimeLimit, ...]) -> tuple[tuple[str, str], ...]:
     dialect, table = database.dialect, table_sql(parts, database.dialect)
     if dialect.describe is None:
         return _reflect(database, parts)
     sql = dialect.describe.format(table=table, quoted=dialect.literal(table), name=dialect.literal(parts[-1]))
     try:
-        return tuple(row[:2] for row in database.query(Statement(sql, MAX_COLUMNS), *budgets).rows)
+        return tuple(row[:2] for row in database.query(Statement(sql, MAX_COLUMNS), *time_limits).rows)
     except MeasureError as error:
         # A view whose own table is gone says the same, about another name.
         is_missing = _MISSING.search(str(error)) and parts[-1].casefold() in str(error).casefold()
@@ -219,11 +219,13 @@ def _reflect(database: Database, parts: list[str]) -> tuple[tuple[str, str], ...
         raise database.explain_error(error) from None
 
 
-def _in_another_case(database: Database, written: str, parts: list[str], budgets: tuple[Budget, ...]) -> list[str]:
+def _in_another_case(
+    database: Database, written: str, parts: list[str], time_limits: tuple[TimeLimit, ...]
+) -> list[str]:
     """`parts` as the catalogue spells them."""
     listing = database.dialect.tables.format(name=database.dialect.literal(parts[-1].lower()))
     try:
-        rows = database.query(Statement(listing, 1000), *budgets).rows
+        rows = database.query(Statement(listing, 1000), *time_limits).rows
     except (Unavailable, TimedOut):
         raise
     except MeasureError:

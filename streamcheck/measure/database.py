@@ -26,7 +26,7 @@ from streamcheck.measure.errors import MeasureError, Unavailable
 from streamcheck.measure.threads import Threads
 from streamcheck.measure.user_sql import one_statement
 from streamcheck.measure.watchdog import GRACE_SECONDS, watched
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.database_errors import connection_message, database_message
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.numbers import with_short_floats
@@ -122,23 +122,23 @@ class Database:
         """For steps, inside `hold(write=True)`."""
         return self._engine(for_checks=False, read_only=False)
 
-    def query(self, statement: Statement, *budgets: Budget) -> Answer:
+    def query(self, statement: Statement, *time_limits: TimeLimit) -> Answer:
         """Runs one query in a read-only transaction, on one of `threads`. Raises MeasureError or Cancelled."""
         if ";" in statement.sql:
             one_statement(statement.sql, self.dialect)
 
         def query() -> Answer:
             try:
-                return self._query(statement, budgets)
+                return self._query(statement, time_limits)
             except _Disconnected:
                 self.engine.dispose()  # the pool's other connections are as old
-                return self._query(statement, budgets)
+                return self._query(statement, time_limits)
 
-        return self.threads.run(query, budgets=budgets)
+        return self.threads.run(query, time_limits=time_limits)
 
-    def connect(self, engine: Engine, *budgets: Budget) -> PoolProxiedConnection:
+    def connect(self, engine: Engine, *time_limits: TimeLimit) -> PoolProxiedConnection:
         """A DBAPI connection. It waits briefly for a file that another process has locked."""
-        pooled = self._check_out(engine, budgets, None)
+        pooled = self._check_out(engine, time_limits, None)
         if self.dialect.name == "duckdb" and "zone" in pooled.info:
             _set_zone(pooled, pooled.dbapi_connection, self.dialect.zone_setting("UTC") or "")
         return pooled
@@ -148,7 +148,7 @@ class Database:
         connection: Any,
         cursor: Any,
         timeout: timedelta | None,
-        *budgets: Budget,
+        *time_limits: TimeLimit,
         is_new: bool = False,
         interrupts: bool = True,
     ) -> AbstractContextManager[None]:
@@ -160,7 +160,7 @@ class Database:
         return watched(
             (lambda: interrupt(self.engine, connection, cursor)) if interrupts else None,
             timeout or self.settings.timeout,
-            *budgets,
+            *time_limits,
             hang_up=None if self._is_file else stop_waiting,
         )
 
@@ -175,10 +175,12 @@ class Database:
         self.threads.close()
         self._disconnect()
 
-    def _check_out(self, engine: Engine, budgets: Sequence[Budget], timeout: timedelta | None) -> PoolProxiedConnection:
+    def _check_out(
+        self, engine: Engine, time_limits: Sequence[TimeLimit], timeout: timedelta | None
+    ) -> PoolProxiedConnection:
         # A statement's own limit is no reason to be short with a server that is slow to log in.
         limit = max(timeout or self.settings.timeout, _LEAST_TO_CONNECT)
-        with nullcontext() if self._is_file else watched(None, limit, *budgets, hang_up=self._hang_up):
+        with nullcontext() if self._is_file else watched(None, limit, *time_limits, hang_up=self._hang_up):
             try:
                 return self._connect(engine)
             except Exception as error:  # noqa: BLE001 - each driver has errors of its own
@@ -207,14 +209,14 @@ class Database:
             threading.Thread(target=engine.dispose, daemon=True).start()  # a driver's close may block too
         return None if reached else Unavailable(f"cannot connect to '{self.name}': it did not answer in time")
 
-    def _query(self, statement: Statement, budgets: tuple[Budget, ...]) -> Answer:
+    def _query(self, statement: Statement, time_limits: tuple[TimeLimit, ...]) -> Answer:
         engine = self.engine
-        pooled = self._check_out(engine, budgets, statement.timeout)
+        pooled = self._check_out(engine, time_limits, statement.timeout)
         connection: Any = pooled.dbapi_connection
         is_new, pooled.info["used"] = "used" not in pooled.info, True
         try:
             cursor = connection.cursor()
-            with self.watching(connection, cursor, statement.timeout, *budgets, is_new=is_new):
+            with self.watching(connection, cursor, statement.timeout, *time_limits, is_new=is_new):
                 still_open = self._execute(pooled, cursor, statement, engine.dialect.driver)
                 rows = [tuple(row) for row in cursor.fetchmany(statement.max_rows)]
                 rows = with_short_floats(rows, cursor.description or ())

@@ -9,7 +9,7 @@ from typing import Any
 from streamcheck.measure.database import Answer
 from streamcheck.measure.errors import MeasureError, NoFiles, TimedOut, Unavailable
 from streamcheck.measure.metrics import Count, Metric
-from streamcheck.measure.planner import TimeLimit, Wanted, make_plan
+from streamcheck.measure.planner import CheckTimeout, Wanted, make_plan
 from streamcheck.measure.scans import Scan
 from streamcheck.measure.session import Session
 from streamcheck.measure.shortcuts import Shortcut
@@ -20,7 +20,7 @@ Readings = dict[Partition, dict[str, Any]]
 """By date and metric key: a value, or the MeasureError that stands in its place."""
 
 
-def measure(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimit] | None = None) -> Readings:
+def measure(session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout] | None = None) -> Readings:
     """Raises only Cancelled."""
     plan = make_plan(session, wanted, limits or {}, shortcuts=True)
     work = _Work(session)

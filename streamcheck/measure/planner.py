@@ -27,7 +27,7 @@ Wanted = Mapping[Partition, Collection[Metric]]
 
 
 @dataclass(frozen=True)
-class TimeLimit:
+class CheckTimeout:
     """A check's own timeout. Its metrics get statements of their own, so that it times out alone."""
 
     check: str
@@ -42,7 +42,9 @@ class Plan:
     """Metrics whose SQL cannot even be written, as when a column is missing."""
 
 
-def make_plan(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimit], *, shortcuts: bool = False) -> Plan:
+def make_plan(
+    session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout], *, shortcuts: bool = False
+) -> Plan:
     """It looks at partition columns of text or numbers, and with `shortcuts` at rows, to see which of those pay."""
     plan = Plan()
     session.expect(wanted)
@@ -50,7 +52,7 @@ def make_plan(session: Session, wanted: Wanted, limits: Mapping[Metric, TimeLimi
     for source, partitions, metrics in _batches(session, wanted):
         scope = session.scope(source, partitions[0])
         splits = scope.dialect.splits_distinct and session.last_rows.get(source, FEW_ROWS) * len(partitions) >= FEW_ROWS
-        shares: dict[tuple[type[Scan], Hashable, TimeLimit | None], list[Metric]] = defaultdict(list)
+        shares: dict[tuple[type[Scan], Hashable, CheckTimeout | None], list[Metric]] = defaultdict(list)
         for metric in metrics:
             limit = limits.get(metric) if limits else None
             if fault := zone_fault(metric, scope):
@@ -112,7 +114,9 @@ def _spans_dates(metric: Metric) -> bool:
     return shareable and metric.source.column is not None and not metric.dated
 
 
-def _shortcut(metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: TimeLimit | None) -> Scan | None:
+def _shortcut(
+    metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: CheckTimeout | None
+) -> Scan | None:
     try:
         if scope.source.files and scope.relation and scope.session.parses(scope.source):
             return None  # each further statement would parse the files again

@@ -32,7 +32,7 @@ def compiled(pattern: str) -> "Pattern[str]":
 
 
 def is_found(pattern: str, text: str) -> bool:
-    """Whether it matches anywhere in `text`. It raises TimedOut or Cancelled once a budget of this thread is over."""
+    """Whether it matches anywhere in `text`. It raises TimedOut or Cancelled once a time limit of this thread is over."""
     search = compiled(pattern).search
     try:
         return search(text, None, None, False, False, _FIRST_TRY_SECONDS) is not None  # keywords double its cost
@@ -49,8 +49,8 @@ def _search_patiently(pattern: str, text: str, limit: float) -> bool:
     """Other threads run meanwhile. A search cannot be resumed, so each try is as long as all before it."""
     began = time.monotonic()
     while (spent := time.monotonic() - began) < limit:
-        raise_if_over(*current.budgets)
-        seconds = min([spent, limit - spent, *(budget.seconds_left for budget in current.budgets)])
+        raise_if_over(*current.time_limits)
+        seconds = min([spent, limit - spent, *(time_limit.seconds_left for time_limit in current.time_limits)])
         try:
             found = compiled(pattern).search(text, concurrent=True, timeout=max(seconds, _FIRST_TRY_SECONDS))
         except TimeoutError:

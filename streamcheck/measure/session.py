@@ -15,7 +15,7 @@ from streamcheck.measure.definitions import Source
 from streamcheck.measure.dialects import Dialect
 from streamcheck.measure.errors import MeasureError
 from streamcheck.measure.scope import Scope
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.partitions import Partition
 from streamcheck.values.secrets import redact
 
@@ -34,7 +34,7 @@ class Session:
         self,
         config: Config,
         databases: Databases,
-        budget: Budget,
+        time_limit: TimeLimit,
         now: Callable[[Partition], datetime],
         *,
         offline: bool = False,
@@ -44,7 +44,7 @@ class Session:
         self.offline = offline
         self.lessons, self.last_rows = databases.lessons, databases.last_rows
         # The second is the session's own, to stop its statements when it is left early.
-        self.budgets = (budget, Budget())
+        self.time_limits = (time_limit, TimeLimit())
         self.partition_filters: dict[tuple[object, ...], Any] = {}
         """Each keeps what it has seen of its column, for all the dates of the run."""
         self._databases = databases
@@ -63,7 +63,7 @@ class Session:
         self._cleanup.close()
 
     def abandon(self) -> None:
-        self.budgets[1].cancel()
+        self.time_limits[1].cancel()
 
     def scope(self, source: Source, partition: Partition) -> Scope:
         return self._once(("scope", source.key, partition.name), lambda: Scope(self, source, partition))
@@ -97,7 +97,7 @@ class Session:
             refused: Future[Answer] = Future()
             refused.set_exception(error)
             return refused
-        return database.threads.submit(database.query, statement, *self.budgets, budgets=self.budgets)
+        return database.threads.submit(database.query, statement, *self.time_limits, time_limits=self.time_limits)
 
     def query(self, source: Source, statement: Statement) -> Answer:
         return self._result(self.submit(source, statement))
@@ -108,7 +108,9 @@ class Session:
         database = self.database(source)
         return self._once(
             ("table", source.connection, source.database, name),
-            lambda: self._result(database.threads.submit(look_up, database, name, *self.budgets, budgets=self.budgets)),
+            lambda: self._result(
+                database.threads.submit(look_up, database, name, *self.time_limits, time_limits=self.time_limits)
+            ),
         )
 
     def files(self, pattern: str) -> "tuple[FileInfo, ...]":

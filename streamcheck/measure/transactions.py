@@ -8,7 +8,7 @@ from typing import Any
 
 from streamcheck.measure.database import Database
 from streamcheck.measure.watchdog import GRACE_SECONDS, current
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 
 # A COMMIT that is held up on its way, or in a frozen backend, then finds its session ended by the time we give up.
 _COMMIT_SOON = f"SET LOCAL idle_in_transaction_session_timeout = {int(GRACE_SECONDS * 1000)}"
@@ -20,12 +20,12 @@ _END_SECONDS = 0.5
 
 @contextmanager
 def transaction(
-    database: Database, connection: Any, begin: Sequence[str], timeout: timedelta | None, *budgets: Budget
+    database: Database, connection: Any, begin: Sequence[str], timeout: timedelta | None, *time_limits: TimeLimit
 ) -> Iterator[None]:
     """Runs `begin` on a DBAPI connection, and commits after the block or rolls back. Driver's errors pass through."""
     on_postgres, which = database.dialect.name == "postgresql", None
     try:
-        with database.watching(connection, None, timeout, *budgets):
+        with database.watching(connection, None, timeout, *time_limits):
             for statement in begin:
                 connection.execute(statement)
             which = connection.execute(_WHICH).fetchone() if on_postgres else None
@@ -35,7 +35,7 @@ def transaction(
         # Not interrupted, since that could not tell whether it came too late.
         with (
             current.task.committing if current.task else nullcontext(),
-            database.watching(connection, None, timeout, *budgets, interrupts=False),
+            database.watching(connection, None, timeout, *time_limits, interrupts=False),
         ):
             connection.execute("COMMIT")
     except BaseException:

@@ -1,4 +1,4 @@
-"""Ending work that outlives its time limit or its run: first by asking, then by hanging up, then by leaving it."""
+"""BatchResult work that outlives its time limit or its run: first by asking, then by hanging up, then by leaving it."""
 
 import itertools
 import logging
@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from streamcheck.measure.errors import MeasureError, TimedOut
-from streamcheck.values.budget import Budget, Cancelled
+from streamcheck.values.budget import Cancelled, TimeLimit
 from streamcheck.values.secrets import redact
 
 GRACE_SECONDS = 3.0
@@ -41,29 +41,29 @@ class Task:
 
 class _Current(threading.local):
     task: Task | None = None
-    budgets: tuple[Budget, ...] = ()
+    time_limits: tuple[TimeLimit, ...] = ()
 
 
 current = _Current()
-"""This thread's task, and all the budgets that it is under."""
+"""This thread's task, and all the time limits that it is under."""
 
-_alarms: dict[Callable[[], None], Sequence[Budget]] = {}
+_alarms: dict[Callable[[], None], Sequence[TimeLimit]] = {}
 _any_set = threading.Event()
 
 
 def watched(
     interrupt: Callable[[], None] | None,
     timeout: timedelta | None,
-    *budgets: Budget,
+    *time_limits: TimeLimit,
     hang_up: Callable[[], MeasureError | None] | None = None,
 ) -> AbstractContextManager[None]:
-    """Calls `interrupt` if the block outlasts `timeout` or a budget, then raises TimedOut or Cancelled.
+    """Calls `interrupt` if the block outlasts `timeout` or a time limit, then raises TimedOut or Cancelled.
 
     A block that waits for a server needs `hang_up`, which must not block, and may return an error to raise instead.
     If the block still goes on, the thread's task ends without it.
     """
-    raise_if_over(*budgets)
-    return _Watch(interrupt, hang_up, (*budgets, Budget(timeout)))
+    raise_if_over(*time_limits)
+    return _Watch(interrupt, hang_up, (*time_limits, TimeLimit(timeout)))
 
 
 class _Watch:
@@ -74,19 +74,19 @@ class _Watch:
         self,
         interrupt: Callable[[], None] | None,
         hang_up: Callable[[], MeasureError | None] | None,
-        budgets: tuple[Budget, ...],
+        time_limits: tuple[TimeLimit, ...],
     ) -> None:
-        self._interrupt, self._hang_up, self._budgets = interrupt, hang_up, budgets
-        self._task, self._outer = current.task, current.budgets
+        self._interrupt, self._hang_up, self._time_limits = interrupt, hang_up, time_limits
+        self._task, self._outer = current.task, current.time_limits
         self._state, self._interrupting = threading.Lock(), threading.Lock()
 
     def __enter__(self) -> None:
-        current.budgets = self._outer + self._budgets
-        set_alarm(self._stop, self._budgets)
+        current.time_limits = self._outer + self._time_limits
+        set_alarm(self._stop, self._time_limits)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         clear_alarm(self._stop)
-        current.budgets = self._outer
+        current.time_limits = self._outer
         with self._state:
             self._ended = True
         # The connection is about to be closed, which an engine in this process does not survive during an interrupt.
@@ -97,7 +97,7 @@ class _Watch:
             raise reason from None
 
     def _reason(self) -> Exception | None:
-        reason = why_over(*self._budgets)
+        reason = why_over(*self._time_limits)
         return reason if isinstance(reason, Cancelled) else self._silence or reason
 
     def _stop(self) -> None:
@@ -106,11 +106,11 @@ class _Watch:
         time.sleep(GRACE_SECONDS)
         with self._state:
             if self._hang_up and not self._ended:
-                limits = (each.timeout.total_seconds() for each in self._budgets if each.expired and each.timeout)
+                limits = (each.timeout.total_seconds() for each in self._time_limits if each.expired and each.timeout)
                 message = f"timed out after {next(limits, 0):g} s: the connection was silent"
                 self._silence = self._hang_up() or TimedOut(message)
-                for budget in self._budgets:
-                    budget.met_silence = True
+                for time_limit in self._time_limits:
+                    time_limit.met_silence = True
         time.sleep(_LAST_WORD_SECONDS)
         if self._task and not self._ended:
             self._task.give_up(self._reason())
@@ -129,27 +129,27 @@ class _Watch:
                     log.debug("could not interrupt a statement: %s", redact(str(error)))
 
 
-def why_over(*budgets: Budget) -> Cancelled | TimedOut | None:
-    for budget in budgets:
-        if budget.cancelled:
+def why_over(*time_limits: TimeLimit) -> Cancelled | TimedOut | None:
+    for time_limit in time_limits:
+        if time_limit.cancelled:
             return Cancelled("the run was called off")
-    for budget in budgets:
-        if budget.timeout is not None and budget.expired:
-            return TimedOut(f"timed out after {budget.timeout.total_seconds():g} s, and was cancelled")
+    for time_limit in time_limits:
+        if time_limit.timeout is not None and time_limit.expired:
+            return TimedOut(f"timed out after {time_limit.timeout.total_seconds():g} s, and was cancelled")
     return None
 
 
-def raise_if_over(*budgets: Budget) -> None:
-    for budget in budgets:
-        budget.raise_if_cancelled()
-    if reason := why_over(*budgets):
+def raise_if_over(*time_limits: TimeLimit) -> None:
+    for time_limit in time_limits:
+        time_limit.raise_if_cancelled()
+    if reason := why_over(*time_limits):
         raise reason
 
 
-def set_alarm(act: Callable[[], None], budgets: Sequence[Budget]) -> None:
-    """Calls `act` once, on a thread of its own, when one of the budgets is over."""
+def set_alarm(act: Callable[[], None], time_limits: Sequence[TimeLimit]) -> None:
+    """Calls `act` once, on a thread of its own, when one of the time limits is over."""
     _start_patrol()
-    _alarms[act] = budgets
+    _alarms[act] = time_limits
     if not _any_set.is_set():
         _any_set.set()
 
@@ -167,9 +167,9 @@ def _patrol() -> None:
     while _any_set.wait():
         time.sleep(_TICK_SECONDS)
         _any_set.clear()
-        for act, budgets in _alarms.copy().items():
+        for act, time_limits in _alarms.copy().items():
             _any_set.set()
-            if why_over(*budgets):
+            if why_over(*time_limits):
                 with suppress(RuntimeError):  # no thread can be started just now
                     threading.Thread(target=act, daemon=True).start()
                     clear_alarm(act)

@@ -1,4 +1,4 @@
-"""Standing in for a time zone with its offset, on a server that may know no zones by name."""
+"""PartitionState in for a time zone with its offset, on a server that may know no zones by name."""
 
 import re
 from datetime import timedelta

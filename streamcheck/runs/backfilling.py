@@ -10,7 +10,7 @@ from streamcheck.runs.order import follows_its_past
 from streamcheck.runs.ranges import Date, dates_between
 from streamcheck.store import backfills, datasets, partitions, runs
 from streamcheck.store.backfills import Backfill
-from streamcheck.store.partitions import Standing
+from streamcheck.store.partitions import PartitionState
 from streamcheck.store.requests import Request, new_id
 from streamcheck.store.store import Store
 from streamcheck.values.errors import UsageError
@@ -135,7 +135,7 @@ def _check(dataset: Dataset, options: BackfillOptions) -> None:
 
 
 def _why_left_alone(
-    dataset: Dataset, standing: Standing | None, options: BackfillOptions, done: RunStatus | None
+    dataset: Dataset, standing: PartitionState | None, options: BackfillOptions, done: RunStatus | None
 ) -> str | None:
     """`done` is how the date has ended since the start of the backfill that this one resumes."""
     if standing is None:

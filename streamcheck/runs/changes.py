@@ -1,17 +1,17 @@
-"""What has changed with each message of a turn. The dates of one outage share one `new` and one `recovered`."""
+"""What has changed with each message of a batch. The dates of one outage share one `new` and one `recovered`."""
 
 from functools import cached_property
 
 from sqlalchemy import Connection
 
 from streamcheck.runs.messages import change_between
-from streamcheck.runs.turns import Ending
+from streamcheck.runs.turns import BatchResult
 from streamcheck.store import requests
 from streamcheck.values.results import Change, Run
 
 
 class Changes:
-    def __init__(self, connection: Connection, ending: Ending, last_published: dict[str, tuple[str, str]]) -> None:
+    def __init__(self, connection: Connection, ending: BatchResult, last_published: dict[str, tuple[str, str]]) -> None:
         self._connection, self._ending, self._last_published = connection, ending, last_published
         self._published_here: dict[str, str] = {}
 
@@ -31,7 +31,7 @@ class Changes:
 
     @cached_property
     def _pending(self) -> dict[str, str]:
-        return requests.errors_to_run_again(self._connection, self._ending.turn.dataset.name)
+        return requests.errors_to_run_again(self._connection, self._ending.batch.dataset.name)
 
     def _others_pending(self, run: Run) -> list[str]:
         """The faults of the other dates that still wait for their real verdict."""

@@ -11,19 +11,19 @@ from sqlalchemy import Connection
 from streamcheck.config.dataset import Dataset
 from streamcheck.runs import deadlines
 from streamcheck.runs.order import follows_its_past
-from streamcheck.runs.setting import Setting
-from streamcheck.runs.turns import SUSPECT_AFTER_CRASHES, Turn, runs_steps
+from streamcheck.runs.setting import RunContext
+from streamcheck.runs.turns import SUSPECT_AFTER_CRASHES, Batch, runs_steps
 from streamcheck.store import datasets, holders, partitions, requests
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.requests import DEADLINE, MOST_AT_ONCE, Request
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 
 # A verdict wakes what waits for it. This is a net for the rest, such as workers whose configs differ.
 LOOK_AGAIN_AT_BLOCKER = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
-class Appetite:
+class ClaimLimits:
     """What the claimant is ready to take on."""
 
     dates: int = 100
@@ -33,34 +33,34 @@ class Appetite:
     """One request that has been at several crashes."""
 
 
-def claim(setting: Setting, names: Collection[str], appetite: Appetite) -> list[Turn]:
-    """One transaction gives a turn for each of these datasets that is free and has something to run."""
-    with setting.store.writing() as connection:
-        return _Claim(setting, connection, appetite).turns(names)
+def claim(context: RunContext, names: Collection[str], limits: ClaimLimits) -> list[Batch]:
+    """One transaction gives a batch for each of these datasets that is free and has something to run."""
+    with context.store.writing() as connection:
+        return _Claim(context, connection, limits).batches(names)
 
 
 class _Claim:
-    def __init__(self, setting: Setting, connection: Connection, appetite: Appetite) -> None:
-        self._setting, self._connection, self._appetite = setting, connection, appetite
-        self._me = setting.holder.id
-        self._now: datetime = setting.clock()
+    def __init__(self, context: RunContext, connection: Connection, limits: ClaimLimits) -> None:
+        self._context, self._connection, self._limits = context, connection, limits
+        self._me = context.holder.id
+        self._now: datetime = context.clock()
         self._blocked: list[Request] = []
 
-    def turns(self, names: Collection[str]) -> list[Turn]:
+    def batches(self, names: Collection[str]) -> list[Batch]:
         rows = datasets.lock(self._connection, names)
         free = [name for name, row in rows.items() if not self._is_someone_else(row.holder)]
-        turns = []
+        batches = []
         for name, queue in self._queues(free).items():
-            turn = self._turn(self._setting.config.datasets[name], rows[name], queue)
-            if turn and (self._appetite.suspect or not turn.is_suspect):
-                rows[name].holder, rows[name].token = self._me, turn.token
-                turns.append(turn)
-                if turn.is_suspect:
-                    self._appetite = replace(self._appetite, suspect=False)
+            batch = self._batch(self._context.config.datasets[name], rows[name], queue)
+            if batch and (self._limits.suspect or not batch.is_suspect):
+                rows[name].holder, rows[name].token = self._me, batch.token
+                batches.append(batch)
+                if batch.is_suspect:
+                    self._limits = replace(self._limits, suspect=False)
         requests.block(self._connection, self._blocked)
-        requests.start(self._connection, [request for turn in turns for request in turn.requests])
-        datasets.save(self._connection, [rows[turn.dataset.name] for turn in turns])
-        return turns
+        requests.start(self._connection, [request for batch in batches for request in batch.requests])
+        datasets.save(self._connection, [rows[batch.dataset.name] for batch in batches])
+        return batches
 
     @cached_property
     def _alive(self) -> set[str]:
@@ -70,35 +70,35 @@ class _Claim:
         return holder not in (None, self._me, requests.LIVE, DEADLINE) and holder in self._alive
 
     def _queues(self, names: Sequence[str]) -> dict[str, list[Request]]:
-        connection, now, appetite = self._connection, self._now, self._appetite
-        if not self._setting.holder.is_worker:
+        connection, now, limits = self._connection, self._now, self._limits
+        if not self._context.holder.is_worker:
             return {
-                name: requests.command_queue(connection, name, now, self._me, reverse=appetite.newest_first)
+                name: requests.command_queue(connection, name, now, self._me, reverse=limits.newest_first)
                 for name in names
             }
         queues = defaultdict(list)
-        for request in requests.worker_queue(connection, names, now, deadlines=appetite.deadlines):
+        for request in requests.worker_queue(connection, names, now, deadlines=limits.deadlines):
             queues[request.dataset].append(request)
         return queues
 
-    def _turn(self, dataset: Dataset, row: DatasetRow, queue: list[Request]) -> Turn | None:
+    def _batch(self, dataset: Dataset, row: DatasetRow, queue: list[Request]) -> Batch | None:
         chosen = self._batch(dataset, self._runnable(dataset, queue))
         if not chosen:
             return None
         first = chosen[0]
         more = len(chosen) < len(queue) or len(queue) == MOST_AT_ONCE
-        turn = Turn(dataset, row.token + 1, chosen, Budget(dataset.timeout), more)
+        batch = Batch(dataset, row.token + 1, chosen, TimeLimit(dataset.timeout), more)
         if first.trigger == "deadline":
-            blocker = self._setting.order.blocker(self._connection, dataset, first)
-            turn.blocker, turn.landed = blocker and blocker.text, deadlines.has_landed(self._connection, first)
+            blocker = self._context.order.blocker(self._connection, dataset, first)
+            batch.blocker, batch.landed = blocker and blocker.text, deadlines.has_landed(self._connection, first)
         if runs_steps(dataset, first):
             standing = partitions.get(self._connection, dataset.name, first.partition)
             has_run = standing is not None and standing.steps_left != "all"
-            turn.newest_written, turn.repeated = row.newest_written, first.started or has_run or first.attempts > 0
+            batch.newest_written, batch.repeated = row.newest_written, first.started or has_run or first.attempts > 0
         has_twins = len({request.partition for request in queue}) < len(queue)
-        if (has_twins or not self._setting.holder.is_worker) and first.trigger not in ("deadline", "recheck"):
-            turn.covered = self._covered(dataset, chosen)
-        return turn
+        if (has_twins or not self._context.holder.is_worker) and first.trigger not in ("deadline", "recheck"):
+            batch.covered = self._covered(dataset, chosen)
+        return batch
 
     def _runnable(self, dataset: Dataset, queue: list[Request]) -> Iterator[Request]:
         if started := [request for request in queue if request.started]:
@@ -109,13 +109,13 @@ class _Claim:
         found = False
         for request in queue:
             if request.trigger == "deadline":
-                # It is judged once everything that has landed has had its turn.
+                # It is judged once everything that has landed has run.
                 if found:
                     return
                 if self._is_overdue(dataset, request):
                     yield request
                     return
-            elif blocker := self._setting.order.blocker(self._connection, dataset, request):
+            elif blocker := self._context.order.blocker(self._connection, dataset, request):
                 until = self._now + LOOK_AGAIN_AT_BLOCKER
                 self._blocked.append(
                     replace(request, blocker=blocker.text, blocked_on=blocker.partition, not_before=until)
@@ -132,7 +132,7 @@ class _Claim:
         chosen = {first.partition: first}
         for request in runnable:
             fits = not _goes_alone(dataset, request) and request.backfill == first.backfill
-            if not fits or len(chosen) >= self._appetite.dates or request.partition in chosen:
+            if not fits or len(chosen) >= self._limits.dates or request.partition in chosen:
                 break
             chosen[request.partition] = request
         return list(chosen.values())
@@ -144,7 +144,7 @@ class _Claim:
         requests.add(connection, following)
         overdue = bool(following) and not deadlines.was_answered(connection, request)
         if overdue and deadlines.has_landed(connection, request):
-            overdue = self._setting.order.blocker(connection, dataset, request) is not None
+            overdue = self._context.order.blocker(connection, dataset, request) is not None
         if not overdue:
             requests.remove(connection, [request])
         return overdue
@@ -168,7 +168,7 @@ class _Claim:
         is_ours = other.slot == self._me if request.started else not self._is_someone_else(other.slot)
         return (
             is_ours
-            and (request.publish >= other.publish or self._setting.config.kafka is None)
+            and (request.publish >= other.publish or self._context.config.kafka is None)
             and runs_steps(dataset, request) >= runs_steps(dataset, other)
             and request.force >= other.force
         )

@@ -15,7 +15,7 @@ from streamcheck.config.model import Config
 from streamcheck.config.templates import date_variables, render
 from streamcheck.measure.definitions import Source, Template
 from streamcheck.measure.metrics import Count, Metric
-from streamcheck.measure.planner import TimeLimit
+from streamcheck.measure.planner import CheckTimeout
 from streamcheck.values.errors import ConfigError, Problem, StreamcheckError
 
 # By name, so that a project pays for importing only the types that it uses.
@@ -58,15 +58,15 @@ class Suite:
         return sum(item.forecasts for item in self.items)
 
     @cached_property
-    def limits(self) -> dict[Metric, TimeLimit]:
+    def limits(self) -> dict[Metric, CheckTimeout]:
         """A metric that several checks want gets the most patient one's limit."""
-        limits: dict[Metric, TimeLimit] = {}
+        limits: dict[Metric, CheckTimeout] = {}
         for item in sorted(self.items, key=lambda item: (item.timeout is None, item.timeout)):
             for metric in (*item.metrics, *(lookback.metric for lookback in item.lookbacks)):
                 if item.timeout is None:
                     limits.pop(metric, None)
                 else:
-                    limits[metric] = TimeLimit(item.name, item.timeout)
+                    limits[metric] = CheckTimeout(item.name, item.timeout)
         return limits
 
 

@@ -19,7 +19,7 @@ from streamcheck.measure.databases import Databases
 from streamcheck.measure.errors import MeasureError, NoTable, TimedOut, Unavailable
 from streamcheck.store.schema import facts
 from streamcheck.store.store import Store
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.numbers import count_of
 
@@ -52,7 +52,7 @@ def diagnose_connection(config: Config, name: str) -> list[Diagnosis]:
     datasets = [each for each in config.datasets.values() if each.connection == name]
     try:
         with closing(Databases(config)) as databases, (database := databases.get(name)).hold():
-            database.query(Statement("SELECT 1"), Budget(_PATIENCE))
+            database.query(Statement("SELECT 1"), TimeLimit(_PATIENCE))
             # A table with the date in its name need not exist today.
             tables = [each for each in datasets if each.table and not is_template(each.table)]
             problems = [problem for dataset in tables for problem in _try_table(database, dataset)]
@@ -84,10 +84,10 @@ def _new_store(store: Store) -> Diagnosis:
 
 
 def _try_table(database: Database, dataset: Dataset) -> Iterator[Diagnosis]:
-    subject, budget = f"dataset {dataset.name}", Budget(_PATIENCE)
+    subject, time_limit = f"dataset {dataset.name}", TimeLimit(_PATIENCE)
     try:
-        relation = look_up(database, str(dataset.table), budget)
-        database.query(Statement(f"SELECT * FROM {relation.sql} WHERE 1 = 0"), budget)
+        relation = look_up(database, str(dataset.table), time_limit)
+        database.query(Statement(f"SELECT * FROM {relation.sql} WHERE 1 = 0"), time_limit)
     except NoTable as error:
         if dataset.before:
             yield Diagnosis(subject, "warn", str(error), "nothing, if its `before` steps create the table")

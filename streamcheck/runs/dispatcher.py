@@ -1,7 +1,7 @@
 """A worker's side of requests: taking landings in, and running what is due.
 
-One thread claims turns and records their endings, each time for all the datasets that are ready, so the busier the
-worker, the fewer transactions a run costs. Each turn is executed in a thread of its own.
+One thread claims batches and records their endings, each time for all the datasets that are ready, so the busier the
+worker, the fewer transactions a run costs. Each batch is executed in a thread of its own.
 """
 
 import logging
@@ -15,22 +15,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from streamcheck.config.model import Config
-from streamcheck.runs.claiming import Appetite, claim
+from streamcheck.runs.claiming import ClaimLimits, claim
 from streamcheck.runs.clock import Clock, system_clock
 from streamcheck.runs.deadlines import schedule_deadlines
 from streamcheck.runs.evaluate import Evaluator
 from streamcheck.runs.executing import execute
-from streamcheck.runs.holder import Holder
+from streamcheck.runs.holder import LeaseOwner
 from streamcheck.runs.intake import take_in
-from streamcheck.runs.lanes import Lane, lane_of
+from streamcheck.runs.lanes import Pool, pool_of
 from streamcheck.runs.loops import IsOutage, Loop, take_all
 from streamcheck.runs.progress import Unclaimed, overdue
 from streamcheck.runs.publishing import Publisher
 from streamcheck.runs.recording import record
 from streamcheck.runs.retention import apply_retention
 from streamcheck.runs.sender import Sender
-from streamcheck.runs.setting import Setting
-from streamcheck.runs.turns import Ending, Turn
+from streamcheck.runs.setting import RunContext
+from streamcheck.runs.turns import Batch, BatchResult
 from streamcheck.store import datasets, requests
 from streamcheck.store.errors import NewerStore, StoreUnavailable
 from streamcheck.store.store import Store
@@ -47,9 +47,9 @@ MOST_THREADS = 1024
 
 
 class _Running(NamedTuple):
-    turn: Turn
-    setting: Setting
-    lane: Lane
+    batch: Batch
+    context: RunContext
+    pool: Pool
     execution: Future[None]
     started_at: float
 
@@ -68,24 +68,24 @@ class Dispatcher:
         clock: Clock = system_clock,
     ) -> None:
         """Deadlines are held back until `caught_up`: a landing that still waits in Kafka is not missing."""
-        self._setting = Setting(config, evaluator, store, Holder(store, is_worker=True), clock)
+        self._context = RunContext(config, evaluator, store, LeaseOwner(store, is_worker=True), clock)
         self._on_run, self._caught_up = on_run, caught_up
         self._owns: Callable[[str], bool] = lambda name: False
         self._cancel_at: float | None = None  # set when draining begins
         self._rearranged, self._drained = threading.Event(), threading.Event()
         # Other threads append to these. All else belongs to the dispatching thread.
         self._woken: deque[str] = deque()
-        self._ended: deque[Ending] = deque()
+        self._ended: deque[BatchResult] = deque()
         self._retired: deque[Evaluator] = deque()
 
         self._ready: dict[str, None] = {}  # the longest waiting first
         self._running: dict[str, _Running] = {}
-        self._unrecorded: dict[str, Ending] = {}
-        self._lanes: dict[str, Lane] = {}
+        self._unrecorded: dict[str, BatchResult] = {}
+        self._pools: dict[str, Pool] = {}
         self._unclaimed = Unclaimed()
         self._next_poll = 0.0
         self._pool = ThreadPoolExecutor(MOST_THREADS, "streamcheck-run")
-        self._sender = Sender(store, publisher, self._setting.holder.id, lambda name: self._owns(name), is_outage)
+        self._sender = Sender(store, publisher, self._context.holder.id, lambda name: self._owns(name), is_outage)
         self._dispatching = Loop("dispatching", self._dispatch, POLL_SECONDS, is_outage)
         self._pruning = Loop("retention", self._prune, FIRST_RETENTION_SECONDS, is_outage)
         self._next_pruning = time.monotonic() + FIRST_RETENTION_SECONDS
@@ -95,9 +95,9 @@ class Dispatcher:
             loop.start()
 
     def submit(self, offered: Sequence[Landing]) -> None:
-        """Turn landings into requests. On return they are safe; on StoreUnavailable, offer them again."""
+        """Batch landings into requests. On return they are safe; on StoreUnavailable, offer them again."""
         if offered:
-            self._woken.extend(take_in(self._setting, offered))
+            self._woken.extend(take_in(self._context, offered))
             self._dispatching.wake()
 
     def own(self, owns: Callable[[str], bool]) -> None:
@@ -107,7 +107,7 @@ class Dispatcher:
 
     def reload(self, config: Config, evaluator: Evaluator) -> None:
         """The evaluator that this replaces is closed once its runs have ended."""
-        old, self._setting = self._setting, replace(self._setting, config=config, evaluator=evaluator)
+        old, self._context = self._context, replace(self._context, config=config, evaluator=evaluator)
         if old.evaluator is not evaluator:
             self._retired.append(old.evaluator)
         self._rearrange()
@@ -119,8 +119,8 @@ class Dispatcher:
     def stuck(self) -> str | None:
         """Why due work is not getting done, unless that is an outage or a run within its timeouts."""
         running = [each for each in list(self._running.values()) if not each.execution.done()]
-        turns = [(each.turn, each.setting.config, each.started_at) for each in running]
-        return self._dispatching.stuck() or self._sender.loop.stuck() or overdue(turns) or self._unclaimed.stuck()
+        batches = [(each.batch, each.context.config, each.started_at) for each in running]
+        return self._dispatching.stuck() or self._sender.loop.stuck() or overdue(batches) or self._unclaimed.stuck()
 
     def begin_draining(self, grace: float) -> float:
         """Start nothing more. Runs that take longer than `grace` seconds are left for the next owner.
@@ -140,7 +140,7 @@ class Dispatcher:
         for loop in (self._dispatching, self._sender.loop, self._pruning):
             loop.stop(STOP_SECONDS)
         self._pool.shutdown(wait=False)
-        self._setting.holder.stop()
+        self._context.holder.stop()
 
     def _rearrange(self) -> None:
         self._rearranged.set()
@@ -149,38 +149,38 @@ class Dispatcher:
     def _dispatch(self) -> None:
         if self._cancel_at is not None and time.monotonic() >= self._cancel_at:
             for running in self._running.values():
-                running.turn.budget.cancel()
+                running.batch.time_limit.cancel()
         self._record_endings()
         self._close_retired()
         if self._cancel_at is not None:
             if not self._running:
                 self._drained.set()
             return
-        self._setting.holder.start()
+        self._context.holder.start()
         if self._rearranged.is_set():
             self._follow_rearrangement()
-        setting, deadlines = self._setting, self._caught_up()
+        context, deadlines = self._context, self._caught_up()
         if time.monotonic() >= self._next_poll:
-            with setting.store.reading() as connection:
-                due = requests.due_datasets(connection, setting.clock(), deadlines=deadlines)
-                self._unclaimed.review(connection, setting.holder.id, filter(self._owns, due))
+            with context.store.reading() as connection:
+                due = requests.due_datasets(connection, context.clock(), deadlines=deadlines)
+                self._unclaimed.review(connection, context.holder.id, filter(self._owns, due))
             self._mark_ready(due)
             self._next_poll = time.monotonic() + POLL_SECONDS
         self._mark_ready(take_all(self._woken))
-        self._start_turns(setting, deadlines=deadlines)
+        self._start_batches(context, deadlines=deadlines)
 
     def _follow_rearrangement(self) -> None:
         self._rearranged.clear()
-        setting = self._setting
-        self._lanes, self._next_poll = {}, 0
+        context = self._context
+        self._pools, self._next_poll = {}, 0
         try:
-            owned = {name: dataset for name, dataset in setting.config.datasets.items() if self._owns(name)}
-            with setting.store.writing() as connection:
+            owned = {name: dataset for name, dataset in context.config.datasets.items() if self._owns(name)}
+            with context.store.writing() as connection:
                 datasets.lock(connection, owned)
                 # A claim may have committed although its answer was lost. The next owner would wait for it for ever.
-                datasets.release(connection, setting.holder.id, but=self._running)
-                schedule_deadlines(connection, owned, setting.clock())
-                requests.wake_all(connection, owned, setting.clock())  # the config may have ended their wait
+                datasets.release(connection, context.holder.id, but=self._running)
+                schedule_deadlines(connection, owned, context.clock())
+                requests.wake_all(connection, owned, context.clock())  # the config may have ended their wait
         except Exception:
             self._rearranged.set()
             raise
@@ -188,65 +188,65 @@ class Dispatcher:
     def _mark_ready(self, names: Iterable[str]) -> None:
         self._ready.update(dict.fromkeys(names))
 
-    def _start_turns(self, setting: Setting, *, deadlines: bool) -> None:
-        busy = Counter(running.lane for running in self._running.values() if not running.execution.done())
-        chosen: dict[str, Lane] = {}
+    def _start_batches(self, context: RunContext, *, deadlines: bool) -> None:
+        busy = Counter(running.pool for running in self._running.values() if not running.execution.done())
+        chosen: dict[str, Pool] = {}
         for name in [name for name in self._ready if name not in self._running]:
-            if name not in setting.config.datasets:
+            if name not in context.config.datasets:
                 del self._ready[name]
                 continue
-            if name not in self._lanes:
-                self._lanes[name] = lane_of(setting.config, setting.config.datasets[name])
-            lane = self._lanes[name]
-            if busy[lane] < lane.width:
+            if name not in self._pools:
+                self._pools[name] = pool_of(context.config, context.config.datasets[name])
+            pool = self._pools[name]
+            if busy[pool] < pool.width:
                 del self._ready[name]  # should the claim fail, the next poll brings it back
                 if self._owns(name):
-                    busy[lane] += 1
-                    chosen[name] = lane
+                    busy[pool] += 1
+                    chosen[name] = pool
         if not chosen:
             return
-        has_suspect = any(running.turn.is_suspect for running in self._running.values())
-        turns = claim(setting, chosen, Appetite(deadlines=deadlines, suspect=not has_suspect))
+        has_suspect = any(running.batch.is_suspect for running in self._running.values())
+        batches = claim(context, chosen, ClaimLimits(deadlines=deadlines, suspect=not has_suspect))
         # A request that has been at crashes rightly waits for another such.
-        self._unclaimed.note(chosen, excused=chosen if has_suspect else [turn.dataset.name for turn in turns])
-        for turn in turns:
-            name, execution = turn.dataset.name, self._pool.submit(self._execute, setting, turn)
-            self._running[name] = _Running(turn, setting, chosen[name], execution, time.monotonic())
-        if len(turns) < len(chosen):
+        self._unclaimed.note(chosen, excused=chosen if has_suspect else [batch.dataset.name for batch in batches])
+        for batch in batches:
+            name, execution = batch.dataset.name, self._pool.submit(self._execute, context, batch)
+            self._running[name] = _Running(batch, context, chosen[name], execution, time.monotonic())
+        if len(batches) < len(chosen):
             self._dispatching.wake()  # there is room left for others
 
-    def _execute(self, setting: Setting, turn: Turn) -> None:
+    def _execute(self, context: RunContext, batch: Batch) -> None:
         try:
-            ending = execute(setting, turn)
+            ending = execute(context, batch)
         except BaseException:  # such as a user's transform that calls sys.exit
-            log.exception("the run's thread died", extra={"dataset": turn.dataset.name})
-            ending = Ending.put_back(turn, crashed=True)
+            log.exception("the run's thread died", extra={"dataset": batch.dataset.name})
+            ending = BatchResult.put_back(batch, crashed=True)
         self._ended.append(ending)
         self._dispatching.wake()
 
     def _record_endings(self) -> None:
-        self._unrecorded.update((ending.turn.dataset.name, ending) for ending in take_all(self._ended))
-        by_setting: dict[Setting, list[Ending]] = {}
+        self._unrecorded.update((ending.batch.dataset.name, ending) for ending in take_all(self._ended))
+        by_setting: dict[RunContext, list[BatchResult]] = {}
         for name, ending in self._unrecorded.items():
-            by_setting.setdefault(self._running[name].setting, []).append(ending)
-        for setting, endings in by_setting.items():
-            self._record(setting, endings)
+            by_setting.setdefault(self._running[name].context, []).append(ending)
+        for context, endings in by_setting.items():
+            self._record(context, endings)
 
-    def _record(self, setting: Setting, endings: list[Ending]) -> None:
+    def _record(self, context: RunContext, endings: list[BatchResult]) -> None:
         try:
-            recorded = record(setting, endings)
+            recorded = record(context, endings)
         except (StoreUnavailable, NewerStore):
             raise
         except Exception:
             # One run that cannot be stored must not hold up the rest. It counts as a crash, and so ends as `error`.
             if len(endings) > 1:
                 for ending in endings:
-                    self._record(setting, [ending])
+                    self._record(context, [ending])
                 return
-            log.exception("the run could not be stored", extra={"dataset": endings[0].turn.dataset.name})
-            recorded = record(setting, [Ending.put_back(endings[0].turn, crashed=True)])
+            log.exception("the run could not be stored", extra={"dataset": endings[0].batch.dataset.name})
+            recorded = record(context, [BatchResult.put_back(endings[0].batch, crashed=True)])
         for ending in endings:
-            del self._unrecorded[ending.turn.dataset.name], self._running[ending.turn.dataset.name]
+            del self._unrecorded[ending.batch.dataset.name], self._running[ending.batch.dataset.name]
         if recorded.messages:
             self._sender.send({message.dataset for message in recorded.messages})
         self._mark_ready(recorded.woken)
@@ -255,12 +255,12 @@ class Dispatcher:
 
     def _close_retired(self) -> None:
         for evaluator in take_all(self._retired):
-            if any(running.setting.evaluator is evaluator for running in self._running.values()):
+            if any(running.context.evaluator is evaluator for running in self._running.values()):
                 self._retired.append(evaluator)
             else:
                 evaluator.close()
 
     def _prune(self) -> None:
         if time.monotonic() >= self._next_pruning:
-            apply_retention(self._setting, lambda name: self._cancel_at is None and self._owns(name))
+            apply_retention(self._context, lambda name: self._cancel_at is None and self._owns(name))
             self._next_pruning = time.monotonic() + RETENTION_SECONDS

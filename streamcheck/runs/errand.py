@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from streamcheck.config.dataset import Dataset
-from streamcheck.runs.claiming import Appetite, claim
+from streamcheck.runs.claiming import ClaimLimits, claim
 from streamcheck.runs.errors import NobodyListening, NotSent
 from streamcheck.runs.pacing import Pace
 from streamcheck.runs.publishing import Publisher, send_outbox
 from streamcheck.runs.recording import record
-from streamcheck.runs.setting import Setting
-from streamcheck.runs.turns import Turn, runs_steps
+from streamcheck.runs.setting import RunContext
+from streamcheck.runs.turns import Batch, runs_steps
 from streamcheck.store import backfills, datasets, holders, requests, runs
 from streamcheck.store.errors import StoreError
 from streamcheck.store.requests import Request
@@ -28,12 +28,12 @@ YIELD_SECONDS = 5
 
 
 @dataclass
-class Errand:
-    setting: Setting
+class ForegroundRunner:
+    context: RunContext
     dataset: Dataset
     publisher: Publisher | None
     on_run: Callable[[Run], None] = lambda run: None
-    """Called for each of the errand's own runs, once it is stored."""
+    """Called for each of the foreground runner's own runs, once it is stored."""
     reverse: bool = False
     parallel: int = 1
 
@@ -46,7 +46,7 @@ class Errand:
     def carry_out(self, own: Sequence[Request]) -> None:
         """Run the requests, after any run of the dataset that was interrupted. They must be in the holder's slot."""
         self._asked_at = own[0].created_at
-        self._pace = Pace(self.setting, self.dataset, self.parallel)
+        self._pace = Pace(self.context, self.dataset, self.parallel)
         self._unsent: StreamcheckError | None = None
         self._behind: str | None = None
         self._open = {request.run_id: request.partition for request in self._ask(own)}
@@ -67,7 +67,7 @@ class Errand:
     def _ask(self, own: Sequence[Request]) -> list[Request]:
         """Make the requests, in place of like ones that a command left behind. Returns those to see through."""
         dates = {request.partition for request in own}
-        with self.setting.store.writing() as connection:
+        with self.context.store.writing() as connection:
             datasets.lock(connection, [self.dataset.name])
             others = requests.between(connection, self.dataset.name, min(dates), max(dates))
             alive = holders.alive(connection) if others else set()
@@ -76,7 +76,7 @@ class Errand:
             replaced = [each for each in left if (each.trigger, each.publish, each.checks_only) == like]
             requests.remove(connection, replaced)
             taken_over = (each for each in replaced if each.backfill != own[0].backfill)
-            backfills.advance(connection, taken_over, self.setting.clock())
+            backfills.advance(connection, taken_over, self.context.clock())
             resumed = (each for each in others if each.backfill and each.backfill == own[0].backfill)
             begun = {each.partition: each for each in resumed if each.started}
             requests.add(connection, [request for request in own if request.partition not in begun])
@@ -85,17 +85,17 @@ class Errand:
     def _step(self, *, is_backfill: bool) -> None:
         if is_backfill:
             self._yield_to_live_work()
-        appetite = Appetite(dates=self._pace.dates, newest_first=self.reverse)
-        turns = patiently(claim)(self.setting, [self.dataset.name], appetite)
-        if turns:
-            self._take(turns[0])
+        limits = ClaimLimits(dates=self._pace.dates, newest_first=self.reverse)
+        batches = patiently(claim)(self.context, [self.dataset.name], limits)
+        if batches:
+            self._take(batches[0])
         else:
             self._take_stock()
 
-    def _take(self, turn: Turn) -> None:
-        ending = self._pace.execute(turn)
-        recorded = patiently(record)(self.setting, [ending])
-        own = {each.partition: each.run_id for each in turn.requests + turn.covered if each.run_id in self._open}
+    def _take(self, batch: Batch) -> None:
+        ending = self._pace.execute(batch)
+        recorded = patiently(record)(self.context, [ending])
+        own = {each.partition: each.run_id for each in batch.requests + batch.covered if each.run_id in self._open}
         for run in recorded.runs:
             if run.partition in own:
                 self._finish(own[run.partition], run)
@@ -105,7 +105,7 @@ class Errand:
         # If an answer to the commit was lost, the try that went through found nothing left to store.
         if (recorded.messages or (ending.outcomes and not recorded.runs)) and self.publisher and not self._unsent:
             try:
-                send_outbox(self.setting.store, self.publisher, [self.dataset.name])
+                send_outbox(self.context.store, self.publisher, [self.dataset.name])
             except StreamcheckError as error:
                 self._unsent = error
 
@@ -117,7 +117,7 @@ class Errand:
     @patiently
     def _take_stock(self) -> None:
         """Nothing could be claimed: someone else has the lease, a retry is not due yet, or all is blocked."""
-        with self.setting.store.reading() as connection:
+        with self.context.store.reading() as connection:
             everyone = requests.of_dataset(connection, self.dataset.name)
             own = [request for request in everyone if request.run_id in self._open]
             # Someone else has run these: the same backfill started twice, or a worker while we were paused.
@@ -129,7 +129,7 @@ class Errand:
             if not found or found[0].finished_at < self._asked_at:
                 raise StreamcheckError(f"another command withdrew the request for {self._open[run_id]}; try again")
             self._finish(run_id, found[0])
-        now = self.setting.clock()
+        now = self.context.clock()
         if all(each.is_blocked(now) for each in own) and not any(each.started for each in everyone):
             self.blocked = own
             return
@@ -143,16 +143,16 @@ class Errand:
     def _yield_to_live_work(self) -> None:
         end = time.monotonic() + YIELD_SECONDS
         while time.monotonic() < end:
-            with self.setting.store.reading() as connection:
-                if not backfills.must_yield(connection, self.dataset.name, self.setting.clock()):
+            with self.context.store.reading() as connection:
+                if not backfills.must_yield(connection, self.dataset.name, self.context.clock()):
                     return
             time.sleep(PAUSE_SECONDS)
 
     def _withdraw(self) -> None:
         """Whoever stops a command wants it stopped. Only steps that have begun must still be finished."""
-        holder, waiting = self.setting.holder.id, self.setting.order.waiting_on(self.dataset)
-        with self.setting.store.writing() as connection:
+        holder, waiting = self.context.holder.id, self.context.order.waiting_on(self.dataset)
+        with self.context.store.writing() as connection:
             datasets.lock(connection, {self.dataset.name, *waiting})
-            requests.wake_all(connection, waiting, self.setting.clock())
+            requests.wake_all(connection, waiting, self.context.clock())
             own = (each for each in requests.of_dataset(connection, self.dataset.name) if each.slot == holder)
             requests.remove(connection, [each for each in own if not (each.started and runs_steps(self.dataset, each))])

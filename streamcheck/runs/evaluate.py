@@ -14,15 +14,15 @@ from streamcheck.measure.measuring import measure
 from streamcheck.measure.metrics import Count, Metric
 from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite, suite_of
-from streamcheck.runs.judging import Hearing
-from streamcheck.runs.known_past import Past
+from streamcheck.runs.judging import EvaluationContext
+from streamcheck.runs.known_past import Repository
 from streamcheck.runs.past import History, Wants, merged, reach_of
 from streamcheck.runs.references import MeasuredReferences
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemResult
 
-__all__ = ["Evaluation", "Evaluator", "Past"]
+__all__ = ["Evaluation", "Evaluator", "Repository"]
 
 
 @dataclass
@@ -54,21 +54,26 @@ class Evaluator:
         return suite_of(self.config, dataset)
 
     def session(
-        self, dataset: Dataset, clock: datetime | None = None, budget: Budget | None = None, *, offline: bool = False
+        self,
+        dataset: Dataset,
+        clock: datetime | None = None,
+        time_limit: TimeLimit | None = None,
+        *,
+        offline: bool = False,
     ) -> Session:
         at = clock or datetime.now(UTC)
         return Session(
-            self.config, self.databases, budget or Budget(), lambda p: now_for(dataset, p, at), offline=offline
+            self.config, self.databases, time_limit or TimeLimit(), lambda p: now_for(dataset, p, at), offline=offline
         )
 
     def evaluate(
         self,
         dataset: Dataset,
         partitions: Sequence[Partition],
-        past: Past,
+        past: Repository,
         *,
         clock: datetime,
-        budget: Budget,
+        time_limit: TimeLimit,
         backfill: bool = False,
     ) -> list[Evaluation]:
         """The answers are those of running the dates one by one, in date order. Raises only Cancelled.
@@ -77,7 +82,7 @@ class Evaluator:
         """
         suite, dates = self.suite(dataset), sorted(partitions)
         history = History(dataset, past, dates[-1])
-        with self.session(dataset, clock, budget) as session:
+        with self.session(dataset, clock, time_limit) as session:
             measuring = _Measuring(suite, session, history, dates)
             measuring.measure(first_wants(suite, dates, history))
             measuring.measure_past()
@@ -87,10 +92,10 @@ class Evaluator:
                 evaluations[dates[0]].past_values[date.name] = values
         return [evaluations[partition] for partition in partitions]
 
-    def has_rows(self, dataset: Dataset, partition: Partition, budget: Budget) -> bool:
+    def has_rows(self, dataset: Dataset, partition: Partition, time_limit: TimeLimit) -> bool:
         """Raises MeasureError."""
         rows = Count(self.suite(dataset).source)
-        with self.session(dataset, budget=budget) as session:
+        with self.session(dataset, time_limit=time_limit) as session:
             count = measure(session, {partition: [rows]})[partition][rows.key]
         if isinstance(count, MeasureError):
             raise count
@@ -141,8 +146,8 @@ class _Measuring:
 
     def judge(self, date: Partition, backfill: bool) -> Evaluation:
         self._references.refresh(date)
-        hearing = Hearing(self.suite, self.session, self.history, self._references, date)
-        items = hearing.results()
+        context = EvaluationContext(self.suite, self.session, self.history, self._references, date)
+        items = context.results()
         storable = [metric for metric in self.suite.metrics if metric.source.has_past or not backfill]
         values = self.history.worth_storing(date, storable)
         self.history.stored.note(date, values)
@@ -150,9 +155,9 @@ class _Measuring:
         return Evaluation(
             date,
             items,
-            hearing.analyzed,
+            context.analyzed,
             values,
             empty=empty,
-            unavailable=hearing.unavailable,
-            timed_out=hearing.timed_out,
+            unavailable=context.unavailable,
+            timed_out=context.timed_out,
         )

@@ -1,4 +1,4 @@
-"""Running a turn: steps, checks, and whether what came of them is the verdict. It stores nothing."""
+"""Running a batch: steps, checks, and whether what came of them is the verdict. It stores nothing."""
 
 import logging
 import math
@@ -13,10 +13,10 @@ from streamcheck.measure.errors import MeasureError, TimedOut
 from streamcheck.measure.threads import Threads
 from streamcheck.runs import deadlines, retries
 from streamcheck.runs.evaluate import Evaluation
-from streamcheck.runs.setting import Setting
+from streamcheck.runs.setting import RunContext
 from streamcheck.runs.step_inputs import failed_dates, is_read_as_number
-from streamcheck.runs.stored_past import PastInProgress, StoredPast
-from streamcheck.runs.turns import GIVE_UP_AFTER_CRASHES, Ending, Outcome, Turn, runs_steps
+from streamcheck.runs.stored_past import RepositoryWithPending, StoreRepository
+from streamcheck.runs.turns import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, runs_steps
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.requests import Request
 from streamcheck.values.budget import Cancelled
@@ -38,43 +38,43 @@ _GIVE_UP_SECONDS = 8
 _threads = Threads(sys.maxsize, "streamcheck-timed", _GIVE_UP_SECONDS)
 
 
-def execute(setting: Setting, turn: Turn, parallel: int = 1) -> Ending:
-    execution = _Execution(setting, turn, parallel)
+def execute(context: RunContext, batch: Batch, parallel: int = 1) -> BatchResult:
+    execution = _Execution(context, batch, parallel)
     try:
         return execution.run()
     except (Cancelled, StoreUnavailable) as reason:
-        log.info("%s will be run again: %s", turn.dataset.name, reason, extra={"dataset": turn.dataset.name})
-        return Ending.put_back(turn)
+        log.info("%s will be run again: %s", batch.dataset.name, reason, extra={"dataset": batch.dataset.name})
+        return BatchResult.put_back(batch)
     except Exception as error:
-        if len(turn.requests) > 1:
-            return Ending.put_back(turn, alone=True)
+        if len(batch.requests) > 1:
+            return BatchResult.put_back(batch, alone=True)
         if isinstance(error, TimedOut):
             return execution.without_checks("error", str(error))
-        log.exception("the run broke off", extra={"dataset": turn.dataset.name})
+        log.exception("the run broke off", extra={"dataset": batch.dataset.name})
         return execution.without_checks("error", f"the run broke off: {describe(error)}")
 
 
 class _Execution:
-    def __init__(self, setting: Setting, turn: Turn, parallel: int) -> None:
-        self._setting, self._turn, self._parallel = setting, turn, parallel
-        self._dataset, self._first = turn.dataset, turn.requests[0]
-        self._started_at = setting.clock()
-        self._ending = Ending(turn)
+    def __init__(self, context: RunContext, batch: Batch, parallel: int) -> None:
+        self._context, self._batch, self._parallel = context, batch, parallel
+        self._dataset, self._first = batch.dataset, batch.requests[0]
+        self._started_at = context.clock()
+        self._ending = BatchResult(batch)
 
-    def run(self) -> Ending:
+    def run(self) -> BatchResult:
         if self._first.crashes >= GIVE_UP_AFTER_CRASHES:
             message = f"given up: the process died, or lost its lease, in each of {self._first.crashes} tries"
             return self.without_checks("error", message)
-        dates = {request.partition: self._partition(request) for request in self._turn.requests}
+        dates = {request.partition: self._partition(request) for request in self._batch.requests}
         if self._first.trigger == "deadline" and self._settled_deadline(self._first, dates[self._first.partition]):
             return self._ending
         if runs_steps(self._dataset, self._first):
             self._run_with_steps(self._first, dates[self._first.partition])
             return self._ending
         evaluations = {each.partition.name: each for each in self._evaluate(sorted(dates.values()))}
-        if self._turn.budget.expired and len(dates) > 1:
-            return Ending.put_back(self._turn, alone=True)  # `timeout` is each date's own
-        for request in self._turn.requests:
+        if self._batch.time_limit.expired and len(dates) > 1:
+            return BatchResult.put_back(self._batch, alone=True)  # `timeout` is each date's own
+        for request in self._batch.requests:
             evaluation = evaluations[request.partition]
             if evaluation.empty and self._stands_for_deadline(request):
                 self._conclude_missing(request, evaluation.partition)
@@ -82,13 +82,15 @@ class _Execution:
                 self._conclude(request, evaluation.partition, self._judged(request, evaluation, []), evaluation)
         return self._ending
 
-    def without_checks(self, status: RunStatus, message: str) -> Ending:
+    def without_checks(self, status: RunStatus, message: str) -> BatchResult:
         request = self._first
         try:
             partition = self._partition(request)
         except UsageError:
             partition = Calendar("hour" if "T" in request.partition else "day").parse(request.partition)
-        return Ending(self._turn, [Outcome(request, partition, self._run(request, status, message=redact(message)))])
+        return BatchResult(
+            self._batch, [FinishedRun(request, partition, self._run(request, status, message=redact(message)))]
+        )
 
     def _partition(self, request: Request) -> Partition:
         partition = self._dataset.calendar.parse(request.partition)
@@ -98,12 +100,12 @@ class _Execution:
 
     def _settled_deadline(self, request: Request, partition: Partition) -> bool:
         """False if the date should be checked after all."""
-        turn, now = self._turn, self._setting.clock()
-        if turn.landed and not turn.blocker:
+        batch, now = self._batch, self._context.clock()
+        if batch.landed and not batch.blocker:
             return True  # it landed while the deadline waited for the database, and that landing gives the verdict
-        has_rows = not turn.landed and deadlines.may_look_first(self._dataset) and self._has_rows(partition)
+        has_rows = not batch.landed and deadlines.may_look_first(self._dataset) and self._has_rows(partition)
         if has_rows is not False:
-            if not turn.blocker:
+            if not batch.blocker:
                 return False
             later = Request(request.dataset, request.partition, "event" if has_rows else "recheck", now, now)
             self._ending.follow_ups.append(later)
@@ -112,7 +114,7 @@ class _Execution:
 
     def _has_rows(self, partition: Partition) -> bool | None:
         try:
-            return self._setting.evaluator.has_rows(self._dataset, partition, self._turn.budget)
+            return self._context.evaluator.has_rows(self._dataset, partition, self._batch.time_limit)
         except MeasureError:
             return None  # a broken database is not missing data; the checks will say what is wrong
 
@@ -120,28 +122,28 @@ class _Execution:
         """A deadline that passed in an outage leaves a recheck. A landing would have taken that one's place."""
         if request.trigger != "recheck":
             return request.trigger == "deadline"
-        with self._setting.store.reading() as connection:
+        with self._context.store.reading() as connection:
             return deadlines.had_the_last_run(connection, request)
 
     def _conclude_missing(self, request: Request, partition: Partition) -> None:
-        cause = f"it is still {self._turn.blocker}" if self._turn.blocker else "nothing has landed"
+        cause = f"it is still {self._batch.blocker}" if self._batch.blocker else "nothing has landed"
         run = self._run(request, "missing", message=f"the deadline has passed, and {cause}")
         self._conclude(request, partition, run, None)
 
     def _evaluate(self, dates: Sequence[Partition]) -> list[Evaluation]:
-        def evaluate(chunk: Sequence[Partition], past: StoredPast | PastInProgress) -> list[Evaluation]:
+        def evaluate(chunk: Sequence[Partition], past: StoreRepository | RepositoryWithPending) -> list[Evaluation]:
             return self._in_time(
-                lambda: self._setting.evaluator.evaluate(
+                lambda: self._context.evaluator.evaluate(
                     self._dataset,
                     chunk,
                     past,
                     clock=self._started_at,
-                    budget=self._turn.budget,
+                    time_limit=self._batch.time_limit,
                     backfill=self._first.backfill is not None,
                 )
             )
 
-        stored = StoredPast(self._setting.store, self._dataset.name)
+        stored = StoreRepository(self._context.store, self._dataset.name)
         size = math.ceil(len(dates) / self._parallel)
         if size == len(dates):
             return evaluate(dates, stored)
@@ -149,11 +151,11 @@ class _Execution:
         with ThreadPoolExecutor(self._parallel) as pool:
             try:
                 for chunk in (dates[start : start + size] for start in range(0, len(dates), size)):
-                    future = pool.submit(evaluate, chunk, PastInProgress(stored, list(chunks)))
+                    future = pool.submit(evaluate, chunk, RepositoryWithPending(stored, list(chunks)))
                     chunks.append((chunk[-1].name, future))
                 return [evaluation for _, future in chunks for evaluation in future.result()]
             except BaseException:
-                self._turn.budget.cancel()
+                self._batch.time_limit.cancel()
                 raise
 
     def _run_with_steps(self, request: Request, partition: Partition) -> None:
@@ -171,7 +173,7 @@ class _Execution:
             run = self._judged(request, evaluation, steps)
             if run.status in PASSING or run.status == "fail":
                 steps = steps + self._steps("on_pass" if run.status in PASSING else "on_fail", partition, run)
-                run = run.model_copy(update={"steps": steps, "finished_at": self._setting.clock()})
+                run = run.model_copy(update={"steps": steps, "finished_at": self._context.clock()})
         if failed := _failed(steps):
             if failed.message.startswith(UNAVAILABLE) and self._postponed(request, failed.message):
                 return
@@ -184,40 +186,40 @@ class _Execution:
         from streamcheck.steps.context import StepContext
         from streamcheck.steps.run import run_steps
 
-        setting, turn = self._setting, self._turn
+        context, batch = self._context, self._batch
         context = StepContext(
-            setting.config,
-            setting.evaluator.databases,
+            context.config,
+            context.evaluator.databases,
             self._dataset,
             partition,
-            turn.budget,
+            batch.time_limit,
             run,
-            newer_published=turn.newest_written if (turn.newest_written or "") > partition.name else None,
+            newer_published=batch.newest_written if (batch.newest_written or "") > partition.name else None,
             force=self._first.force,
-            repeated=turn.repeated,
-            confirm_lease=lambda: setting.holder.confirm(self._dataset.name, turn.token),
-            failed_dates=lambda: failed_dates(setting.store, self._dataset, partition),
-            is_read_as_number=lambda column: is_read_as_number(setting.evaluator, self._dataset, partition, column),
+            repeated=batch.repeated,
+            confirm_lease=lambda: context.holder.confirm(self._dataset.name, batch.token),
+            failed_dates=lambda: failed_dates(context.store, self._dataset, partition),
+            is_read_as_number=lambda column: is_read_as_number(context.evaluator, self._dataset, partition, column),
         )
         steps = getattr(self._dataset, phase)
         return self._in_time(lambda: run_steps(phase, steps, context)) if steps else []
 
     def _in_time(self, work: Callable[[], T]) -> T:
         """Raises TimedOut if the work does not stop at the dataset's timeout. It then goes on, but cannot commit."""
-        budget = self._turn.budget
-        if budget.timeout is None:
+        time_limit = self._batch.time_limit
+        if time_limit.timeout is None:
             return work()
-        future = _threads.submit(work, budgets=[budget])
+        future = _threads.submit(work, time_limits=[time_limit])
         try:
             return future.result()
         except KeyboardInterrupt:
-            budget.cancel()
+            time_limit.cancel()
             wait([future])
             raise
 
     def _postponed(self, request: Request, unavailable: str | None, *, empty: bool = False) -> bool:
         """Whether the request is to run again later, in place of a verdict now."""
-        now = self._setting.clock()
+        now = self._context.clock()
         if unavailable:
             again = retries.after_fault(self._dataset, request, now)
             if again is None:
@@ -234,20 +236,22 @@ class _Execution:
         return again is not None
 
     def _can_recheck(self, request: Request) -> bool:
-        return request.publish and self._setting.config.kafka is not None  # without Kafka there is no worker to do it
+        return request.publish and self._context.config.kafka is not None  # without Kafka there is no worker to do it
 
     def _met_silence(self, request: Request, run: Run, evaluation: Evaluation | None) -> bool:
         """Whether an error calls for a recheck. That of a recheck never does: its own query may stall the server."""
         cut_short = _failed(run.steps) or (evaluation and evaluation.timed_out)
         is_first = request.trigger != "recheck" and not self._ending.outage
-        return bool(self._turn.budget.met_silence and cut_short and is_first and self._can_recheck(request))
+        return bool(self._batch.time_limit.met_silence and cut_short and is_first and self._can_recheck(request))
 
     def _conclude(
         self, request: Request, partition: Partition, run: Run, evaluation: Evaluation | None, *, wrote: bool = False
     ) -> None:
-        self._ending.outcomes.append(Outcome(request, partition, run, evaluation.values if evaluation else {}, wrote))
+        self._ending.outcomes.append(
+            FinishedRun(request, partition, run, evaluation.values if evaluation else {}, wrote)
+        )
         if self._met_silence(request, run, evaluation):
-            self._ending.follow_ups.append(retries.recheck(self._dataset, request, self._setting.clock()))
+            self._ending.follow_ups.append(retries.recheck(self._dataset, request, self._context.clock()))
         past = self._ending.past_values
         for name, values in evaluation.past_values.items() if evaluation else ():
             past[name] = {**past.get(name, {}), **values}
@@ -259,7 +263,7 @@ class _Execution:
         )
 
     def _run(self, request: Request, status: RunStatus, **details: Any) -> Run:
-        folded = (each.landing_id for each in self._turn.covered if each.partition == request.partition)
+        folded = (each.landing_id for each in self._batch.covered if each.partition == request.partition)
         return Run(
             run_id=request.run_id,
             dataset=request.dataset,
@@ -270,7 +274,7 @@ class _Execution:
             runbook=self._dataset.runbook,
             trigger=request.trigger,
             started_at=self._started_at,
-            finished_at=self._setting.clock(),
+            finished_at=self._context.clock(),
             **details,
         )
 

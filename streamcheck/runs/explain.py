@@ -15,7 +15,7 @@ from streamcheck.measure.scans import Scan
 from streamcheck.measure.session import Session
 from streamcheck.runs.compiling import Suite
 from streamcheck.runs.evaluate import Evaluator, first_wants
-from streamcheck.runs.known_past import NoPast
+from streamcheck.runs.known_past import EmptyRepository
 from streamcheck.runs.past import History
 from streamcheck.steps.validation import is_made_by_steps
 from streamcheck.values.errors import Problem
@@ -133,7 +133,7 @@ def _faults_of(scan: Scan) -> Iterator[tuple[Metric, MeasureError]]:
 
 def _plan(suite: Suite, session: Session, partition: Partition) -> Plan:
     """As on day one, when the store has nothing and every earlier date is measured."""
-    history = History(suite.dataset, NoPast(), partition)
+    history = History(suite.dataset, EmptyRepository(), partition)
     wants = first_wants(suite, [partition], history)
     for date, metrics in history.wanted(partition, suite.lookbacks).items():
         wants.setdefault(date, {}).update(metrics)

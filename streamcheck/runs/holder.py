@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 LEASE_SECONDS = 6.0
 
 
-class Holder:
+class LeaseOwner:
     """One heartbeat keeps all its leases. LEASE_SECONDS after the last beat, anyone may take them."""
 
     def __init__(self, store: Store, *, is_worker: bool) -> None:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Hearing:
+class EvaluationContext:
     """One date's Evidence, and what judging its items has found so far."""
 
     suite: Suite

@@ -18,7 +18,7 @@ class Summary(NamedTuple):
     new_normals: Rows = {}
 
 
-class Past(Protocol):
+class Repository(Protocol):
     """What the store knows of one dataset. Dates are partition names, and both ends are included."""
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows: ...
@@ -26,7 +26,7 @@ class Past(Protocol):
     def summary(self) -> Summary: ...
 
 
-class NoPast:
+class EmptyRepository:
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
         return {}
 
@@ -34,10 +34,10 @@ class NoPast:
         return Summary()
 
 
-class KnownPast:
+class CachedRepository:
     """The store as it would be if each date of an evaluation up to `last` had been saved as soon as it was judged."""
 
-    def __init__(self, past: Past, last: Partition) -> None:
+    def __init__(self, past: Repository, last: Partition) -> None:
         self.unsaved: dict[str, Mapping[str, Any]] = {}
         """The values that would have been saved so far."""
         self._past, self._last = past, last

@@ -15,7 +15,7 @@ from streamcheck.measure.errors import MeasureError, NoColumn, NoFiles, NoTable,
 from streamcheck.measure.measuring import Readings
 from streamcheck.measure.metrics import Count, Metric
 from streamcheck.runs.earlier_dates import EarlierDates
-from streamcheck.runs.known_past import UNKNOWN, KnownPast, Past
+from streamcheck.runs.known_past import UNKNOWN, CachedRepository, Repository
 from streamcheck.runs.privacy import may_store
 from streamcheck.values.partitions import Calendar, Partition
 
@@ -46,10 +46,10 @@ def merged(all_wants: Iterable[Wants]) -> Wants:
 class History:
     """The past as one evaluation sees it. `wanted` says what to measure, until the other methods can answer."""
 
-    def __init__(self, dataset: Dataset, past: Past, last: Partition) -> None:
+    def __init__(self, dataset: Dataset, past: Repository, last: Partition) -> None:
         self.readings: Readings = defaultdict(dict)
         """Everything measured in this evaluation."""
-        self.stored = KnownPast(past, last)
+        self.stored = CachedRepository(past, last)
         self._dataset, self._dates = dataset, EarlierDates(dataset)
         self._nearest_rows: dict[tuple[Partition, int], tuple[list[Partition], list[Mapping[str, Any]]]] = {}
         self._steps: dict[tuple[Partition, int, int], dict[int, Partition]] = {}

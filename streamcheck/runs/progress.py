@@ -9,25 +9,25 @@ from sqlalchemy import Connection
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.runs import loops
-from streamcheck.runs.turns import Turn, runs_steps
+from streamcheck.runs.turns import Batch, runs_steps
 from streamcheck.store import datasets, holders
 
 _WITHOUT_A_CONNECTION = timedelta(hours=1)
 
 
-def overdue(turns: Collection[tuple[Turn, Config, float]]) -> str | None:
-    """Names a run that should have ended long ago. Each turn comes with its config, and the time that it started."""
+def overdue(batches: Collection[tuple[Batch, Config, float]]) -> str | None:
+    """Names a run that should have ended long ago. Each batch comes with its config, and the time that it started."""
     now = time.monotonic()
     # With no `timeout`, any number of statements may each take their time, after queueing behind those of other runs.
-    active_at = max((turn.budget.checked_at for turn, _, _ in turns), default=now)
-    for turn, _, started_at in turns:
-        dataset, first = turn.dataset, turn.requests[0]
+    active_at = max((batch.time_limit.checked_at for batch, _, _ in batches), default=now)
+    for batch, _, started_at in batches:
+        dataset, first = batch.dataset, batch.requests[0]
         if dataset.timeout is not None:
             limit, since, what = dataset.timeout, started_at, "has not ended in"
         elif runs_steps(dataset, first):  # a user's function may take as long as it likes
             continue
         else:
-            limit = max(_longest_statement(each.dataset, config) for each, config, _ in turns)
+            limit = max(_longest_statement(each.dataset, config) for each, config, _ in batches)
             since, what = active_at, "has done nothing for"
         if now - since > limit.total_seconds() + loops.STUCK_AFTER_SECONDS:
             run = f"the run of {dataset.name} {first.partition}"
@@ -43,7 +43,7 @@ def _longest_statement(dataset: Dataset, config: Config) -> timedelta:
 
 
 class Unclaimed:
-    """The datasets that have a due request, and yet give no turn when they are claimed."""
+    """The datasets that have a due request, and yet give no batch when they are claimed."""
 
     def __init__(self) -> None:
         self._tried: dict[str, tuple[float, float]] = {}  # first and last, in an unbroken row of tries

@@ -12,8 +12,8 @@ from streamcheck.config.loader import read_config
 from streamcheck.config.model import Config
 from streamcheck.runs.compiling import suite_of
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.known_past import Past, Rows, Summary
-from streamcheck.values.budget import Budget
+from streamcheck.runs.known_past import Repository, Rows, Summary
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.errors import ConfigError
 from streamcheck.values.lazy import lazy
 from streamcheck.values.results import Run, score_of, status_of
@@ -56,13 +56,13 @@ class Project:
         publisher = self._make_publisher(self.config) if self._make_publisher and self.config.kafka else None
         return Runner(self.config, self.evaluator, publisher)
 
-    def check(self, dataset: str | Dataset, date: str | date, *, past: Past | None = None) -> Run:
+    def check(self, dataset: str | Dataset, date: str | date, *, past: Repository | None = None) -> Run:
         """Measure and judge one date. Nothing is stored, published or changed, and no step runs."""
         dataset = self.config.dataset(dataset) if isinstance(dataset, str) else dataset
         partition, started = dataset.calendar.parse(date), datetime.now(UTC)
-        past = past or _StoredPast(self, dataset.name)
+        past = past or _LazyRepository(self, dataset.name)
         [evaluation] = self.evaluator.evaluate(
-            dataset, [partition], past, clock=started, budget=Budget(dataset.timeout)
+            dataset, [partition], past, clock=started, time_limit=TimeLimit(dataset.timeout)
         )
         return Run(
             run_id=str(uuid4()),
@@ -109,14 +109,14 @@ class Project:
         self.close()
 
 
-class _StoredPast:
+class _LazyRepository:
     """Opens the store only if a check asks about the past, which most never do."""
 
     def __init__(self, project: Project, dataset: str) -> None:
         self._project, self._dataset = project, dataset
 
     @lazy
-    def _past(self) -> Past:
+    def _past(self) -> Repository:
         return self._project.runner.past(self._dataset)
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:

@@ -1,4 +1,4 @@
-"""Storing what turns came to: runs, metrics, messages and new requests, all in one transaction."""
+"""Storing what batches came to: runs, metrics, messages and new requests, all in one transaction."""
 
 import logging
 from collections.abc import Sequence
@@ -8,13 +8,13 @@ from sqlalchemy import Connection
 
 from streamcheck.runs.changes import Changes
 from streamcheck.runs.messages import faults_of, fitted
-from streamcheck.runs.setting import Setting
+from streamcheck.runs.setting import RunContext
 from streamcheck.runs.standing import steps_left, why_failure_stands
-from streamcheck.runs.turns import Ending, Outcome, runs_steps
+from streamcheck.runs.turns import BatchResult, FinishedRun, runs_steps
 from streamcheck.store import backfills, datasets, metrics, outbox, partitions, requests, runs
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.metrics import Values
-from streamcheck.store.partitions import Standing, StepsLeft
+from streamcheck.store.partitions import PartitionState, StepsLeft
 from streamcheck.store.runs import StoredRun
 from streamcheck.values.outgoing import Outgoing
 from streamcheck.values.results import FAILING, PASSING, Run
@@ -30,10 +30,10 @@ class Recorded:
     """The datasets that may have something to run now."""
 
 
-def record(setting: Setting, endings: Sequence[Ending]) -> Recorded:
+def record(context: RunContext, endings: Sequence[BatchResult]) -> Recorded:
     """Store the endings and give up their leases. One whose lease has passed to someone else is dropped."""
-    with setting.store.writing() as connection:
-        recorded = _Recording(setting, connection).store(endings)
+    with context.store.writing() as connection:
+        recorded = _Recording(context, connection).store(endings)
     for run in recorded.runs:
         where = {"dataset": run.dataset, "partition": run.partition, "run_id": run.run_id}
         log.info("%s %s: %s", run.dataset, run.partition, run.status, extra=where)
@@ -41,23 +41,23 @@ def record(setting: Setting, endings: Sequence[Ending]) -> Recorded:
 
 
 class _Recording:
-    def __init__(self, setting: Setting, connection: Connection) -> None:
-        self._setting, self._connection = setting, connection
-        self._now = setting.clock()
+    def __init__(self, context: RunContext, connection: Connection) -> None:
+        self._context, self._connection = context, connection
+        self._now = context.clock()
         self._recorded = Recorded()
         self._runs: list[StoredRun] = []
-        self._standings: list[Standing] = []
+        self._standings: list[PartitionState] = []
         self._values: dict[tuple[str, str], Values] = {}
 
-    def store(self, endings: Sequence[Ending]) -> Recorded:
-        connection, order = self._connection, self._setting.order
-        waiting = {ending.turn.dataset.name: order.waiting_on(ending.turn.dataset) for ending in endings}
+    def store(self, endings: Sequence[BatchResult]) -> Recorded:
+        connection, order = self._connection, self._context.order
+        waiting = {ending.batch.dataset.name: order.waiting_on(ending.batch.dataset) for ending in endings}
         rows = datasets.lock(connection, set(waiting).union(*waiting.values()))
-        endings = [ending for ending in endings if self._has_lease(ending, rows[ending.turn.dataset.name])]
+        endings = [ending for ending in endings if self._has_lease(ending, rows[ending.batch.dataset.name])]
         to_publish = [each.request.run_id for ending in endings for each in ending.outcomes if each.request.publish]
         last_published = partitions.last_published(connection, to_publish)
         for ending in endings:
-            row = rows[ending.turn.dataset.name]
+            row = rows[ending.batch.dataset.name]
             self._add_runs(ending, row, last_published)
             self._add_values(ending)
             row.holder = None
@@ -65,22 +65,22 @@ class _Recording:
             runs.add(connection, self._runs)
             partitions.record(connection, self._standings)
             metrics.put(connection, self._values, self._now)
-            outbox.add(connection, self._recorded.messages, self._setting.holder.id, self._now)
-        datasets.save(connection, [rows[ending.turn.dataset.name] for ending in endings])
+            outbox.add(connection, self._recorded.messages, self._context.holder.id, self._now)
+        datasets.save(connection, [rows[ending.batch.dataset.name] for ending in endings])
         self._replace_requests(endings)
         for ending in endings:
-            self._wake(ending, waiting[ending.turn.dataset.name])
+            self._wake(ending, waiting[ending.batch.dataset.name])
         return self._recorded
 
-    def _has_lease(self, ending: Ending, row: DatasetRow) -> bool:
-        kept = (row.holder, row.token) == (self._setting.holder.id, ending.turn.token)
+    def _has_lease(self, ending: BatchResult, row: DatasetRow) -> bool:
+        kept = (row.holder, row.token) == (self._context.holder.id, ending.batch.token)
         if not kept:
             log.warning("a run was dropped: its lease is no longer ours", extra={"dataset": row.name})
         return kept
 
-    def _add_runs(self, ending: Ending, row: DatasetRow, last_published: dict[str, tuple[str, str]]) -> None:
+    def _add_runs(self, ending: BatchResult, row: DatasetRow, last_published: dict[str, tuple[str, str]]) -> None:
         changes = Changes(self._connection, ending, last_published)
-        dataset, standings = ending.turn.dataset, self._standings_before(ending)
+        dataset, standings = ending.batch.dataset, self._standings_before(ending)
         for outcome in ending.outcomes:
             run, faults, change = outcome.run, None, None
             left = steps_left(dataset, outcome, standings.get(run.partition))
@@ -106,13 +106,13 @@ class _Recording:
                 if outcome.wrote:
                     row.newest_written = max(row.newest_written or "", run.partition)
 
-    def _standings_before(self, ending: Ending) -> dict[str, Standing]:
+    def _standings_before(self, ending: BatchResult) -> dict[str, PartitionState]:
         """A published run with all its steps replaces whatever stood, so the usual run reads nothing."""
         dates = [each.run.partition for each in ending.outcomes if each.request.checks_only or not each.request.publish]
-        return partitions.between(self._connection, ending.turn.dataset.name, min(dates), max(dates)) if dates else {}
+        return partitions.between(self._connection, ending.batch.dataset.name, min(dates), max(dates)) if dates else {}
 
-    def _add_run(self, outcome: Outcome, run: Run, row: DatasetRow) -> None:
-        body, kafka = run.model_dump_json(), self._setting.config.kafka
+    def _add_run(self, outcome: FinishedRun, run: Run, row: DatasetRow) -> None:
+        body, kafka = run.model_dump_json(), self._context.config.kafka
         self._recorded.runs.append(run)
         self._runs.append(StoredRun(run, body, outcome.request.publish))
         if outcome.request.publish and kafka:
@@ -120,11 +120,11 @@ class _Recording:
             self._recorded.messages.append(Outgoing(run.dataset, row.sequence, message, run.status in FAILING))
 
     def _add_standing(
-        self, outcome: Outcome, row: DatasetRow, published_faults: str | None, left: StepsLeft | None
+        self, outcome: FinishedRun, row: DatasetRow, published_faults: str | None, left: StepsLeft | None
     ) -> None:
         run = outcome.run
         self._standings.append(
-            Standing(
+            PartitionState(
                 run.dataset,
                 run.partition,
                 outcome.partition.start,
@@ -139,12 +139,12 @@ class _Recording:
             )
         )
 
-    def _add_values(self, ending: Ending) -> None:
+    def _add_values(self, ending: BatchResult) -> None:
         """A run replaces its date's values. A backfill only adds to them: it cannot measure a whole table's past."""
-        name = ending.turn.dataset.name
+        name = ending.batch.dataset.name
         measured = {each.run.partition: each.values for each in ending.outcomes if each.values}
         added = dict(ending.past_values)
-        if ending.turn.requests[0].backfill:
+        if ending.batch.requests[0].backfill:
             added |= {date: {**added.get(date, {}), **values} for date, values in measured.items()}
             measured = {}
         current = metrics.between(self._connection, name, min(added), max(added)) if added else {}
@@ -152,20 +152,20 @@ class _Recording:
         for date in added.keys() | measured.keys():
             self._values[name, date] = {**current.get(date, {}), **added.get(date, {})}
 
-    def _replace_requests(self, endings: Sequence[Ending]) -> None:
+    def _replace_requests(self, endings: Sequence[BatchResult]) -> None:
         old, done = [], []
         for ending in endings:
-            turn, dates = ending.turn, {outcome.run.partition for outcome in ending.outcomes}
-            answered = [request for request in turn.requests + turn.covered if request.partition in dates]
-            old += turn.requests + [request for request in turn.covered if request.partition in dates]
+            batch, dates = ending.batch, {outcome.run.partition for outcome in ending.outcomes}
+            answered = [request for request in batch.requests + batch.covered if request.partition in dates]
+            old += batch.requests + [request for request in batch.covered if request.partition in dates]
             done += [] if ending.outage else answered
         requests.remove(self._connection, old)
         requests.add(self._connection, [request for ending in endings for request in ending.follow_ups])
         backfills.advance(self._connection, done, self._now)
 
-    def _wake(self, ending: Ending, waiting: set[str]) -> None:
-        connection, dataset = self._connection, ending.turn.dataset
-        if ending.turn.more:
+    def _wake(self, ending: BatchResult, waiting: set[str]) -> None:
+        connection, dataset = self._connection, ending.batch.dataset
+        if ending.batch.more:
             self._recorded.woken.add(dataset.name)
         if not (waiting and ending.outcomes):
             return
@@ -174,7 +174,7 @@ class _Recording:
             for each in ending.outcomes
             # Without its steps, a run has published nothing new for others to read.
             if each.run.status in PASSING and runs_steps(dataset, each.request) == dataset.has_steps
-            for request in self._setting.order.downstream_requests(
+            for request in self._context.order.downstream_requests(
                 connection, dataset.name, each.run.partition, self._now, publish=each.request.publish
             )
         ]

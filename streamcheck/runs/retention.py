@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from streamcheck.runs.setting import Setting
+from streamcheck.runs.setting import RunContext
 from streamcheck.store import backfills, datasets, holders, pruning
 from streamcheck.store.recommendations import prune_recommendations
 
@@ -11,18 +11,18 @@ from streamcheck.store.recommendations import prune_recommendations
 REMOVED_AFTER = timedelta(days=1)
 
 
-def apply_retention(setting: Setting, wanted: Callable[[str], bool]) -> None:
+def apply_retention(context: RunContext, wanted: Callable[[str], bool]) -> None:
     """Prune each dataset that is wanted, in a short transaction of its own."""
-    now = setting.clock()
-    before = now - setting.config.retention
-    prune_recommendations(setting.store, now)
-    with setting.store.writing() as connection:
+    now = context.clock()
+    before = now - context.config.retention
+    prune_recommendations(context.store, now)
+    with context.store.writing() as connection:
         holders.remove_dead(connection)
         rows = datasets.read_all(connection)
     for row in (row for row in rows if wanted(row.name)):
-        dataset = setting.config.datasets.get(row.name)
-        lookback = setting.evaluator.lookback(dataset) if dataset else 0
-        with setting.store.writing() as connection:
+        dataset = context.config.datasets.get(row.name)
+        lookback = context.evaluator.lookback(dataset) if dataset else 0
+        with context.store.writing() as connection:
             datasets.lock(connection, [row.name])
             pruning.prune_runs(connection, row.name, before, row.newest_partition, now)
             backfills.drop_abandoned(connection, row.name, now)

@@ -11,18 +11,18 @@ from streamcheck.events.limits import too_far_ahead
 from streamcheck.runs import verdicts
 from streamcheck.runs.backfilling import BackfillOptions, BackfillPlan, begin_backfill, plan_backfill
 from streamcheck.runs.clock import Clock, system_clock
-from streamcheck.runs.errand import Errand
+from streamcheck.runs.errand import ForegroundRunner
 from streamcheck.runs.errors import NoVerdict
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.holder import Holder
+from streamcheck.runs.holder import LeaseOwner
 from streamcheck.runs.order import Order
 from streamcheck.runs.publishing import Publisher
 from streamcheck.runs.ranges import Date, span_of
 from streamcheck.runs.retention import apply_retention
-from streamcheck.runs.setting import Setting
-from streamcheck.runs.stored_past import StoredPast
+from streamcheck.runs.setting import RunContext
+from streamcheck.runs.stored_past import StoreRepository
 from streamcheck.store import partitions
-from streamcheck.store.partitions import Standing
+from streamcheck.store.partitions import PartitionState
 from streamcheck.store.requests import Request
 from streamcheck.store.store import Store
 from streamcheck.values.errors import StreamcheckError, UsageError
@@ -44,9 +44,9 @@ class Runner:
         self.store = Store(config.store)
         self._untouched_store = Store(config.store, create=False, allow_older=True)
 
-    def past(self, dataset: str) -> StoredPast:
+    def past(self, dataset: str) -> StoreRepository:
         """For looking only: it neither creates nor migrates a store."""
-        return StoredPast(self._untouched_store, dataset)
+        return StoreRepository(self._untouched_store, dataset)
 
     def run(
         self,
@@ -63,13 +63,13 @@ class Runner:
         partition, now = found.calendar.parse(date), self.clock()
         if reason := too_far_ahead(partition, now):
             raise UsageError(reason)
-        with self._errand(found, on_run) as errand:
-            slot = errand.setting.holder.id
+        with self._foreground_runner(found, on_run) as foreground_runner:
+            slot = foreground_runner.context.holder.id
             options: dict[str, Any] = {"checks_only": checks_only, "force": force, "ignore_order": ignore_order}
-            errand.carry_out([Request(dataset, partition.name, "manual", now, now, slot=slot, **options)])
-        if errand.blocked:
-            raise NoVerdict(f"{dataset} {partition} is {errand.blocked[0].blocker}")
-        return errand.runs[0]
+            foreground_runner.carry_out([Request(dataset, partition.name, "manual", now, now, slot=slot, **options)])
+        if foreground_runner.blocked:
+            raise NoVerdict(f"{dataset} {partition} is {foreground_runner.blocked[0].blocker}")
+        return foreground_runner.runs[0]
 
     def backfill(self, dataset: str, start: Date, end: Date, **options: Any) -> list[Run]:
         """`run` over a range, both ends included. The options are those of BackfillOptions."""
@@ -82,17 +82,21 @@ class Runner:
         """Raises NoVerdict, with the runs so far, if the remaining dates have to wait."""
         if not (plan.dates or plan.resumes):
             return []
-        with self._errand(plan.dataset, on_run, reverse=plan.options.reverse, parallel=plan.options.parallel) as errand:
-            if own := begin_backfill(self.store, plan, errand.setting.holder.id, self.clock()):
-                errand.carry_out(own)
-        left = len(plan.dates) - len(errand.runs)
-        if errand.blocked:
-            first = errand.blocked[0]
+        with self._foreground_runner(
+            plan.dataset, on_run, reverse=plan.options.reverse, parallel=plan.options.parallel
+        ) as foreground_runner:
+            if own := begin_backfill(self.store, plan, foreground_runner.context.holder.id, self.clock()):
+                foreground_runner.carry_out(own)
+        left = len(plan.dates) - len(foreground_runner.runs)
+        if foreground_runner.blocked:
+            first = foreground_runner.blocked[0]
             others = f", and {left - 1} more wait too" if left > 1 else ""
-            raise NoVerdict(f"{first.dataset} {first.partition} is {first.blocker}{others}", errand.runs)
-        if errand.outage and left:
-            raise StreamcheckError(f"stopped with {left} dates to go; the same backfill resumes it: {errand.outage}")
-        return errand.runs
+            raise NoVerdict(f"{first.dataset} {first.partition} is {first.blocker}{others}", foreground_runner.runs)
+        if foreground_runner.outage and left:
+            raise StreamcheckError(
+                f"stopped with {left} dates to go; the same backfill resumes it: {foreground_runner.outage}"
+            )
+        return foreground_runner.runs
 
     def wait(self, dataset: str, date: Date, timeout: timedelta, *, origin: str | None = None) -> Run:
         """The date's verdict, once nothing newer is on its way. With `origin`, not before that landing's."""
@@ -101,12 +105,12 @@ class Runner:
             self.store, found, found.calendar.parse(date).name, timeout, origin, self.clock
         )
 
-    def standing(self, dataset: str, date: Date) -> Standing | None:
+    def standing(self, dataset: str, date: Date) -> PartitionState | None:
         name = self.config.dataset(dataset).calendar.parse(date).name
         with self.store.reading() as connection:
             return partitions.get(connection, dataset, name)
 
-    def accept(self, dataset: str, date: Date, reason: str, *, new_normal: bool = False) -> Standing:
+    def accept(self, dataset: str, date: Date, reason: str, *, new_normal: bool = False) -> PartitionState:
         """Let a failed date stand: its alert clears, and what waits on it goes ahead. Returns how it stood."""
         found = self.config.dataset(dataset)
         suite = self._evaluator.suite(found) if new_normal else None
@@ -115,7 +119,7 @@ class Runner:
 
     def history(
         self, dataset: str, *, start: Date | None = None, end: Date | None = None, limit: int = 30
-    ) -> verdicts.History:
+    ) -> verdicts.RunHistory:
         found = self.config.dataset(dataset)
         first = span_of(found, start)[0].name if start else None
         last = span_of(found, end)[1].name if end else None
@@ -130,14 +134,16 @@ class Runner:
             self._publisher.close()
 
     @contextmanager
-    def _errand(self, dataset: Dataset, on_run: OnRun, *, reverse: bool = False, parallel: int = 1) -> Iterator[Errand]:
-        holder = Holder(self.store, is_worker=False)
-        setting = Setting(self.config, self._evaluator, self.store, holder, self.clock)
-        errand = Errand(setting, dataset, self._publisher, on_run, reverse, parallel)
+    def _foreground_runner(
+        self, dataset: Dataset, on_run: OnRun, *, reverse: bool = False, parallel: int = 1
+    ) -> Iterator[ForegroundRunner]:
+        holder = LeaseOwner(self.store, is_worker=False)
+        context = RunContext(self.config, self._evaluator, self.store, holder, self.clock)
+        foreground_runner = ForegroundRunner(context, dataset, self._publisher, on_run, reverse, parallel)
         holder.start()
         try:
-            yield errand
+            yield foreground_runner
         finally:
             holder.stop()
-        if any((run.sequence or 0) % PRUNE_EVERY_RUNS == 0 for run in errand.runs):
-            apply_retention(setting, lambda name: name == dataset.name)
+        if any((run.sequence or 0) % PRUNE_EVERY_RUNS == 0 for run in foreground_runner.runs):
+            apply_retention(context, lambda name: name == dataset.name)

@@ -6,17 +6,17 @@ from functools import cached_property
 from streamcheck.config.model import Config
 from streamcheck.runs.clock import Clock
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.holder import Holder
+from streamcheck.runs.holder import LeaseOwner
 from streamcheck.runs.order import Order
 from streamcheck.store.store import Store
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class RunContext:
     config: Config
     evaluator: Evaluator
     store: Store
-    holder: Holder
+    holder: LeaseOwner
     clock: Clock
 
     @cached_property

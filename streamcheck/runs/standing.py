@@ -1,12 +1,12 @@
 """What a run changes about where its date stands, when it is not published or leaves its steps out."""
 
 from streamcheck.config.dataset import Dataset
-from streamcheck.runs.turns import Outcome
-from streamcheck.store.partitions import Standing, StepsLeft
+from streamcheck.runs.turns import FinishedRun
+from streamcheck.store.partitions import PartitionState, StepsLeft
 from streamcheck.values.results import PASSING
 
 
-def steps_left(dataset: Dataset, outcome: Outcome, before: Standing | None) -> StepsLeft | None:
+def steps_left(dataset: Dataset, outcome: FinishedRun, before: PartitionState | None) -> StepsLeft | None:
     """Which of the date's steps have still to run, after this run."""
     if not (outcome.request.checks_only and dataset.has_steps):
         return None
@@ -20,7 +20,7 @@ def steps_left(dataset: Dataset, outcome: Outcome, before: Standing | None) -> S
     return "some" if before.status == "error" or (passed and dataset.on_pass) else None
 
 
-def why_failure_stands(outcome: Outcome, before: Standing | None, left: StepsLeft | None) -> str | None:
+def why_failure_stands(outcome: FinishedRun, before: PartitionState | None, left: StepsLeft | None) -> str | None:
     """For a run that cannot take the place of the date's published failure."""
     if before is None or before.unresolved is None:
         return None

@@ -14,7 +14,7 @@ from streamcheck.runs.evaluate import Evaluator
 from streamcheck.store import partitions
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.store import Store
-from streamcheck.values.budget import Budget, Cancelled
+from streamcheck.values.budget import Cancelled, TimeLimit
 from streamcheck.values.partitions import Partition
 
 
@@ -63,7 +63,7 @@ class _Supposing(Session):
     """Asks no database, and takes one column to be of the given kind."""
 
     def __init__(self, evaluator: Evaluator, column: str, kind: Kind) -> None:
-        super().__init__(evaluator.config, evaluator.databases, Budget(), lambda date: date.end, offline=True)
+        super().__init__(evaluator.config, evaluator.databases, TimeLimit(), lambda date: date.end, offline=True)
         self._column, self._kind = column, kind
 
     def table_relation(self, source: Source, name: str) -> Relation:

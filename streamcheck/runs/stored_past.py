@@ -16,7 +16,7 @@ from streamcheck.values.budget import Cancelled
 T = TypeVar("T")
 
 
-class StoredPast:
+class StoreRepository:
     """It only reads. Where there is no store yet, there is no past."""
 
     def __init__(self, store: Store, dataset: str) -> None:
@@ -43,10 +43,10 @@ class StoredPast:
             raise Cancelled(str(error)) from error  # our own outage must not become a verdict
 
 
-class PastInProgress:
+class RepositoryWithPending:
     """The stored past, and earlier dates that other threads are evaluating. Asking for one of those waits for it."""
 
-    def __init__(self, stored: StoredPast, chunks: Sequence[tuple[str, Future[list[Evaluation]]]]) -> None:
+    def __init__(self, stored: StoreRepository, chunks: Sequence[tuple[str, Future[list[Evaluation]]]]) -> None:
         """Each chunk comes with its last date."""
         self._stored, self._chunks = stored, chunks
 

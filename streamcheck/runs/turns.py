@@ -1,11 +1,11 @@
-"""The one run path has three stages: claim a turn, execute it, record its ending. These values pass between them."""
+"""The one run path has three stages: claim a batch, execute it, record its ending. These values pass between them."""
 
 from dataclasses import dataclass, field, replace
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.store.metrics import Values
 from streamcheck.store.requests import Request
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import Run
 
@@ -15,14 +15,14 @@ GIVE_UP_AFTER_CRASHES = 5
 
 
 @dataclass
-class Turn:
+class Batch:
     """A dataset's lease, and the requests to run under it: one for each date."""
 
     dataset: Dataset
     token: int
     requests: list[Request]
-    """As they were before this turn started them."""
-    budget: Budget
+    """As they were before this batch started them."""
+    time_limit: TimeLimit
     more: bool = False
     """Other requests were due as well."""
     covered: list[Request] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedRun:
     request: Request
     partition: Partition
     run: Run
@@ -53,24 +53,24 @@ class Outcome:
 
 
 @dataclass
-class Ending:
-    """What a turn leaves behind. Its requests go, and `follow_ups` come in their place."""
+class BatchResult:
+    """What a batch leaves behind. Its requests go, and `follow_ups` come in their place."""
 
-    turn: Turn
-    outcomes: list[Outcome] = field(default_factory=list)
+    batch: Batch
+    outcomes: list[FinishedRun] = field(default_factory=list)
     follow_ups: list[Request] = field(default_factory=list)
     past_values: dict[str, Values] = field(default_factory=dict)
     outage: str | None = None
     """Why a database has stayed out of reach."""
 
     @classmethod
-    def put_back(cls, turn: Turn, *, alone: bool = False, crashed: bool = False) -> "Ending":
-        """Nothing came of the turn. Its requests are the first to run again."""
+    def put_back(cls, batch: Batch, *, alone: bool = False, crashed: bool = False) -> "BatchResult":
+        """Nothing came of the batch. Its requests are the first to run again."""
         again = [
             replace(each, started=True, alone=each.alone or alone, crashes=each.crashes + crashed)
-            for each in turn.requests
+            for each in batch.requests
         ]
-        return cls(turn, follow_ups=again)
+        return cls(batch, follow_ups=again)
 
 
 def runs_steps(dataset: Dataset, request: Request) -> bool:

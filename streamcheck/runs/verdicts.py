@@ -19,7 +19,7 @@ from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.metrics import Values
 from streamcheck.store.new_normals import NewNormal
-from streamcheck.store.partitions import Standing
+from streamcheck.store.partitions import PartitionState
 from streamcheck.store.requests import Request, new_id
 from streamcheck.store.runs import StoredRun
 from streamcheck.store.store import Store
@@ -31,10 +31,10 @@ POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class History:
+class RunHistory:
     runs: list[Run] = field(default_factory=list)
     """The newest date first, and each date's latest run first."""
-    accepted: dict[str, Standing] = field(default_factory=dict)
+    accepted: dict[str, PartitionState] = field(default_factory=dict)
     """By the id of the run that was accepted."""
     requests: list[Request] = field(default_factory=list)
     """What is still to run, by date."""
@@ -46,9 +46,9 @@ class History:
     """By date."""
 
 
-def read_history(store: Store, name: str, first: str | None, last: str | None, limit: int, now: datetime) -> History:
+def read_history(store: Store, name: str, first: str | None, last: str | None, limit: int, now: datetime) -> RunHistory:
     if not store.exists():
-        return History()
+        return RunHistory()
     with store.reading() as connection:
         found = runs.newest(connection, name, first, last, limit)
         standings = partitions.between(connection, name, found[-1].partition, found[0].partition) if found else {}
@@ -60,7 +60,7 @@ def read_history(store: Store, name: str, first: str | None, last: str | None, l
         accepted = {standing.run_id: standing for standing in standings.values() if standing.accepted_at}
         counting = {standing.run_id for standing in standings.values()}
         unfinished = backfills.unfinished(connection, name, now)
-        return History(found, accepted, still_open, unfinished, counting, new_normals.of_dataset(connection, name))
+        return RunHistory(found, accepted, still_open, unfinished, counting, new_normals.of_dataset(connection, name))
 
 
 def describe(request: Request, now: datetime) -> str:
@@ -87,7 +87,7 @@ def accept(
     reason: str,
     now: datetime,
     new_normal_for: Suite | None = None,
-) -> Standing:
+) -> PartitionState:
     """Each acceptance takes the place of the date's last, so one without `new_normal_for` takes a new normal back."""
     date = partition.name
     if not reason.strip():
@@ -122,7 +122,7 @@ def accept(
     return standing
 
 
-def _failed_levels(connection: Connection, suite: Suite, standing: Standing) -> Values:
+def _failed_levels(connection: Connection, suite: Suite, standing: PartitionState) -> Values:
     """What the run's failed items measured, for those that are held against a baseline. A warning counts."""
     name, date = standing.dataset, standing.partition
     run = runs.get(connection, standing.run_id)
@@ -143,7 +143,7 @@ def _failed_levels(connection: Connection, suite: Suite, standing: Standing) -> 
     return levels
 
 
-def _store_as_missing(connection: Connection, row: DatasetRow, partition: Partition, now: datetime) -> Standing:
+def _store_as_missing(connection: Connection, row: DatasetRow, partition: Partition, now: datetime) -> PartitionState:
     """For a date that will never land, such as a holiday. Nobody is told."""
     run = Run(
         run_id=new_id(),
@@ -157,7 +157,7 @@ def _store_as_missing(connection: Connection, row: DatasetRow, partition: Partit
         finished_at=now,
     )
     row.count(run)
-    standing = Standing(row.name, partition.name, partition.start, run.status, row.sequence, run.run_id, now)
+    standing = PartitionState(row.name, partition.name, partition.start, run.status, row.sequence, run.run_id, now)
     runs.add(connection, [StoredRun(run, run.model_dump_json(), published=False)])
     partitions.record(connection, [standing])
     datasets.save(connection, [row])
@@ -203,7 +203,7 @@ def _verdict(store: Store, dataset: Dataset, date: str, origin: str | None, now:
         return runs.get(connection, standing.run_id) or _without_details(standing)
 
 
-def _without_details(standing: Standing) -> Run:
+def _without_details(standing: PartitionState) -> Run:
     """Retention removes a run, but never where its date stands."""
     return Run(
         run_id=standing.run_id,
@@ -218,6 +218,6 @@ def _without_details(standing: Standing) -> Run:
     )
 
 
-def _is_missing_since(request: Request, standing: Standing | None) -> bool:
+def _is_missing_since(request: Request, standing: PartitionState | None) -> bool:
     """A date that is still blocked at its deadline has that for its verdict."""
     return standing is not None and standing.status == "missing" and standing.finished_at >= request.created_at

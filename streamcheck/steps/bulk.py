@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from streamcheck.measure.catalogue import Column
 from streamcheck.measure.files.conversion import Reading, duckdb_kind
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 
 Values = Mapping[Column, tuple[str, str]]
 """Columns of a table, each with the DuckDB expression that fills it and that expression's type."""
@@ -19,16 +19,18 @@ _BLOCK_BYTES = 128 << 10
 _BATCH_ROWS = 2048
 
 
-def bulk_insert(bench: Workbench, reader: DuckDBPyConnection, table: StoredTable, values: Values, rows: Reading) -> int:
+def bulk_insert(
+    conn: WriteConnection, reader: DuckDBPyConnection, table: StoredTable, values: Values, rows: Reading
+) -> int:
     into = f"{table.sql} ({', '.join(column.sql for column in values)})"
-    if bench.engine.name == "duckdb":
-        return bench.change(f"INSERT INTO {into} SELECT {', '.join(sql for sql, _ in values.values())} FROM {rows.sql}")
-    if bench.engine.name == "postgresql":
+    if conn.engine.name == "duckdb":
+        return conn.change(f"INSERT INTO {into} SELECT {', '.join(sql for sql, _ in values.values())} FROM {rows.sql}")
+    if conn.engine.name == "postgresql":
         source, spell, send = rows.text_sql, _for_postgresql, _copy
     else:
         source, spell, send = rows.sql, _for_sqlite, _insert_batches
     select = ", ".join(f"{spell(column, *value)} AS c{number}" for number, (column, value) in enumerate(values.items()))
-    return send(bench, reader, into, f"SELECT {select} FROM {source}", len(values))
+    return send(conn, reader, into, f"SELECT {select} FROM {source}", len(values))
 
 
 def _is_nested(own_type: str) -> bool:
@@ -60,7 +62,7 @@ def _for_sqlite(target: Column, sql: str, own_type: str) -> str:
     return sql if native else f"CAST({sql} AS VARCHAR)"
 
 
-def _copy(bench: Workbench, reader: DuckDBPyConnection, into: str, select: str, width: int) -> int:
+def _copy(conn: WriteConnection, reader: DuckDBPyConnection, into: str, select: str, width: int) -> int:
     """DuckDB writes CSV into a pipe while PostgreSQL's COPY takes it from the other end."""
     # Alone on a line and without quotes, \. would end the data.
     options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + (", FORCE_QUOTE *" if width == 1 else "")
@@ -72,7 +74,7 @@ def _copy(bench: Workbench, reader: DuckDBPyConnection, into: str, select: str, 
         finally:
             os.close(inlet)
 
-    with ThreadPoolExecutor(1) as thread, bench.connection.cursor() as cursor:
+    with ThreadPoolExecutor(1) as thread, conn.connection.cursor() as cursor:
         produced = thread.submit(produce)
         try:
             with cursor.copy(f"COPY {into} FROM STDIN (FORMAT csv, ENCODING 'UTF8')") as copy:
@@ -88,9 +90,9 @@ def _copy(bench: Workbench, reader: DuckDBPyConnection, into: str, select: str, 
     return sent
 
 
-def _insert_batches(bench: Workbench, reader: DuckDBPyConnection, into: str, select: str, width: int) -> int:
+def _insert_batches(conn: WriteConnection, reader: DuckDBPyConnection, into: str, select: str, width: int) -> int:
     inserted, result = 0, reader.execute(select)
     while batch := result.fetchmany(_BATCH_ROWS):
-        bench.connection.executemany(f"{bench.engine.insert} {into} VALUES ({', '.join('?' * width)})", batch)
+        conn.connection.executemany(f"{conn.engine.insert} {into} VALUES ({', '.join('?' * width)})", batch)
         inserted += len(batch)
     return inserted

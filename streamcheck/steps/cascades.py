@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 
 _MAY_REACH = (
     "SELECT 1 FROM pg_class WHERE oid = to_regclass({quoted}) AND (relhastriggers OR relhasrules OR relhassubclass)"
@@ -20,36 +20,36 @@ _CHANGED = (
 
 
 @contextmanager
-def confined(bench: Workbench, table: StoredTable, *, cascade: bool = False) -> Iterator[None]:
+def confined(conn: WriteConnection, table: StoredTable, *, cascade: bool = False) -> Iterator[None]:
     """The block writes to `table`. Rows that triggers add elsewhere, as to a log, are no harm."""
-    if cascade or bench.engine.name == "duckdb":  # which has neither cascades nor triggers
+    if cascade or conn.engine.name == "duckdb":  # which has neither cascades nor triggers
         yield
-    elif bench.engine.name == "sqlite":
-        with _watching_triggers(bench, table):
+    elif conn.engine.name == "sqlite":
+        with _watching_triggers(conn, table):
             yield
-    elif bench.ask(_MAY_REACH, table):
-        before, own = _changed(bench, table), bench.changed
+    elif conn.ask(_MAY_REACH, table):
+        before, own = _changed(conn, table), conn.changed
         yield
-        bench.rows("SET CONSTRAINTS ALL IMMEDIATE")  # deferred triggers would fire only at the commit
-        beyond = _changed(bench, table) - before - Counter({"": bench.changed - own})
+        conn.rows("SET CONSTRAINTS ALL IMMEDIATE")  # deferred triggers would fire only at the commit
+        beyond = _changed(conn, table) - before - Counter({"": conn.changed - own})
         if beyond:
             raise _reaches(table, max(beyond) or table.label)
     else:
         yield
 
 
-def _changed(bench: Workbench, table: StoredTable) -> Counter[str]:
+def _changed(conn: WriteConnection, table: StoredTable) -> Counter[str]:
     """How many rows of each table PostgreSQL has lately seen this connection update or delete."""
-    if bench.rows("SHOW track_counts") != [("on",)]:
+    if conn.rows("SHOW track_counts") != [("on",)]:
         raise StepError(f"track_counts is off, so what writing {table.label} reaches is unknown: write `cascade: true`")
     counts: Counter[str] = Counter()
-    for name, rows in bench.ask(_CHANGED, table):
+    for name, rows in conn.ask(_CHANGED, table):
         counts[name] += rows
     return counts
 
 
 @contextmanager
-def _watching_triggers(bench: Workbench, table: StoredTable) -> Iterator[None]:
+def _watching_triggers(conn: WriteConnection, table: StoredTable) -> Iterator[None]:
     """SQLite asks about each trigger's statements as it prepares ours. Its foreign keys are off."""
     reached: list[str] = []
 
@@ -60,11 +60,11 @@ def _watching_triggers(bench: Workbench, table: StoredTable) -> Iterator[None]:
             reached.append(name)
         return sqlite3.SQLITE_OK
 
-    bench.connection.set_authorizer(authorize)
+    conn.connection.set_authorizer(authorize)
     try:
         yield
     finally:
-        bench.connection.set_authorizer(None)
+        conn.connection.set_authorizer(None)
     if reached:
         raise _reaches(table, reached[0])
 

@@ -10,7 +10,7 @@ from streamcheck.config.templates import render
 from streamcheck.measure.databases import Databases
 from streamcheck.steps.variables import Phase as Phase
 from streamcheck.steps.variables import step_variables
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import Run
 
@@ -21,7 +21,7 @@ class StepContext:
     databases: Databases
     dataset: Dataset
     partition: Partition
-    budget: Budget
+    time_limit: TimeLimit
     run: Run
     """The run so far, which jobs get as JSON. Before the checks its status means nothing, and is left out."""
     newer_published: str | None = None

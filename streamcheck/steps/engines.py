@@ -58,7 +58,7 @@ class Engine:
     """What tells this database from all others, and last the schema in which it finds the table {quoted}."""
     is_furnished: str | None = None
     """A row if the table {quoted} has grants, indexes or the like, for whose sake it is altered and not dropped."""
-    furnishings: str | None = None
+    indexes_and_triggers: str | None = None
     """The statements that give the table {name} in {schema} its indexes and triggers back after a DROP."""
     insert: str = "INSERT INTO"
     update: str = "UPDATE"
@@ -132,7 +132,7 @@ _ENGINES = {
         describe="DESCRIBE SELECT * FROM {table}",
         views_on="SELECT view_name FROM duckdb_views() WHERE NOT internal AND instr(lower(sql), lower({name}))",
         holds_types="SELECT 1 FROM duckdb_indexes() WHERE table_name = {name}",
-        furnishings=(
+        indexes_and_triggers=(
             "SELECT sql FROM duckdb_indexes() WHERE table_name = {name} AND database_name = current_database() "
             "AND schema_name = CASE WHEN {schema} = '' THEN current_schema() ELSE {schema} END"
         ),
@@ -150,7 +150,7 @@ _ENGINES = {
         create=(f"CREATE TABLE {{table}} (/* {MARK} */ {{columns}})",),
         default_schema="SELECT 'main'",
         has_schema=None,
-        furnishings=(
+        indexes_and_triggers=(
             "SELECT sql FROM sqlite_master WHERE type IN ('index', 'trigger') AND lower(tbl_name) = lower({name}) "
             "AND sql IS NOT NULL"
         ),

@@ -9,8 +9,8 @@ from streamcheck.config.steps import LoadStep
 from streamcheck.measure.catalogue import name_parts, table_sql
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.slices import Slicer, outside
-from streamcheck.steps.workbench import StoredTable, Workbench
-from streamcheck.steps.workshop import Workshop
+from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.workshop import StepSession
 
 
 @dataclass(frozen=True)
@@ -25,33 +25,33 @@ class Withheld:
         return f"; the rows in {self.table.label} of dates that have not passed were left out"
 
 
-def withheld(shop: Workshop, bench: Workbench) -> list[Withheld]:
+def withheld(shop: StepSession, conn: WriteConnection) -> list[Withheld]:
     """The dataset's table and those that its `before` steps filled, if they have rows of dates that did not pass."""
     context, dataset = shop.context, shop.context.dataset
     failed = sorted(context.failed_dates()) if shop.phase == "on_pass" else []
     if not failed:
         return []
-    slices = {each.written.table.label: each.written.part for each in shop.written_on(bench) if each.phase == "before"}
+    slices = {each.written.table.label: each.written.part for each in shop.written_on(conn) if each.phase == "before"}
     own = context.render(dataset.table or "")
-    if dataset.connection == bench.database.name and name_parts(own, bench.dialect):
-        slices[own] = Slicer(context, bench, None, None).slice_of(bench.existing(own))
+    if dataset.connection == conn.database.name and name_parts(own, conn.dialect):
+        slices[own] = Slicer(context, conn, None, None).slice_of(conn.existing(own))
     found = {}
     for name, part in slices.items():
         if part.dating:
-            table, calendar = bench.existing(name), part.dating.source.calendar
-            dates = part.dates(bench, table)
-            rows = f"{dates.grouping([*map(calendar.parse, failed)]).condition} AND {part.narrowing(bench, table)}"
-            if bench.has_any(f"{table.sql} WHERE {rows}"):
-                found[bench.identity(name)] = Withheld(table, outside(rows), dates.column.name)
+            table, calendar = conn.existing(name), part.dating.source.calendar
+            dates = part.dates(conn, table)
+            rows = f"{dates.grouping([*map(calendar.parse, failed)]).condition} AND {part.narrowing(conn, table)}"
+            if conn.has_any(f"{table.sql} WHERE {rows}"):
+                found[conn.identity(name)] = Withheld(table, outside(rows), dates.column.name)
     return list(found.values())
 
 
-def without(bench: Workbench, sql: str, hidden: Withheld) -> str:
+def without(conn: WriteConnection, sql: str, hidden: Withheld) -> str:
     """The query, reading only the rows that may be published wherever it names the table."""
-    schema, name = bench.identity(hidden.table.label)
-    tokens, shadowed = tokenize(sql, read=bench.dialect.sqlglot), False
+    schema, name = conn.identity(hidden.table.label)
+    tokens, shadowed = tokenize(sql, read=conn.dialect.sqlglot), False
     words = ["" if token.token_type == TokenType.STRING else token.text.casefold() for token in tokens]
-    for (view,) in bench.ask(bench.engine.views_on, hidden.table):
+    for (view,) in conn.ask(conn.engine.views_on, hidden.table):
         if view.casefold() in words and hidden.date_column.casefold() not in words:
             raise StepError(f"the view {view} may show rows of dates that have not passed: read {name} itself")
     for at in reversed([at for at, word in enumerate(words) if word == name.casefold()]):
@@ -62,15 +62,15 @@ def without(bench: Workbench, sql: str, hidden: Withheld) -> str:
             sql, shadowed = sql[: tokens[first].start] + sql[tokens[at].start :], True
     if not shadowed:
         return sql
-    rows = f"SELECT * FROM {table_sql([schema, name], bench.dialect)} WHERE {hidden.condition}"
-    return f"WITH {bench.dialect.quote(name)} AS NOT MATERIALIZED ({rows}) SELECT * FROM (\n{sql}\n) AS published"
+    rows = f"SELECT * FROM {table_sql([schema, name], conn.dialect)} WHERE {hidden.condition}"
+    return f"WITH {conn.dialect.quote(name)} AS NOT MATERIALIZED ({rows}) SELECT * FROM (\n{sql}\n) AS published"
 
 
-def refuse_unfiltered(shop: Workshop, bench: Workbench, sql: str) -> None:
+def refuse_unfiltered(shop: StepSession, conn: WriteConnection, sql: str) -> None:
     """A load that adds the date by default keeps other dates in what looks like one day's file."""
-    tokens = pairwise(tokenize(sql, read=bench.dialect.sqlglot))
+    tokens = pairwise(tokenize(sql, read=conn.dialect.sqlglot))
     words = {token.text.casefold() for before, token in tokens if before.token_type != TokenType.ALIAS}
-    for load in shop.written_on(bench):
+    for load in shop.written_on(conn):
         table, stamped = load.written.table, load.written.stamped
         if not isinstance(load.step, LoadStep) or load.step.mode or load.step.partition_column:
             continue
@@ -81,7 +81,7 @@ def refuse_unfiltered(shop: Workshop, bench: Workbench, sql: str) -> None:
         ):
             continue
         part = replace(load.written.part, where=None)
-        if bench.has_any(f"{table.sql} WHERE {outside(part.condition(bench, table))}"):
+        if conn.has_any(f"{table.sql} WHERE {outside(part.condition(conn, table))}"):
             raise StepError(
                 f"the query would read every date in {table.label}: filter it with {{{{ partition_filter }}}}, or give "
                 "the load `mode: replace_table` to keep one date there, or `mode: replace_partition` if all are meant"

@@ -22,8 +22,8 @@ from streamcheck.measure.watchdog import watched
 from streamcheck.steps.bulk import bulk_insert
 from streamcheck.steps.losses import loss, misfit
 from streamcheck.steps.rows import Pairs, Rows, Stamps
-from streamcheck.steps.workbench import StoredTable, Workbench
-from streamcheck.values.budget import Budget
+from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.values.budget import TimeLimit
 
 _POSTGRESQL_TYPES = {
     r"U?HUGEINT|UBIGINT": "NUMERIC",
@@ -40,19 +40,19 @@ _DOUBLE = Column("", "DOUBLE", "float", "")
 
 
 @contextmanager
-def embedded_duckdb(zone: str, *budgets: Budget) -> Iterator[duckdb.DuckDBPyConnection]:
+def embedded_duckdb(zone: str, *time_limits: TimeLimit) -> Iterator[duckdb.DuckDBPyConnection]:
     # Two threads keep the one that takes the rows busy. More, or rows kept in order, would only take memory.
     settings: dict[str, Any] = {"threads": 2, "preserve_insertion_order": False, "temp_directory": ""}
     settings["disabled_optimizers"] = "common_subexpressions"  # it takes seconds on a few hundred columns
-    with duckdb.connect(config=DUCKDB_SETTINGS | settings) as reader, watched(reader.interrupt, None, *budgets):
+    with duckdb.connect(config=DUCKDB_SETTINGS | settings) as reader, watched(reader.interrupt, None, *time_limits):
         reader.execute(f"SET TimeZone = {literal(zone)}; SET enable_progress_bar = false")
         yield reader
 
 
 class _DuckDbRows(Rows):
-    def __init__(self, bench: Workbench, reader: duckdb.DuckDBPyConnection, label: str) -> None:
+    def __init__(self, conn: WriteConnection, reader: duckdb.DuckDBPyConnection, label: str) -> None:
         self.label = label
-        self._bench = bench
+        self._conn = conn
         self._reader = reader
         self._reading = Reading("", "", {}, frozenset())
         self._meant_for: Sequence[Column] = ()
@@ -69,7 +69,7 @@ class _DuckDbRows(Rows):
         return self._columns
 
     def _translated(self) -> list[Column]:
-        longest = self._bench.engine.longest_name
+        longest = self._conn.engine.longest_name
         kept = [name.encode()[:longest].decode(errors="ignore") for name in self._reading.types]
         self._names = dict(zip(kept, self._reading.types, strict=True))
         return [*map(self._column, kept, self._reading.types)]
@@ -86,7 +86,7 @@ class _DuckDbRows(Rows):
                 sql = f"CASE WHEN {changes} THEN error('misfit {number}') ELSE {sql} END"
             values[target] = sql, self._reading.types[name]
         try:
-            return bulk_insert(self._bench, self._reader, table, values, self._reading)
+            return bulk_insert(self._conn, self._reader, table, values, self._reading)
         except duckdb.Error as error:
             if found := re.match(r"Invalid Input Error: misfit (\d+)", str(error)):
                 target = list(pairs)[int(found[1])]
@@ -96,7 +96,7 @@ class _DuckDbRows(Rows):
     def _loss(self, name: str, target: Column) -> str | None:
         """DuckDB's condition on a value that `target`, in whichever engine, would not give back."""
         column = _own_column(self._reading, name)
-        if self._bench.engine.enforces_types:
+        if self._conn.engine.enforces_types:
             return loss("duckdb", column, target)
         # SQLite has 64-bit integers, floats without NaN, and text.
         if column.kind == "float" and target.kind != "text":
@@ -105,14 +105,14 @@ class _DuckDbRows(Rows):
         return None if is_exact or column.kind not in NUMERIC else loss("duckdb", column, _DOUBLE)
 
     def _column(self, name: str, own_name: str) -> Column:
-        engine, own_type = self._bench.engine, self._reading.types[own_name]
+        engine, own_type = self._conn.engine, self._reading.types[own_name]
         if own_name in self._reading.empty:
-            return self._bench.column(name, engine.types["text"], "unknown")
+            return self._conn.column(name, engine.types["text"], "unknown")
         if engine.name == "duckdb":
-            return self._bench.column(name, own_type)
+            return self._conn.column(name, own_type)
         special = _POSTGRESQL_TYPES if engine.name == "postgresql" else _SQLITE_TYPES
         matches = (sql_type for pattern, sql_type in special.items() if re.fullmatch(pattern, own_type))
-        return self._bench.column(name, next(matches, engine.types[duckdb_kind(own_type)]))
+        return self._conn.column(name, next(matches, engine.types[duckdb_kind(own_type)]))
 
 
 def _own_column(reading: Reading, name: str) -> Column:
@@ -135,14 +135,14 @@ class Uses:
 class FileRows(_DuckDbRows):
     def __init__(
         self,
-        bench: Workbench,
+        conn: WriteConnection,
         reader: duckdb.DuckDBPyConnection,
         files: Format,
         from_sample: bool,
         uses: Uses | None = None,
     ) -> None:
         first, *others = files.files
-        super().__init__(bench, reader, f"{first.label} and {len(others)} more" if others else first.label)
+        super().__init__(conn, reader, f"{first.label} and {len(others)} more" if others else first.label)
         self._from_sample = from_sample
         self._files = files
         self._uses = uses or Uses()
@@ -170,7 +170,7 @@ class FileRows(_DuckDbRows):
     def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
         """The decimal columns that SQLite can hold only as text. A sample leaves them to the test in `insert`."""
         decimals = [name for name in names if duckdb_kind(reading.types[name]) == "decimal"]
-        if self._bench.engine.enforces_types or self._from_sample or not decimals:
+        if self._conn.engine.enforces_types or self._from_sample or not decimals:
             return []
         tests = (f"bool_or({loss('duckdb', _own_column(reading, name), _DOUBLE)})" for name in decimals)
         [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
@@ -205,10 +205,10 @@ class FileRows(_DuckDbRows):
 class FrameRows(_DuckDbRows):
     """A pandas, Polars or Arrow table, without its index."""
 
-    def __init__(self, bench: Workbench, reader: duckdb.DuckDBPyConnection, frame: object, label: str) -> None:
-        super().__init__(bench, reader, label)
+    def __init__(self, conn: WriteConnection, reader: duckdb.DuckDBPyConnection, frame: object, label: str) -> None:
+        super().__init__(conn, reader, label)
         self._frame = frame
-        self._view = bench.temporary_name(label).parts[0]
+        self._view = conn.temporary_name(label).parts[0]
         reader.register(self._view, frame)
 
     def _read(self, meant_for: Sequence[Column]) -> Reading:
@@ -218,9 +218,9 @@ class FrameRows(_DuckDbRows):
         return Reading(self._view, self._view, types, frozenset())
 
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
-        if self._bench.engine.name != "duckdb":
+        if self._conn.engine.name != "duckdb":
             return super().insert(table, pairs, stamps)
-        self._bench.connection.register(self._view, self._frame)
+        self._conn.connection.register(self._view, self._frame)
         inserted = super().insert(table, pairs, stamps)
-        self._bench.connection.unregister(self._view)
+        self._conn.connection.unregister(self._view)
         return inserted

@@ -13,7 +13,7 @@ from streamcheck.steps.losses import decimal_size
 from streamcheck.steps.reshaping import extend, remake
 from streamcheck.steps.rows import Pairs, Rows, TableRows
 from streamcheck.steps.slices import Slice
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 
 # Text that reads the same as a value of each kind, on every engine.
 _PLAINLY = {
@@ -49,28 +49,28 @@ def pair_up(table: Sequence[Column], incoming: Sequence[Column]) -> dict[Column,
     return pairs
 
 
-def create_for(bench: Workbench, table: StoredTable, incoming: Sequence[Column], part: Slice) -> Fit:
+def create_for(conn: WriteConnection, table: StoredTable, incoming: Sequence[Column], part: Slice) -> Fit:
     """Makes a table for the incoming columns, in place of one of ours whose rows are all being replaced."""
     old = {column: target for target, column in pair_up(table.columns, incoming).items()}
-    columns = [_renewed(bench, old.get(column), column) for column in incoming]
+    columns = [_renewed(conn, old.get(column), column) for column in incoming]
     for name, kind in part.stamping.new_columns().items() if part.stamping else ():
         if same_column(name, [column.name for column in columns]) is None:
-            columns.append(bench.column(name, bench.engine.types[kind]))
+            columns.append(conn.column(name, conn.engine.types[kind]))
     if not table.exists:
-        table = bench.create(table, columns)
+        table = conn.create(table, columns)
     elif _shape(columns) != _shape(table.columns):
-        table = remake(bench, table, columns)
+        table = remake(conn, table, columns)
     return Fit(table, pair_up(table.columns, incoming))
 
 
-def fit_into(bench: Workbench, table: StoredTable, rows: Rows, part: Slice, staying: str = "1 = 1") -> Fit:
+def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, staying: str = "1 = 1") -> Fit:
     """Fits rows to a table that the user defined, or that keeps the rows for which `staying` holds."""
-    unsettled = _unsettled(bench, table, staying)
+    unsettled = _unsettled(conn, table, staying)
     settled = [each for each in table.columns if not table.ours or (each.kind == "text" and each not in unsettled)]
     incoming = rows.columns(settled)
     pairs = pair_up(table.columns, incoming)
     extra = [column for column in incoming if column not in pairs.values()]
-    stamped = part.stamps(bench, table, pairs)
+    stamped = part.stamps(conn, table, pairs)
     unfilled = [column for column in table.columns if column not in pairs and column not in stamped]
     if extra and (unfilled or not pairs):  # more likely a renamed column than a new one and a lost one
         raise StepError(
@@ -78,21 +78,21 @@ def fit_into(bench: Workbench, table: StoredTable, rows: Rows, part: Slice, stay
             "if that is meant, rename or add the column in the table"
         )
     if table.ours:
-        kept, retyped = TableRows(bench, table, staying), {}
+        kept, retyped = TableRows(conn, table, staying), {}
         for target, column in pairs.items():
-            new = _narrower(bench, kept, target, column) if target in unsettled else _wider(bench, target, column, rows)
+            new = _narrower(conn, kept, target, column) if target in unsettled else _wider(conn, target, column, rows)
             if new:
-                retyped[target] = bench.column(target.name, new)
+                retyped[target] = conn.column(target.name, new)
                 if target not in unsettled:
                     kept.require_fit(target, retyped[target])
-        table, extra = extend(bench, table, retyped, extra, staying), []
+        table, extra = extend(conn, table, retyped, extra, staying), []
         pairs = pair_up(table.columns, incoming)
         if any(_may_not_fit(column, target) for target, column in pairs.items()):
             pairs = pair_up(table.columns, rows.columns(table.columns))
     elif extra and rows.from_query:
         if part != Slice():
             raise StepError(f"{table.label} has no column {extra[0].name!r}, which {rows.label} gives")
-        table, extra = extend(bench, table, {}, extra), []
+        table, extra = extend(conn, table, {}, extra), []
         pairs = pair_up(table.columns, incoming)
     return Fit(table, pairs, [column.name for column in extra])
 
@@ -101,69 +101,69 @@ def _may_not_fit(column: Column, target: Column) -> bool:
     return column.kind != target.kind and not (column.kind == "integer" and target.kind in NUMERIC)
 
 
-def _unsettled(bench: Workbench, table: StoredTable, staying: str) -> list[Column]:
+def _unsettled(conn: WriteConnection, table: StoredTable, staying: str) -> list[Column]:
     """The columns that may be text only for want of a value, or because of a bad one that has since been replaced."""
     if not table.ours:
         return []
-    is_held = bool(bench.ask(bench.engine.holds_types, table))
+    is_held = bool(conn.ask(conn.engine.holds_types, table))
 
     def may_change(column: Column) -> bool:
-        plain = bench.matches(column, "|".join(_PLAINLY.values()))
-        first = bench.rows(f"SELECT {plain} FROM {table.sql} WHERE {staying} AND {column.sql} IS NOT NULL LIMIT 1")
+        plain = conn.matches(column, "|".join(_PLAINLY.values()))
+        first = conn.rows(f"SELECT {plain} FROM {table.sql} WHERE {staying} AND {column.sql} IS NOT NULL LIMIT 1")
         return not first or bool(first[0][0])
 
     texts = (column for column in table.columns if column.kind == "text" and column.sql not in staying)
     return [column for column in texts if not is_held and may_change(column)]
 
 
-def _narrower(bench: Workbench, kept: TableRows, text: Column, column: Column) -> str | None:
+def _narrower(conn: WriteConnection, kept: TableRows, text: Column, column: Column) -> str | None:
     """The type of the incoming values, if the text that stays in the table is of that type too."""
     if column.kind in ("text", "unknown"):
         return None
-    if not bench.has_any(f"{kept.sql} AND {text.sql} IS NOT NULL"):
+    if not conn.has_any(f"{kept.sql} AND {text.sql} IS NOT NULL"):
         return column.type
 
     def all_are(kind: str) -> bool:
-        return not bench.has_any(f"{kept.sql} AND NOT {bench.matches(text, _PLAINLY[kind])}")
+        return not conn.has_any(f"{kept.sql} AND NOT {conn.matches(text, _PLAINLY[kind])}")
 
     if column.kind in ("integer", "date") and all_are(column.kind):
-        return bench.engine.types[column.kind] if _bytes(column) <= 8 else column.type
+        return conn.engine.types[column.kind] if _bytes(column) <= 8 else column.type
     if column.kind not in NUMERIC or not all_are("decimal"):
         return None
-    decimal = "DECIMAL(38, 6)" if bench.engine.name == "duckdb" else bench.engine.types["decimal"]
+    decimal = "DECIMAL(38, 6)" if conn.engine.name == "duckdb" else conn.engine.types["decimal"]
     counts = f"COUNT(DISTINCT {text.sql}) = COUNT(DISTINCT CAST({text.sql} AS {decimal}))"  # 4.1 is not 4.10
-    if not bench.rows(f"SELECT {counts} FROM {kept.sql}")[0][0]:
+    if not conn.rows(f"SELECT {counts} FROM {kept.sql}")[0][0]:
         return None
-    return _wider_number(bench, bench.column("", decimal), column) or decimal
+    return _wider_number(conn, conn.column("", decimal), column) or decimal
 
 
-def _renewed(bench: Workbench, old: Column | None, new: Column) -> Column:
+def _renewed(conn: WriteConnection, old: Column | None, new: Column) -> Column:
     """Names keep their spelling, and numbers their type if it will do, so that the table stays as it is if it can."""
     if old is None:
-        return bench.column(new.name, new.type)
+        return conn.column(new.name, new.type)
     both_exact = {old.kind, new.kind} <= {"integer", "decimal"}
-    if new.kind == "unknown" or (both_exact and not _wider_number(bench, old, new)):
+    if new.kind == "unknown" or (both_exact and not _wider_number(conn, old, new)):
         return old
-    return old if old.type.lower() == new.type.lower() else bench.column(old.name, new.type)
+    return old if old.type.lower() == new.type.lower() else conn.column(old.name, new.type)
 
 
-def _wider(bench: Workbench, target: Column, column: Column, rows: Rows) -> str | None:
+def _wider(conn: WriteConnection, target: Column, column: Column, rows: Rows) -> str | None:
     """The type that a column needs in order to hold both what it has and what is coming, if not its own."""
     if target.kind in NUMERIC and column.kind in NUMERIC:
-        return _wider_number(bench, target, column)
+        return _wider_number(conn, target, column)
     if (target.kind, column.kind) == ("date", "timestamp"):
         return column.type
     if target.kind != "text" and column.kind == "text" and rows.needs_text(column, target):
-        return bench.engine.types["text"]
+        return conn.engine.types["text"]
     return None
 
 
-def _wider_number(bench: Workbench, old: Column, new: Column) -> str | None:
+def _wider_number(conn: WriteConnection, old: Column, new: Column) -> str | None:
     if old.kind == new.kind == "float":
-        return bench.engine.types["float"] if _bytes(new) > _bytes(old) else None
+        return conn.engine.types["float"] if _bytes(new) > _bytes(old) else None
     if "float" in (old.kind, new.kind):
         # Only PostgreSQL has a type that holds every float and every decimal.
-        both = bench.column("", bench.engine.types["decimal" if bench.engine.name == "postgresql" else "float"])
+        both = conn.column("", conn.engine.types["decimal" if conn.engine.name == "postgresql" else "float"])
         return None if (both.kind, _bytes(both), None) == (old.kind, _bytes(old), decimal_size(old)) else both.type
     if new.kind == "integer" and old.kind == "integer":
         return new.type if _bytes(new) > _bytes(old) else None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from streamcheck.measure.watchdog import raise_if_over
 from streamcheck.steps.errors import StepError
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 
 
 def jobs_folder() -> Path:
@@ -23,7 +23,7 @@ def jobs_folder() -> Path:
 
 
 @contextmanager
-def slot(job: str, limit: int, *budgets: Budget) -> Iterator[int]:
+def slot(job: str, limit: int, *time_limits: TimeLimit) -> Iterator[int]:
     """Waits for a free slot. It stays taken until every process that was given the descriptor has closed it."""
     stem = jobs_folder() / hashlib.sha256(job.encode()).hexdigest()[:24]
     while True:
@@ -35,5 +35,5 @@ def slot(job: str, limit: int, *budgets: Budget) -> Iterator[int]:
                     continue
                 yield lock.fileno()
                 return
-        raise_if_over(*budgets)
+        raise_if_over(*time_limits)
         time.sleep(0.05)

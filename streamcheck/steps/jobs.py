@@ -23,8 +23,8 @@ from streamcheck.steps import job_keeper
 from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import JobFailed
 from streamcheck.steps.job_slots import jobs_folder, slot
-from streamcheck.steps.outcome import Outcome
-from streamcheck.values.budget import Budget
+from streamcheck.steps.outcome import StepOutput
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.secrets import MASKS, Masks, redact
 
 TAIL_LINES = 20
@@ -35,10 +35,10 @@ _KEEPER_GONE = {"failure": "was ended from outside"}
 log = logging.getLogger(__name__)
 
 
-def run_job(step: JobStep, phase: Phase, context: StepContext) -> Outcome:
+def run_job(step: JobStep, phase: Phase, context: StepContext) -> StepOutput:
     job = _Job(step, phase, context)
     try:
-        with slot(job.identity, step.concurrent_run_limit, context.budget, Budget(step.timeout)) as lock:
+        with slot(job.identity, step.concurrent_run_limit, context.time_limit, TimeLimit(step.timeout)) as lock:
             return job.run(lock) if step.wait else job.start(lock)
     except TimedOut as error:
         waiting = "" if job.attempts else " while other runs of the job filled its concurrent_run_limit"
@@ -60,21 +60,21 @@ class _Job:
     def output(self) -> str:
         return "\n".join(self._tail.copy())[-TAIL_CHARACTERS:]
 
-    def run(self, lock: int) -> Outcome:
+    def run(self, lock: int) -> StepOutput:
         while failure := self._attempt(lock):
             if self.attempts > self.step.retries:
                 tries = f" on the last of {self.attempts} attempts" if self.attempts > 1 else ""
                 raise JobFailed(failure + tries, self.output)
             log.warning("job %s %s; trying again", self.step.label, redact(failure), extra=self._about)
-            pause = Budget(self.step.retry_delay)
+            pause = TimeLimit(self.step.retry_delay)
             while not pause.expired:
-                raise_if_over(self.context.budget)
-                self.context.budget.sleep(0.02)
-        return Outcome(
+                raise_if_over(self.context.time_limit)
+                self.context.time_limit.sleep(0.02)
+        return StepOutput(
             f"succeeded on attempt {self.attempts}" if self.attempts > 1 else "succeeded", output=self.output
         )
 
-    def start(self, lock: int) -> Outcome:
+    def start(self, lock: int) -> StepOutput:
         """The job outlives this process, and so cannot write to its log."""
         descriptor, path = tempfile.mkstemp(".log", f"{self.context.dataset.name}-", jobs_folder())
         with os.fdopen(descriptor, "wb") as output, self._keeper(lock, output) as keeper:
@@ -82,7 +82,7 @@ class _Job:
         threading.Thread(target=keeper.wait, daemon=True).start()
         if "started" not in news:
             raise JobFailed(news["failure"], "")
-        return Outcome(f"started as process {news['started']}; its output goes to {path}")
+        return StepOutput(f"started as process {news['started']}; its output goes to {path}")
 
     def _attempt(self, lock: int) -> str | None:
         """Why it failed, if it did."""
@@ -106,7 +106,7 @@ class _Job:
 
     @contextmanager
     def _keeper(self, lock: int, output: int | IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
-        raise_if_over(self.context.budget)
+        raise_if_over(self.context.time_limit)
         self.context.confirm_lease()
         self.attempts += 1
         with tempfile.TemporaryFile() as run:
@@ -136,7 +136,7 @@ class _Job:
     def _news(self, keeper: "subprocess.Popen[bytes]") -> dict[str, Any]:
         assert keeper.stdout is not None
         while not select.select([keeper.stdout], [], [], 0.05)[0]:
-            raise_if_over(self.context.budget)
+            raise_if_over(self.context.time_limit)
         line = keeper.stdout.readline()
         return dict(json.loads(line)) if line else _KEEPER_GONE
 

@@ -12,33 +12,33 @@ from streamcheck.measure.files.reading import open_files
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FileRows, Uses, embedded_duckdb
-from streamcheck.steps.outcome import Outcome
+from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.variables import PHASES
-from streamcheck.steps.workbench import Workbench
-from streamcheck.steps.workshop import Workshop
+from streamcheck.steps.workbench import WriteConnection
+from streamcheck.steps.workshop import StepSession
 from streamcheck.steps.writers import datasets_on
 
 SAMPLE_ABOVE_BYTES = 4 << 20
 
 
-def load(step: LoadStep, shop: Workshop) -> Outcome:
-    context, budgets = shop.context, shop.budgets(step)
+def load(step: LoadStep, shop: StepSession) -> StepOutput:
+    context, time_limits = shop.context, shop.time_limits(step)
     pattern = context.render(step.load)
     found = find_files(pattern, context.config.folder, context.config.storage)
     if not found:
         raise NoFiles(f"no file matches {label_of(pattern)}")
 
-    def write(files: Format, from_sample: bool) -> Outcome:
-        bench = shop.bench(step.connection)
-        with shop.transaction(bench, step, budgets), embedded_duckdb(bench.zone, *budgets) as reader:
+    def write(files: Format, from_sample: bool) -> StepOutput:
+        conn = shop.conn(step.connection)
+        with shop.transaction(conn, step, time_limits), embedded_duckdb(conn.zone, *time_limits) as reader:
             if not from_sample:
                 reader.execute("SET threads = 1")  # rows arrive in order, so the database's errors count them right
-            rows = FileRows(bench, reader, files, from_sample, _uses(step, context, bench))
-            outcome = shop.replace_rows(bench, step, context.render(step.into), rows)
+            rows = FileRows(conn, reader, files, from_sample, _uses(step, context, conn))
+            outcome = shop.replace_rows(conn, step, context.render(step.into), rows)
             _refuse_changed(pattern, found, context)
             return outcome
 
-    with open_files(found, step.file_options, context.config.storage, *budgets) as files:
+    with open_files(found, step.file_options, context.config.storage, *time_limits) as files:
         if sum(file.path.stat().st_size for file in files.files) > SAMPLE_ABOVE_BYTES:
             # Most large files are like their first rows throughout, and are read once. Any other is rolled back and
             # read with care, which ends in the right types or in an error with its line.
@@ -54,8 +54,8 @@ def load(step: LoadStep, shop: Workshop) -> Outcome:
             raise type(error)(re.sub(r"CONTEXT: COPY .+?, line (\d+)", r"In row \1 of the data", str(error))) from None
 
 
-def _uses(step: LoadStep, context: StepContext, bench: Workbench) -> Uses:
-    dataset, owners = context.dataset, list(datasets_on(context, bench, context.render(step.into)))
+def _uses(step: LoadStep, context: StepContext, conn: WriteConnection) -> Uses:
+    dataset, owners = context.dataset, list(datasets_on(context, conn, context.render(step.into)))
     steps = (each for owner in (dataset, *owners) for phase in PHASES for each in getattr(owner, phase))
     keys = {key.casefold() for each in steps if isinstance(each, MergeStep) for key in each.source_keys}
     if not owners or owners[0] is not dataset:

@@ -9,61 +9,61 @@ from streamcheck.steps.cascades import confined
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import withheld
 from streamcheck.steps.fitting import Fit, create_for, fit_into
-from streamcheck.steps.outcome import Outcome
+from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.replacing import overwrites_newer
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.slices import Slice, Slicer, outside
-from streamcheck.steps.workbench import StoredTable, Workbench
-from streamcheck.steps.workshop import Workshop
+from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.workshop import StepSession
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import count_of
 
 
-def merge(step: MergeStep, shop: Workshop) -> Outcome:
+def merge(step: MergeStep, shop: StepSession) -> StepOutput:
     source_name, target_name = shop.context.render(step.merge), shop.context.render(step.into)
-    bench = shop.bench(step.connection or shop.connection_of(source_name))
-    slicer = Slicer.of(shop.context, bench, step)
-    with shop.transaction(bench, step, shop.budgets(step)):
-        target = bench.look_up(target_name, to_write=True)
-        source = shop.table(bench, source_name)
-        if source_name not in shop.temporaries and bench.identity(source_name) == bench.identity(target_name):
+    conn = shop.conn(step.connection or shop.connection_of(source_name))
+    slicer = Slicer.of(shop.context, conn, step)
+    with shop.transaction(conn, step, shop.time_limits(step)):
+        target = conn.look_up(target_name, to_write=True)
+        source = shop.table(conn, source_name)
+        if source_name not in shop.temporaries and conn.identity(source_name) == conn.identity(target_name):
             raise StepError(f"{source_name} cannot be merged into itself")
         # A temporary table holds only what this run put there.
         taken = Slice() if source_name in shop.temporaries else slicer.slice_of(source)
-        chosen = _chosen(bench, source, step)
+        chosen = _chosen(conn, source, step)
         if target.exists and source_name not in shop.temporaries:
-            needless = _needless(shop, bench, source, taken, target, step)
+            needless = _needless(shop, conn, source, taken, target, step)
             kept = (each for each in chosen.columns if each.sql not in needless or same_column(each.name, step.keys))
             chosen = replace(chosen, columns=tuple(kept))
         every_date = not taken.dating and source_name not in shop.temporaries
         hidden = [
             each
-            for each in (withheld(shop, bench) if every_date else ())
-            if bench.identity(each.table.label) == bench.identity(source_name)
+            for each in (withheld(shop, conn) if every_date else ())
+            if conn.identity(each.table.label) == conn.identity(source_name)
         ]
-        condition = " AND ".join([taken.condition(bench, source), *(each.condition for each in hidden)])
+        condition = " AND ".join([taken.condition(conn, source), *(each.condition for each in hidden)])
         keys = [each for each in chosen.columns if same_column(each.name, step.keys)]
-        rows = TableRows(bench, chosen, condition, keys=keys)
+        rows = TableRows(conn, chosen, condition, keys=keys)
         shape = target if target.exists else replace(target, columns=tuple(rows.columns()))
-        part = replace(slicer, by_date=None, column=_if_present(bench, shape, step.partition_column)).slice_of(shape)
-        fit = fit_into(bench, target, rows, part) if target.exists else create_for(bench, target, rows.columns(), part)
+        part = replace(slicer, by_date=None, column=_if_present(conn, shape, step.partition_column)).slice_of(shape)
+        fit = fit_into(conn, target, rows, part) if target.exists else create_for(conn, target, rows.columns(), part)
 
-        merging = _Merge.stage(bench, rows, fit, part, step.keys)
+        merging = _Merge.stage(conn, rows, fit, part, step.keys)
         merging.refuse_bad_keys()
         merging.refuse_strays()
-        with confined(bench, fit.table, cascade=step.cascade):
+        with confined(conn, fit.table, cascade=step.cascade):
             settled = merging.settle_conflicts(step, shop)
             inserted = merging.insert_new()
         merging.refuse_respelled_keys(rows, fit)
         merging.refuse_strays()
-        bench.rows(f"DROP TABLE {merging.staged.sql}")
+        conn.rows(f"DROP TABLE {merging.staged.sql}")
     message = f"merged {taken} of {source_name} into {target_name}: {inserted} inserted, {settled.message}"
     message += "".join(each.remark for each in hidden)
-    return Outcome(message + fit.remarks(merging.staged.columns), inserted + (settled.rows or 0))
+    return StepOutput(message + fit.remarks(merging.staged.columns), inserted + (settled.rows or 0))
 
 
-def _if_present(bench: Workbench, table: StoredTable, column: str | None) -> str | None:
-    return column if column and bench.relation(table).find(column) else None
+def _if_present(conn: WriteConnection, table: StoredTable, column: str | None) -> str | None:
+    return column if column and conn.relation(table).find(column) else None
 
 
 def _named(table: StoredTable, name: str) -> Column:
@@ -74,7 +74,7 @@ def _named(table: StoredTable, name: str) -> Column:
     return columns[found]
 
 
-def _chosen(bench: Workbench, source: StoredTable, step: MergeStep) -> StoredTable:
+def _chosen(conn: WriteConnection, source: StoredTable, step: MergeStep) -> StoredTable:
     """The source with only the columns to copy, under the target's names for them."""
     unmapped_keys = [key for key in step.keys if same_column(key, step.columns.values()) is None]
     keys = [_named(source, key) for key in unmapped_keys]
@@ -85,28 +85,28 @@ def _chosen(bench: Workbench, source: StoredTable, step: MergeStep) -> StoredTab
 
 
 def _needless(
-    shop: Workshop, bench: Workbench, source: StoredTable, taken: Slice, target: StoredTable, step: MergeStep
+    shop: StepSession, conn: WriteConnection, source: StoredTable, taken: Slice, target: StoredTable, step: MergeStep
 ) -> set[str]:
     """The quoted columns that the source has only because it holds other dates, or did once."""
-    loads = (load.written for load in shop.written_on(bench) if isinstance(load.step, LoadStep))
-    loaded = next((each for each in loads if bench.identity(each.table.label) == bench.identity(source.label)), None)
+    loads = (load.written for load in shop.written_on(conn) if isinstance(load.step, LoadStep))
+    loaded = next((each for each in loads if conn.identity(each.table.label) == conn.identity(source.label)), None)
     if loaded is None:
         return set()
-    rows = f"{source.sql} WHERE {taken.condition(bench, source)}"
+    rows = f"{source.sql} WHERE {taken.condition(conn, source)}"
     # A column that the file lacks must not blank the published one.
     lacking = (column.sql for column in source.columns if column.name in loaded.not_given)
-    blank = {column for column in lacking if not bench.has_any(f"{rows} AND {column} IS NOT NULL")}
+    blank = {column for column in lacking if not conn.has_any(f"{rows} AND {column} IS NOT NULL")}
     if target.ours or step.columns:
         return blank
     # The date that the load added is no renamed column, even if the target has one that nothing fills.
-    return blank | {column.sql for column in loaded.stamped if not bench.relation(target).find(column.name)}
+    return blank | {column.sql for column in loaded.stamped if not conn.relation(target).find(column.name)}
 
 
 @dataclass(frozen=True)
 class _Merge:
     """The incoming rows, staged in the target's types so that both sides compare as they will be stored."""
 
-    bench: Workbench
+    conn: WriteConnection
     label: str
     staged: StoredTable
     target: StoredTable
@@ -114,29 +114,29 @@ class _Merge:
     keys: list[Column]
 
     @classmethod
-    def stage(cls, bench: Workbench, rows: TableRows, fit: Fit, part: Slice, keys: tuple[str, ...]) -> "_Merge":
-        stamps = part.stamps(bench, fit.table, fit.pairs)
-        staged = bench.create_temporary(rows.label, [*fit.pairs, *stamps])
+    def stage(cls, conn: WriteConnection, rows: TableRows, fit: Fit, part: Slice, keys: tuple[str, ...]) -> "_Merge":
+        stamps = part.stamps(conn, fit.table, fit.pairs)
+        staged = conn.create_temporary(rows.label, [*fit.pairs, *stamps])
         rows.insert(staged, fit.pairs, stamps)
-        if bench.engine.analyze:
-            bench.rows(bench.engine.analyze.format(table=staged.sql))
-        return cls(bench, rows.label, staged, fit.table, part, [_named(fit.table, key) for key in keys])
+        if conn.engine.analyze:
+            conn.rows(conn.engine.analyze.format(table=staged.sql))
+        return cls(conn, rows.label, staged, fit.table, part, [_named(fit.table, key) for key in keys])
 
     def refuse_bad_keys(self) -> None:
         for key in self.keys:
             # NULL matches nothing, so each run would insert the row again.
-            if missing := self.bench.count(f"{self.staged.sql} WHERE {key.sql} IS NULL"):
+            if missing := self.conn.count(f"{self.staged.sql} WHERE {key.sql} IS NULL"):
                 raise StepError(f"{self.label} has no value for the key {key.name!r} in {missing} of its rows")
         keys = ", ".join(key.sql for key in self.keys)
         repeated = f"(SELECT 1 FROM {self.staged.sql} GROUP BY {keys} HAVING COUNT(*) > 1) AS repeated"
-        if found := self.bench.count(repeated):
+        if found := self.conn.count(repeated):
             raise StepError(f"{self.label} has duplicate keys: more than one row for {self._keys(found)}")
 
     def refuse_strays(self) -> None:
         """Before the merge and after it, no row with one of its keys may lie outside the dataset's `where`."""
         if self.part.where is None:
             return
-        beyond = outside(self.part.narrowing(self.bench, self.target))
+        beyond = outside(self.part.narrowing(self.conn, self.target))
         if found := self._matches(beyond, "1 = 1"):
             raise StepError(f"{self.target.label} has {found} outside the rows where {self.part.where}")
 
@@ -147,32 +147,32 @@ class _Merge:
             if own and own.kind == "text" and key.kind in ("decimal", "float"):
                 stored = f"SELECT CAST({key.sql} AS TEXT) FROM {self.target.sql}"
                 given = f"SELECT {own.sql} FROM {rows.sql}"
-                if self.bench.rows(f"{given} EXCEPT {stored} LIMIT 1"):
+                if self.conn.rows(f"{given} EXCEPT {stored} LIMIT 1"):
                     raise StepError(
                         f"the key {key.name!r} is a number in {self.target.label}, where keys such as 4.1 and 4.10 "
                         "are one: make that column text, or if the key is a number, give it the "
                         "type decimal in the load's file_options.types"
                     )
 
-    def settle_conflicts(self, step: MergeStep, shop: Workshop) -> Outcome:
-        matched = self.bench.count(f"{self.staged.sql} AS s JOIN {self.target.sql} AS t ON {self._same_key}")
+    def settle_conflicts(self, step: MergeStep, shop: StepSession) -> StepOutput:
+        matched = self.conn.count(f"{self.staged.sql} AS s JOIN {self.target.sql} AS t ON {self._same_key}")
         if step.if_conflicts == "ignore":
-            return Outcome(f"{matched} ignored", 0)
+            return StepOutput(f"{matched} ignored", 0)
         if step.if_conflicts == "exception":
             # The rows that an earlier attempt at this date wrote are no conflict, or it could never be finished.
             if found := self._matches("1 = 1", self._differs if shop.context.repeated else "1 = 1"):
                 raise StepError(f"{self.target.label} already has {found}, and `if_conflicts` is `exception`")
-            return Outcome(f"{matched} already there", matched)
+            return StepOutput(f"{matched} already there", matched)
         if (newer := shop.newer_to_protect(step)) and (found := self._matches(self._may_be_newer, self._differs)):
             raise overwrites_newer(f"updating {found} in {self.target.label}", newer)
         updated = self._update() if matched and self._values else 0
-        return Outcome(f"{updated} updated, {matched - updated} unchanged", matched)
+        return StepOutput(f"{updated} updated, {matched - updated} unchanged", matched)
 
     def insert_new(self) -> int:
         names = [column.sql for column in self.staged.columns]
         # A join, because SQLite builds an index for one by itself.
-        return self.bench.change(
-            f"{self.bench.engine.insert} {self.target.sql} ({', '.join(names)}) "
+        return self.conn.change(
+            f"{self.conn.engine.insert} {self.target.sql} ({', '.join(names)}) "
             f"SELECT {', '.join(f's.{name}' for name in names)} "
             f"FROM {self.staged.sql} AS s LEFT JOIN {self.target.sql} AS t ON {self._same_key} "
             f"WHERE t.{self.keys[0].sql} IS NULL"
@@ -180,14 +180,14 @@ class _Merge:
 
     def _update(self) -> int:
         changes = ", ".join(f"{column.sql} = s.{column.sql}" for column in self._values)
-        return self.bench.change(
-            f"{self.bench.engine.update} {self.target.sql} AS t SET {changes} FROM {self.staged.sql} AS s "
+        return self.conn.change(
+            f"{self.conn.engine.update} {self.target.sql} AS t SET {changes} FROM {self.staged.sql} AS s "
             f"WHERE {self._same_key} AND ({self._differs})"
         )
 
     def _matches(self, among: str, condition: str) -> str | None:
         """How many keys the source shares with the target's rows `among` for which `condition` holds, in words."""
-        found = self.bench.count(
+        found = self.conn.count(
             f"{self.staged.sql} AS s JOIN (SELECT * FROM {self.target.sql} WHERE {among}) AS t "
             f"ON {self._same_key} WHERE {condition}"
         )
@@ -209,7 +209,7 @@ class _Merge:
         def side(table: str, column: Column) -> str:  # some types, such as PostgreSQL's json, have no equality
             return f"CAST({table}.{column.sql} AS TEXT)" if column.kind == "other" else f"{table}.{column.sql}"
 
-        differs = self.bench.engine.differs
+        differs = self.conn.engine.differs
         return " OR ".join(differs.format(side("t", each), side("s", each)) for each in self._values) or "1 = 0"
 
     @property
@@ -218,7 +218,7 @@ class _Merge:
         dating = self.part.dating
         if dating is None:
             return "1 = 1"
-        dates = self.part.dates(self.bench, self.target)
+        dates = self.part.dates(self.conn, self.target)
         own = dates.condition(dating.partition)
         if dates.column.kind not in TEMPORAL:
             return outside(own)

@@ -22,7 +22,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepOutput:
     message: str
     rows: int | None = None
     output: str | None = None

@@ -27,9 +27,9 @@ from streamcheck.steps.slices import Slicer
 from streamcheck.steps.targets import refuse_rivals, slice_to_replace
 from streamcheck.steps.transforms import Query, Table
 from streamcheck.steps.variables import PHASES, Phase
-from streamcheck.steps.workbench import Workbench
+from streamcheck.steps.workbench import WriteConnection
 from streamcheck.steps.writers import beside, sources_of
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.errors import Problem, StreamcheckError
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import Run
@@ -39,7 +39,7 @@ def write_problems(config: Config, databases: Databases, dataset: Dataset, parti
     now = datetime.now(UTC)
     about = {"dataset": dataset.name, "partition": partition.name, "started_at": now, "finished_at": now}
     run = Run.model_validate({"run_id": "validate", "status": "pass", "trigger": "run", **about})
-    context = StepContext(config, databases, dataset, partition, Budget(), run)
+    context = StepContext(config, databases, dataset, partition, TimeLimit(), run)
     for phase in PHASES:
         for step in getattr(dataset, phase):
             try:
@@ -53,60 +53,58 @@ def _try(context: StepContext, phase: Phase, step: LoadStep | TransformStep) -> 
     connection, query, _ = sources_of(context, context.dataset, phase, step)
     database = context.databases.get(connection or "")
     with (
-        closing(_bench(context, database)) as bench,
-        database.watching(bench.connection, None, None),
-        bench.plain_errors(),
+        closing(_conn(context, database)) as conn,
+        database.watching(conn.connection, None, None),
+        conn.plain_errors(),
     ):
-        schema = bench.schema_of(query.tables[0] if query.tables else Table())
-        table = bench.look_up(beside(context, bench, schema, context.render(step.into or "")), to_write=True)
-        slicer, exists = Slicer.of(context, bench, step), table.exists
+        schema = conn.schema_of(query.tables[0] if query.tables else Table())
+        table = conn.look_up(beside(context, conn, schema, context.render(step.into or "")), to_write=True)
+        slicer, exists = Slicer.of(context, conn, step), table.exists
         if not exists:
-            names = (
-                _file_columns(context, bench, step) if isinstance(step, LoadStep) else _outputs(context, bench, query)
-            )
-            table = replace(table, columns=tuple(bench.column(name, "") for name in names or ()))
+            names = _file_columns(context, conn, step) if isinstance(step, LoadStep) else _outputs(context, conn, query)
+            table = replace(table, columns=tuple(conn.column(name, "") for name in names or ()))
         if table.columns:  # otherwise only the run can tell what they will be
             part = slice_to_replace(slicer, phase, step, table)
             if exists:
-                part.condition(bench, table)  # raises if the column cannot tell the partition, as a date an hour
+                part.condition(conn, table)  # raises if the column cannot tell the partition, as a date an hour
         refuse_rivals(slicer, table)
 
 
-def _bench(context: StepContext, database: Database) -> Workbench:
+def _conn(context: StepContext, database: Database) -> WriteConnection:
     if not database.is_absent_file:
-        return Workbench(database, write=False)
+        return WriteConnection(database, write=False)
     # An empty database stands in for a file that the first run will make.
     empty = Database(
         database.name, ConnectionSettings(url=f"{database.dialect.name}:///:memory:"), context.config.folder
     )
-    return Workbench(empty, write=False)
+    return WriteConnection(empty, write=False)
 
 
-def _file_columns(context: StepContext, bench: Workbench, step: LoadStep) -> list[str] | None:
+def _file_columns(context: StepContext, conn: WriteConnection, step: LoadStep) -> list[str] | None:
     found = find_files(context.render(step.load), context.config.folder, context.config.storage)
     with (
         suppress(NoFiles),
-        open_files(found, step.file_options, context.config.storage, context.budget) as files,
-        embedded_duckdb(bench.zone) as reader,
+        open_files(found, step.file_options, context.config.storage, context.time_limit) as files,
+        embedded_duckdb(conn.zone) as reader,
     ):
-        return [column.name for column in FileRows(bench, reader, files, from_sample=True).columns()]
+        return [column.name for column in FileRows(conn, reader, files, from_sample=True).columns()]
     return None
 
 
-def _outputs(context: StepContext, bench: Workbench, query: Query) -> list[str] | None:
+def _outputs(context: StepContext, conn: WriteConnection, query: Query) -> list[str] | None:
     """The database is asked only about `*`, since the query's tables may not be there before the first run."""
     values = {**context.variables, "table": Table(context.render(context.dataset.table or "table"))}
     values |= {"partition_filter": Sql("(1 = 1)"), **query.arguments, **query.parameters}
-    with suppress(SqlglotError, StepError, MeasureError), bench.plain_errors():
+    with suppress(SqlglotError, StepError, MeasureError), conn.plain_errors():
         for key, value in values.items():
             if isinstance(value, Table) or is_frame(value):
                 name = value.name if isinstance(value, Table) else key
-                values[key] = Sql(table_sql(bench.parts_of(name), bench.dialect))
-        sql, parameters = bind(query.sql, values, bench.dialect, bench.engine, query.parameters)
+                values[key] = Sql(table_sql(conn.parts_of(name), conn.dialect))
+        sql, parameters = bind(query.sql, values, conn.dialect, conn.engine, query.parameters)
         with suppress(SqlglotError):
-            tree = parse_one(sql, read=bench.dialect.sqlglot)
+            tree = parse_one(sql, read=conn.dialect.sqlglot)
             if isinstance(tree, exp.Query) and not (tree.is_star or tree.find(exp.Columns)):
                 return [each.output_name or "?" for each in tree.selects]
-        described = bench.connection.execute(f"SELECT * FROM (\n{sql}\n) AS q LIMIT 0", parameters).description
+        described = conn.connection.execute(f"SELECT * FROM (\n{sql}\n) AS q LIMIT 0", parameters).description
         return [column[0] for column in described]
     return None

@@ -14,12 +14,12 @@ from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FrameRows, embedded_duckdb
 from streamcheck.steps.functions import described, find_transform
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 from streamcheck.values.errors import StreamcheckError
 
 
 def run_query(
-    bench: Workbench,
+    conn: WriteConnection,
     query: Query,
     label: str,
     resolve: Callable[[Table], StoredTable],
@@ -33,18 +33,18 @@ def run_query(
         if isinstance(values[name], Table):
             values[name] = Sql(resolve(values[name]).sql)
         elif is_frame(values[name]):
-            frames.append(_store_frame(bench, values[name], name))
+            frames.append(_store_frame(conn, values[name], name))
             values[name] = Sql(frames[-1].sql)
-    sql, parameters = bind(query.sql, values, bench.dialect, bench.engine, query.parameters)
+    sql, parameters = bind(query.sql, values, conn.dialect, conn.engine, query.parameters)
     sql = vet(sql)
-    result = bench.temporary_name(label)
-    bench.rows(f"CREATE TEMPORARY TABLE {result.sql} AS\n{sql}\n", parameters)
+    result = conn.temporary_name(label)
+    conn.rows(f"CREATE TEMPORARY TABLE {result.sql} AS\n{sql}\n", parameters)
     for frame in frames:
-        bench.rows(f"DROP TABLE {frame.sql}")
-    result = bench.described(result)
-    if bench.engine.enforces_types:
+        conn.rows(f"DROP TABLE {frame.sql}")
+    result = conn.described(result)
+    if conn.engine.enforces_types:
         return result
-    return replace(result, columns=tuple(_typed_by_values(bench, result, column) for column in result.columns))
+    return replace(result, columns=tuple(_typed_by_values(conn, result, column) for column in result.columns))
 
 
 def is_frame(value: object) -> bool:
@@ -57,26 +57,26 @@ def is_frame(value: object) -> bool:
     )
 
 
-def _store_frame(bench: Workbench, frame: object, name: str) -> StoredTable:
-    with embedded_duckdb(bench.zone) as reader:
-        rows = FrameRows(bench, reader, frame, name)
+def _store_frame(conn: WriteConnection, frame: object, name: str) -> StoredTable:
+    with embedded_duckdb(conn.zone) as reader:
+        rows = FrameRows(conn, reader, frame, name)
         columns = rows.columns()
-        table = bench.create_temporary(name, columns)
+        table = conn.create_temporary(name, columns)
         rows.insert(table, dict(zip(table.columns, columns, strict=True)), {})
     return table
 
 
-def _typed_by_values(bench: Workbench, table: StoredTable, column: Column) -> Column:
+def _typed_by_values(conn: WriteConnection, table: StoredTable, column: Column) -> Column:
     """SQLite gives a computed column no type, and a date or a decimal the type NUM."""
     if ":" in column.name and column.name.rpartition(":")[2].isdigit():  # how it tells twins apart
         raise StepError(f"{table.label} gives the column {column.name.rpartition(':')[0]!r} twice")
     if column.type not in ("", "NUM"):
         return column
-    held = {row[0] for row in bench.rows(f"SELECT DISTINCT typeof({column.sql}) FROM {table.sql}")} - {"null"}
+    held = {row[0] for row in conn.rows(f"SELECT DISTINCT typeof({column.sql}) FROM {table.sql}")} - {"null"}
     if not held:
-        return bench.column(column.name, "", "unknown")
+        return conn.column(column.name, "", "unknown")
     sql_type = "BLOB" if "blob" in held else "TEXT" if "text" in held else "NUMERIC" if "real" in held else "BIGINT"
-    return bench.column(column.name, sql_type)
+    return conn.column(column.name, sql_type)
 
 
 def query_of(step: TransformStep, folder: Path, variables: dict[str, Any]) -> tuple[Query, str | None]:

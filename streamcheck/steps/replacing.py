@@ -3,33 +3,35 @@
 from streamcheck.steps.cascades import confined
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.fitting import create_for, fit_into
-from streamcheck.steps.outcome import Outcome, Written
+from streamcheck.steps.outcome import StepOutput, Written
 from streamcheck.steps.rows import Rows
 from streamcheck.steps.slices import Slice, outside
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 
 
-def replace_rows(bench: Workbench, table: StoredTable, rows: Rows, part: Slice, *, cascade: bool = False) -> Outcome:
+def replace_rows(
+    conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, *, cascade: bool = False
+) -> StepOutput:
     """Rows are deleted, not truncated, so that readers are never blocked and see the old rows until the commit."""
-    with confined(bench, table, cascade=cascade):
-        own = part.condition(bench, table) if table.exists else "1 = 1"
-        is_free = table.ours and not bench.ask(bench.engine.has_views, table)
-        if not table.exists or (is_free and not bench.has_any(f"{table.sql} WHERE {outside(own)}")):
-            fit, own = create_for(bench, table, rows.columns(), part), "1 = 1"
+    with confined(conn, table, cascade=cascade):
+        own = part.condition(conn, table) if table.exists else "1 = 1"
+        is_free = table.ours and not conn.ask(conn.engine.has_views, table)
+        if not table.exists or (is_free and not conn.has_any(f"{table.sql} WHERE {outside(own)}")):
+            fit, own = create_for(conn, table, rows.columns(), part), "1 = 1"
         else:
-            fit = fit_into(bench, table, rows, part, outside(own))
-            own = own if fit.table == table else part.condition(bench, fit.table)
-        stamps = part.stamps(bench, fit.table, fit.pairs)
-        bench.change(f"DELETE FROM {table.sql} WHERE {own}")
+            fit = fit_into(conn, table, rows, part, outside(own))
+            own = own if fit.table == table else part.condition(conn, fit.table)
+        stamps = part.stamps(conn, fit.table, fit.pairs)
+        conn.change(f"DELETE FROM {table.sql} WHERE {own}")
         written = rows.insert(fit.table, fit.pairs, stamps)
     # No later run would replace a row that lands outside the slice, so each would add it again.
     if part.where or (part.dating and len(stamps) < len(part.dating.columns)):
-        strays = written - bench.count(f"{table.sql} WHERE {part.condition(bench, fit.table)}")
+        strays = written - conn.count(f"{table.sql} WHERE {part.condition(conn, fit.table)}")
         if strays > 0:
             fix = "; write `mode: replace_table` if the step is meant to replace every date" if part.dating else ""
             raise StepError(f"{strays} of the {written} rows of {rows.label} are not among {part}{fix}")
-    details = Written(bench.database.name, fit.table, part, fit.unfilled(list(stamps)), list(stamps))
-    return Outcome(f"replaced {part} in {table.label}{fit.remarks(list(stamps))}", written, written=details)
+    details = Written(conn.database.name, fit.table, part, fit.unfilled(list(stamps)), list(stamps))
+    return StepOutput(f"replaced {part} in {table.label}{fit.remarks(list(stamps))}", written, written=details)
 
 
 def overwrites_newer(action: str, newer: str) -> StepError:

@@ -4,55 +4,55 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from streamcheck.measure.catalogue import Column
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 
 
-def remake(bench: Workbench, table: StoredTable, columns: Sequence[Column]) -> StoredTable:
+def remake(conn: WriteConnection, table: StoredTable, columns: Sequence[Column]) -> StoredTable:
     """The table with these columns and no rows."""
-    if not bench.ask(bench.engine.is_furnished, table):
-        with _dropped(bench, table):
-            return bench.create(table, columns)
+    if not conn.ask(conn.engine.is_furnished, table):
+        with _dropped(conn, table):
+            return conn.create(table, columns)
     old, new = ({column.sql: column.type for column in each} for each in (table.columns, columns))
     changes = [
         *(f"DROP COLUMN {name}" for name in old if name not in new),
         *(f"ADD COLUMN {name} {new[name]}" for name in new if name not in old),
         *(f"ALTER COLUMN {name} TYPE {new[name]} USING NULL" for name in old if new.get(name, old[name]) != old[name]),
     ]
-    bench.change(f"DELETE FROM {table.sql}")
-    bench.rows(f"ALTER TABLE {table.sql} {', '.join(changes)}")
-    return bench.described(table)
+    conn.change(f"DELETE FROM {table.sql}")
+    conn.rows(f"ALTER TABLE {table.sql} {', '.join(changes)}")
+    return conn.described(table)
 
 
 def extend(
-    bench: Workbench,
+    conn: WriteConnection,
     table: StoredTable,
     wider: Mapping[Column, Column],
     extra: Sequence[Column],
     staying: str = "1 = 1",
 ) -> StoredTable:
     """The table with other types for some of its columns, and with further ones. Rows not `staying` may be blanked."""
-    if wider and not bench.engine.enforces_types:  # SQLite cannot change a column's type
-        copy = bench.create_temporary(table.label, table.columns)
-        bench.change(f"INSERT INTO {copy.sql} SELECT * FROM {table.sql}")
-        with _dropped(bench, table):
-            bench.create(table, [wider.get(column, column) for column in table.columns])
-            bench.change(f"INSERT INTO {table.sql} SELECT * FROM {copy.sql}")
-        bench.rows(f"DROP TABLE {copy.sql}")
+    if wider and not conn.engine.enforces_types:  # SQLite cannot change a column's type
+        copy = conn.create_temporary(table.label, table.columns)
+        conn.change(f"INSERT INTO {copy.sql} SELECT * FROM {table.sql}")
+        with _dropped(conn, table):
+            conn.create(table, [wider.get(column, column) for column in table.columns])
+            conn.change(f"INSERT INTO {table.sql} SELECT * FROM {copy.sql}")
+        conn.rows(f"DROP TABLE {copy.sql}")
     else:
         for old, new in wider.items():
-            value = f"CAST({bench.cast(old, new)} AS {new.type})"
+            value = f"CAST({conn.cast(old, new)} AS {new.type})"
             value = f"CASE WHEN {staying} THEN {value} END" if old.kind == "text" else value
-            bench.rows(f"ALTER TABLE {table.sql} ALTER COLUMN {old.sql} TYPE {new.type} USING {value}")
+            conn.rows(f"ALTER TABLE {table.sql} ALTER COLUMN {old.sql} TYPE {new.type} USING {value}")
     for column in extra:
-        bench.rows(f"ALTER TABLE {table.sql} ADD COLUMN {bench.dialect.quote(column.name)} {column.type}")
-    return bench.described(table) if wider or extra else table
+        conn.rows(f"ALTER TABLE {table.sql} ADD COLUMN {conn.dialect.quote(column.name)} {column.type}")
+    return conn.described(table) if wider or extra else table
 
 
 @contextmanager
-def _dropped(bench: Workbench, table: StoredTable) -> Iterator[None]:
+def _dropped(conn: WriteConnection, table: StoredTable) -> Iterator[None]:
     """The block creates the table again."""
-    furnishings = bench.ask(bench.engine.furnishings, table)
-    bench.rows(f"DROP TABLE {table.sql}")
+    indexes_and_triggers = conn.ask(conn.engine.indexes_and_triggers, table)
+    conn.rows(f"DROP TABLE {table.sql}")
     yield
-    for (statement,) in furnishings:
-        bench.rows(str(statement))
+    for (statement,) in indexes_and_triggers:
+        conn.rows(str(statement))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from streamcheck.measure.catalogue import NUMERIC, Column
 from streamcheck.steps.losses import loss, misfit
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 
 Pairs = Mapping[Column, Column]
 """Columns of a table, each with the incoming column that fills it."""
@@ -34,7 +34,7 @@ class Rows(ABC):
 class TableRows(Rows):
     def __init__(
         self,
-        bench: Workbench,
+        conn: WriteConnection,
         table: StoredTable,
         condition: str = "1 = 1",
         *,
@@ -44,7 +44,7 @@ class TableRows(Rows):
         self.label = table.label
         self.from_query = from_query
         self.sql = f"{table.sql} WHERE {condition}"
-        self._bench = bench
+        self._conn = conn
         self._table = table
         self._keys = keys
 
@@ -55,19 +55,19 @@ class TableRows(Rows):
         # Nobody knows any more how a key that is stored as a fraction was written, so as text it might not match.
         if target.kind not in NUMERIC or (column in self._keys and target.kind != "integer"):
             return False
-        is_number = self._bench.matches(column, r"[+-]?[0-9]+(\.[0-9]+)?")
-        return not self._bench.has_any(f"{self.sql} AND NOT {is_number}")
+        is_number = self._conn.matches(column, r"[+-]?[0-9]+(\.[0-9]+)?")
+        return not self._conn.has_any(f"{self.sql} AND NOT {is_number}")
 
     def require_fit(self, column: Column, target: Column) -> None:
-        changes = loss(self._bench.engine.name, column, target, rounds=self.from_query)
-        if changes and self._bench.has_any(f"{self.sql} AND ({changes})"):
+        changes = loss(self._conn.engine.name, column, target, rounds=self.from_query)
+        if changes and self._conn.has_any(f"{self.sql} AND ({changes})"):
             raise misfit(self.label, column, target)
 
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
         for target, column in pairs.items():
             self.require_fit(column, target)
-        values = {target: self._bench.cast(column, target) for target, column in pairs.items()} | dict(stamps)
+        values = {target: self._conn.cast(column, target) for target, column in pairs.items()} | dict(stamps)
         into = f"{table.sql} ({', '.join(target.sql for target in values)})"
-        return self._bench.change(
-            f"{self._bench.engine.insert} {into} SELECT {', '.join(values.values())} FROM {self.sql}"
+        return self._conn.change(
+            f"{self._conn.engine.insert} {into} SELECT {', '.join(values.values())} FROM {self.sql}"
         )

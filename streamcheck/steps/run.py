@@ -13,9 +13,9 @@ from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import JobFailed
 from streamcheck.steps.loading import load
 from streamcheck.steps.merging import merge
-from streamcheck.steps.outcome import Outcome
+from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.transforming import transform
-from streamcheck.steps.workshop import Workshop, WriteResult
+from streamcheck.steps.workshop import StepSession, WriteResult
 from streamcheck.values.budget import Cancelled
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.results import StepResult
@@ -36,9 +36,9 @@ def run_steps(
     Another thread can watch the empty list `results` fill.
     """
     results = [] if results is None else results
-    with closing(Workshop(phase, context)) as shop:
+    with closing(StepSession(phase, context)) as shop:
         for position, step in enumerate(steps):
-            context.budget.raise_if_cancelled()
+            context.time_limit.raise_if_cancelled()
             if isinstance(step, JobStep) and not any(shop.temporaries.keys() & each.reads for each in steps[position:]):
                 shop.close()  # an open DuckDB file would lock the job out
             results.append(_run(step, shop, results))
@@ -51,7 +51,7 @@ def skipped(phase: Phase, steps: Sequence[Step]) -> list[StepResult]:
     return [StepResult(phase=phase, type=step.TYPE, name=redact(step.label), status="skipped") for step in steps]
 
 
-def _run(step: Step, shop: Workshop, earlier: list[StepResult]) -> StepResult:
+def _run(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepResult:
     about, started = shop.context.log_fields, time.monotonic()
     status: Literal["ok", "error"] = "error"
     try:
@@ -59,12 +59,12 @@ def _run(step: Step, shop: Workshop, earlier: list[StepResult]) -> StepResult:
     except Cancelled:
         raise
     except JobFailed as error:
-        outcome = Outcome(str(error), output=error.output)
+        outcome = StepOutput(str(error), output=error.output)
     except StreamcheckError as error:
-        outcome = Outcome(f"{UNAVAILABLE if isinstance(error, Unavailable) else ''}{error}")
+        outcome = StepOutput(f"{UNAVAILABLE if isinstance(error, Unavailable) else ''}{error}")
     except Exception as error:  # a full disk, say: the run still needs its verdict
         log.exception("%s %s failed unexpectedly", step.TYPE, step.label, extra=about)
-        outcome = Outcome(describe(error))
+        outcome = StepOutput(describe(error))
     result = StepResult(
         phase=shop.phase,
         type=step.TYPE,
@@ -82,7 +82,7 @@ def _run(step: Step, shop: Workshop, earlier: list[StepResult]) -> StepResult:
     return result
 
 
-def _perform(step: Step, shop: Workshop, earlier: list[StepResult]) -> Outcome:
+def _perform(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepOutput:
     match step:
         case LoadStep():
             return load(step, shop)

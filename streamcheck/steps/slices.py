@@ -13,7 +13,7 @@ from streamcheck.measure.partition_filter import PartitionFilter
 from streamcheck.measure.user_sql import bracketed, with_names_quoted
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.rows import Stamps
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 from streamcheck.steps.writers import datasets_on
 from streamcheck.values.partitions import Partition
 
@@ -50,31 +50,31 @@ class Slice:
     def stamping(self) -> Dating | None:
         return self.dating or self.checked_as
 
-    def narrowing(self, bench: Workbench, table: StoredTable) -> str:
+    def narrowing(self, conn: WriteConnection, table: StoredTable) -> str:
         """The condition without the date."""
         if self.where is None:
             return "1 = 1"
-        return bracketed(with_names_quoted(self.where, bench.dialect, bench.relation(table).misread_names))
+        return bracketed(with_names_quoted(self.where, conn.dialect, conn.relation(table).misread_names))
 
-    def dates(self, bench: Workbench, table: StoredTable) -> PartitionFilter:
+    def dates(self, conn: WriteConnection, table: StoredTable) -> PartitionFilter:
         """Right until the next write, since it looks at how the table's rows spell their dates."""
         assert self.stamping
-        where = [self.narrowing(bench, table)]
-        found = PartitionFilter.of(self.stamping.source, bench.relation(table), bench.rows, where)
+        where = [self.narrowing(conn, table)]
+        found = PartitionFilter.of(self.stamping.source, conn.relation(table), conn.rows, where)
         assert found  # the source has a column
         return found
 
-    def condition(self, bench: Workbench, table: StoredTable) -> str:
+    def condition(self, conn: WriteConnection, table: StoredTable) -> str:
         if self.dating is None:
-            return self.narrowing(bench, table)
-        return f"{self.dates(bench, table).condition(self.dating.partition)} AND {self.narrowing(bench, table)}"
+            return self.narrowing(conn, table)
+        return f"{self.dates(conn, table).condition(self.dating.partition)} AND {self.narrowing(conn, table)}"
 
-    def stamps(self, bench: Workbench, table: StoredTable, filled: Collection[Column]) -> Stamps:
+    def stamps(self, conn: WriteConnection, table: StoredTable, filled: Collection[Column]) -> Stamps:
         """The date, for those of its columns that the incoming rows do not fill."""
         dating = self.stamping
-        if dating is None or not (self.dating or bench.relation(table).find(str(dating.source.column))):
+        if dating is None or not (self.dating or conn.relation(table).find(str(dating.source.column))):
             return {}
-        values = self.dates(bench, table).values(dating.partition)
+        values = self.dates(conn, table).values(dating.partition)
         unfilled = set(table.columns) - set(filled)  # an expression is none of them
         return {column: value for column, value in values.items() if column in unfilled}
 
@@ -93,23 +93,23 @@ class Slicer:
     """Finds the slice of each table that one step touches."""
 
     context: StepContext
-    bench: Workbench
+    conn: WriteConnection
     by_date: bool | None
     """What the step says. None leaves it to the table."""
     column: str | None
     """The partition column, if the step names one."""
 
     @classmethod
-    def of(cls, context: StepContext, bench: Workbench, step: DatabaseStep) -> "Slicer":
+    def of(cls, context: StepContext, conn: WriteConnection, step: DatabaseStep) -> "Slicer":
         choice = step.scope if isinstance(step, MergeStep) else step.mode
-        return cls(context, bench, choice.endswith("partition") if choice else None, step.partition_column)
+        return cls(context, conn, choice.endswith("partition") if choice else None, step.partition_column)
 
     def slice_of(self, table: StoredTable) -> Slice:
         """`table` has the columns that it has, or else those that it is about to be created with."""
         dataset = self.context.dataset
-        owners = list(datasets_on(self.context, self.bench, table.label))
+        owners = list(datasets_on(self.context, self.conn, table.label))
         is_own = any(owner is dataset for owner in owners)
-        relation = self.bench.relation(table)
+        relation = self.conn.relation(table)
         where = narrowing_of(dataset, self.context.variables, None if is_own else relation)
         if self.by_date is False:
             return Slice(None, where, checked_as=self._dating(relation, owners, is_own) if is_own else None)
@@ -125,7 +125,7 @@ class Slicer:
             return None
         calendar = (declared or dataset).calendar if partitioning.grain == dataset.calendar.grain else dataset.calendar
         source = Source(
-            self.bench.database.name, column=self.column or column, grain=calendar.grain, timezone=calendar.timezone
+            self.conn.database.name, column=self.column or column, grain=calendar.grain, timezone=calendar.timezone
         )
         if partitioning.grain != source.grain:
             return Dating(source, partition)

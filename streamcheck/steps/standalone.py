@@ -20,7 +20,7 @@ from streamcheck.steps.replacing import replace_rows
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.slices import Slice
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 from streamcheck.values.errors import StreamcheckError, UsageError, did_you_mean
 
 
@@ -29,19 +29,19 @@ class _Session:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.bench: Workbench | None = None
+        self.conn: WriteConnection | None = None
         self.users = 0
         self.abandoned: list[StoredTable] = []
         self.lock = threading.RLock()
 
     @contextmanager
-    def transaction(self) -> Iterator[Workbench]:
+    def transaction(self) -> Iterator[WriteConnection]:
         with self.lock:
             self.users += 1
             try:
-                self.bench = self.bench or Workbench(self.database)
-                with self.bench.transaction():
-                    yield self.bench
+                self.conn = self.conn or WriteConnection(self.database)
+                with self.conn.transaction():
+                    yield self.conn
             finally:
                 self.release()
 
@@ -50,17 +50,17 @@ class _Session:
         self.abandoned += [table] if table else []
         with self.lock:
             self.users -= 1
-            if self.bench and not self.users:
-                self.bench.close()
+            if self.conn and not self.users:
+                self.conn.close()
                 self.database.close()
-                self.bench, self.abandoned = None, []
-            elif self.bench and table is None:
-                self._drop_abandoned(self.bench)
+                self.conn, self.abandoned = None, []
+            elif self.conn and table is None:
+                self._drop_abandoned(self.conn)
 
-    def _drop_abandoned(self, bench: Workbench) -> None:
-        with suppress(StreamcheckError), bench.plain_errors():  # at worst they go with the connection
+    def _drop_abandoned(self, conn: WriteConnection) -> None:
+        with suppress(StreamcheckError), conn.plain_errors():  # at worst they go with the connection
             while self.abandoned:
-                bench.rows(f"DROP TABLE IF EXISTS {self.abandoned.pop().sql}")
+                conn.rows(f"DROP TABLE IF EXISTS {self.abandoned.pop().sql}")
 
 
 class Temporary:
@@ -90,37 +90,37 @@ def run_transform(query: Query, label: str, output: Table, connection: str | Non
         at_home = replace(table, connection=table.connection or output.connection)
         if _session_of(replace(at_home, database=table.database or output.database)) is not session:
             raise UsageError(f"{label}: all its tables must be in one database, and {table.name} is in another")
-    with session.transaction() as bench:
-        schema = bench.schema_of(first)
-        result = run_query(bench, query, label, lambda table: _resolve(bench, table, schema), {})
+    with session.transaction() as conn:
+        schema = conn.schema_of(first)
+        result = run_query(conn, query, label, lambda table: _resolve(conn, table, schema), {})
         if not output.name:
             name, temporary = result.parts[0], Temporary(session, result)
             return replace(output, name=name, schema=output.schema or schema, _temporary=temporary)
         output = replace(output, schema=output.schema or schema)
-        rows = TableRows(bench, result, from_query=True)
-        replace_rows(bench, bench.look_up(_full_name(bench, output), to_write=True), rows, Slice())
-        bench.rows(f"DROP TABLE {result.sql}")
+        rows = TableRows(conn, result, from_query=True)
+        replace_rows(conn, conn.look_up(_full_name(conn, output), to_write=True), rows, Slice())
+        conn.rows(f"DROP TABLE {result.sql}")
     return output
 
 
 def read_rows(table: Table) -> list[dict[str, Any]]:
-    with _session_of(table).transaction() as bench:
-        stored = _resolve(bench, table, None)
+    with _session_of(table).transaction() as conn:
+        stored = _resolve(conn, table, None)
         names = [column.name for column in stored.columns]
-        return [dict(zip(names, row, strict=True)) for row in bench.rows(f"SELECT * FROM {stored.sql}")]
+        return [dict(zip(names, row, strict=True)) for row in conn.rows(f"SELECT * FROM {stored.sql}")]
 
 
-def _resolve(bench: Workbench, table: Table, default_schema: str | None) -> StoredTable:
+def _resolve(conn: WriteConnection, table: Table, default_schema: str | None) -> StoredTable:
     if table._temporary:
         if not table._temporary.close.alive:
             raise StepError(f"the temporary table of {table._temporary.table.label} has been closed")
         return table._temporary.table
-    beside_first = bench.look_up(_full_name(bench, replace(table, schema=table.schema or default_schema)))
-    return beside_first if beside_first.exists else bench.existing(_full_name(bench, table))
+    beside_first = conn.look_up(_full_name(conn, replace(table, schema=table.schema or default_schema)))
+    return beside_first if beside_first.exists else conn.existing(_full_name(conn, table))
 
 
-def _full_name(bench: Workbench, table: Table) -> str:
-    takes_schema = table.schema and bench.engine.has_schema and len(bench.parts_of(table.name)) == 1
+def _full_name(conn: WriteConnection, table: Table) -> str:
+    takes_schema = table.schema and conn.engine.has_schema and len(conn.parts_of(table.name)) == 1
     return f"{table.schema}.{table.name}" if takes_schema else table.name
 
 

@@ -9,7 +9,7 @@ from streamcheck.config.templates import render
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.slices import Slice, Slicer, narrowing_of
 from streamcheck.steps.variables import Phase, step_variables
-from streamcheck.steps.workbench import StoredTable, Workbench
+from streamcheck.steps.workbench import StoredTable, WriteConnection
 from streamcheck.steps.writers import datasets_on, writers_of
 
 # A name that is built from only some fields of the date, such as the month, comes round again on one of these.
@@ -20,7 +20,7 @@ def slice_to_replace(slicer: Slicer, phase: Phase, step: LoadStep | TransformSte
     """`table` has the columns that it has, or else those that it is about to be created with."""
     part, dataset = slicer.slice_of(table), slicer.context.dataset
     if not (part.dating or step.mode or is_one_partitions(slicer, step.into or "")):
-        is_own = next(datasets_on(slicer.context, slicer.bench, table.label), None) is dataset
+        is_own = next(datasets_on(slicer.context, slicer.conn, table.label), None) is dataset
         if not (is_own and phase == "before" and dataset.partition is None):
             raise StepError(
                 f"nothing tells which rows of {table.label} are those of {slicer.context.partition}: name the column "
@@ -43,8 +43,8 @@ def refuse_rivals(slicer: Slicer, table: StoredTable) -> dict[str, Slice]:
 
     `table` has no columns if they are not known yet.
     """
-    context, relation = slicer.context, slicer.bench.relation(table) if table.exists else None
-    writers = list(writers_of(context, slicer.bench, table.label))
+    context, relation = slicer.context, slicer.conn.relation(table) if table.exists else None
+    writers = list(writers_of(context, slicer.conn, table.label))
     own = [writer for writer in writers if writer.dataset.name == context.dataset.name]
     for first, second in combinations(own, 2):
         if not second.builds_on_it and (first.phase, second.phase) != ("on_pass", "on_fail"):
@@ -61,10 +61,10 @@ def refuse_rivals(slicer: Slicer, table: StoredTable) -> dict[str, Slice]:
     return {rival: Slice(where=where) for rival, where in wheres.items()}
 
 
-def refuse_overlap(bench: Workbench, table: StoredTable, part: Slice, rivals: Mapping[str, Slice]) -> None:
+def refuse_overlap(conn: WriteConnection, table: StoredTable, part: Slice, rivals: Mapping[str, Slice]) -> None:
     """Before a write and after it, no row of the slice may meet another writer's `where`."""
     for rival, theirs in rivals.items():
-        if bench.has_any(f"{table.sql} WHERE {part.condition(bench, table)} AND {theirs.condition(bench, table)}"):
+        if conn.has_any(f"{table.sql} WHERE {part.condition(conn, table)} AND {theirs.condition(conn, table)}"):
             raise _shared(table, rival)
 
 

@@ -18,7 +18,7 @@ from streamcheck.measure.watchdog import raise_if_over
 from streamcheck.steps.engines import MARK, engine_of, refuse_path
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.transforms import Table
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.errors import StreamcheckError
 
 # By file. DuckDB would let two merges insert the same key, and SQLite would refuse the second writer.
@@ -41,10 +41,10 @@ class StoredTable:
         return bool(self.columns)
 
 
-class Workbench:
+class WriteConnection:
     """For one thread at a time. Its temporary tables are the engine's own, so even a crash leaves none behind."""
 
-    def __init__(self, database: Database, zone: str = "UTC", *budgets: Budget, write: bool = True) -> None:
+    def __init__(self, database: Database, zone: str = "UTC", *time_limits: TimeLimit, write: bool = True) -> None:
         self.database = database
         self.dialect = database.dialect
         self.engine = engine_of(database.name, database.url)
@@ -56,7 +56,7 @@ class Workbench:
         self._names: set[str] = set()
         with ExitStack() as cleanup:
             cleanup.enter_context(database.hold(write=write))
-            pooled = database.connect(database.writing_engine if write else database.engine, *budgets)
+            pooled = database.connect(database.writing_engine if write else database.engine, *time_limits)
             cleanup.callback(pooled.invalidate)  # really closes it, which a return to the pool would not
             self.connection = cast("Any", pooled.dbapi_connection)
             if self.engine.name == "postgresql":
@@ -70,13 +70,13 @@ class Workbench:
         self._cleanup.close()
 
     @contextmanager
-    def transaction(self, *budgets: Budget, timeout: timedelta | None = None) -> Iterator[None]:
+    def transaction(self, *time_limits: TimeLimit, timeout: timedelta | None = None) -> Iterator[None]:
         """Commits all that the block wrote, or none of it. A driver's errors come out as MeasureErrors."""
         begin = [statement.format(zone=self.dialect.literal(self.zone)) for statement in self.engine.begin]
         with (
-            self._turn(budgets),
+            self._turn(time_limits),
             self.plain_errors(),
-            transaction(self.database, self.connection, begin, timeout, *budgets),
+            transaction(self.database, self.connection, begin, timeout, *time_limits),
         ):
             yield
 
@@ -213,10 +213,10 @@ class Workbench:
         return self.described(table)
 
     @contextmanager
-    def _turn(self, budgets: Sequence[Budget]) -> Iterator[None]:
+    def _turn(self, time_limits: Sequence[TimeLimit]) -> Iterator[None]:
         lock = threading.Lock() if self.engine.lock else _turns[os.path.realpath(self.database.url.database or "")]
         while not lock.acquire(timeout=0.05):
-            raise_if_over(*budgets)
+            raise_if_over(*time_limits)
         try:
             yield
         finally:

@@ -9,14 +9,14 @@ from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep, TransformS
 from streamcheck.config.templates import render
 from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.outcome import Outcome, Written
+from streamcheck.steps.outcome import StepOutput, Written
 from streamcheck.steps.replacing import overwrites_newer, replace_rows
 from streamcheck.steps.rows import Rows
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.targets import refuse_overlap, refuse_rivals, slice_to_replace
 from streamcheck.steps.variables import step_variables
-from streamcheck.steps.workbench import StoredTable, Workbench
-from streamcheck.values.budget import Budget
+from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.results import StepResult
 
 
@@ -41,24 +41,24 @@ class WriteResult(StepResult):
         return self._written
 
 
-class Workshop:
+class StepSession:
     def __init__(self, phase: Phase, context: StepContext) -> None:
         self.phase = phase
         self.context = context
-        self.temporaries: dict[str, tuple[Workbench, StoredTable]] = {}
+        self.temporaries: dict[str, tuple[WriteConnection, StoredTable]] = {}
         """By the name of the step that made them."""
         self.writes = [result for result in context.run.steps if isinstance(result, WriteResult)]
         """The run's so far."""
-        self._benches: dict[str, Workbench] = {}
+        self._benches: dict[str, WriteConnection] = {}
 
-    def bench(self, connection: str | None) -> Workbench:
+    def conn(self, connection: str | None) -> WriteConnection:
         dataset = self.context.dataset
         name = connection or dataset.connection
         if name is None:
             raise StepError("`connection` is missing, on the step and on its dataset")
         if name not in self._benches:
-            self._benches[name] = Workbench(
-                self.context.databases.get(name), dataset.calendar.timezone, self.context.budget
+            self._benches[name] = WriteConnection(
+                self.context.databases.get(name), dataset.calendar.timezone, self.context.time_limit
             )
         return self._benches[name]
 
@@ -67,13 +67,15 @@ class Workshop:
         while self._benches:
             self._benches.popitem()[1].close()
 
-    def budgets(self, step: DatabaseStep) -> tuple[Budget, ...]:
+    def time_limits(self, step: DatabaseStep) -> tuple[TimeLimit, ...]:
         """Starts the step's clock."""
-        return self.context.budget, Budget(step.timeout)
+        return self.context.time_limit, TimeLimit(step.timeout)
 
     @contextmanager
-    def transaction(self, bench: Workbench, step: DatabaseStep, budgets: tuple[Budget, ...]) -> Iterator[None]:
-        with bench.transaction(*budgets, timeout=step.timeout):
+    def transaction(
+        self, conn: WriteConnection, step: DatabaseStep, time_limits: tuple[TimeLimit, ...]
+    ) -> Iterator[None]:
+        with conn.transaction(*time_limits, timeout=step.timeout):
             yield
             self.context.confirm_lease()
 
@@ -81,32 +83,32 @@ class Workshop:
         """The connection that a temporary table lives on."""
         return self.temporaries[table][0].database.name if table in self.temporaries else None
 
-    def table(self, bench: Workbench, name: str) -> StoredTable:
+    def table(self, conn: WriteConnection, name: str) -> StoredTable:
         """An earlier step's temporary table, or else the database's table."""
         if name not in self.temporaries:
-            return bench.existing(name)
+            return conn.existing(name)
         home, table = self.temporaries[name]
-        if home is not bench:
-            raise StepError(f"{name} is on the connection '{home.database.name}', not on '{bench.database.name}'")
+        if home is not conn:
+            raise StepError(f"{name} is on the connection '{home.database.name}', not on '{conn.database.name}'")
         return table
 
-    def replace_rows(self, bench: Workbench, step: LoadStep | TransformStep, name: str, rows: Rows) -> Outcome:
-        slicer, table = Slicer.of(self.context, bench, step), bench.look_up(name, to_write=True)
+    def replace_rows(self, conn: WriteConnection, step: LoadStep | TransformStep, name: str, rows: Rows) -> StepOutput:
+        slicer, table = Slicer.of(self.context, conn, step), conn.look_up(name, to_write=True)
         shape = table if table.exists else replace(table, columns=tuple(rows.columns()))
         part, rivals = slice_to_replace(slicer, self.phase, step, shape), refuse_rivals(slicer, shape)
         if table.exists:
-            refuse_overlap(bench, table, part, rivals)
+            refuse_overlap(conn, table, part, rivals)
             newer = self.newer_to_protect(step)
-            if newer and not part.dating and bench.has_any(f"{table.sql} WHERE {part.condition(bench, table)}"):
+            if newer and not part.dating and conn.has_any(f"{table.sql} WHERE {part.condition(conn, table)}"):
                 raise overwrites_newer(f"replacing {name}", newer)
-        outcome = replace_rows(bench, table, rows, part, cascade=step.cascade)
-        refuse_overlap(bench, bench.described(table), part, rivals)
+        outcome = replace_rows(conn, table, rows, part, cascade=step.cascade)
+        refuse_overlap(conn, conn.described(table), part, rivals)
         return outcome
 
-    def written_on(self, bench: Workbench) -> list[WriteResult]:
+    def written_on(self, conn: WriteConnection) -> list[WriteResult]:
         """The run's last load or transform into each table."""
-        here = (write for write in self.writes if write.written.connection == bench.database.name)
-        return list({bench.identity(write.written.table.label): write for write in here}.values())
+        here = (write for write in self.writes if write.written.connection == conn.database.name)
+        return list({conn.identity(write.written.table.label): write for write in here}.values())
 
     def newer_to_protect(self, step: DatabaseStep) -> str | None:
         """The later date whose published rows the step must leave alone, if there is one."""

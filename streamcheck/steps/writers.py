@@ -17,7 +17,7 @@ from streamcheck.steps.context import StepContext
 from streamcheck.steps.querying import query_of
 from streamcheck.steps.transforms import Query, Table
 from streamcheck.steps.variables import PHASES, Phase, step_variables
-from streamcheck.steps.workbench import Workbench
+from streamcheck.steps.workbench import WriteConnection
 from streamcheck.values.errors import StreamcheckError
 
 
@@ -36,35 +36,35 @@ def variables_of(context: StepContext, dataset: Dataset) -> dict[str, Any]:
     return step_variables(dataset, dataset.calendar.containing(context.partition.wall_start), context.run.run_id)
 
 
-def datasets_on(context: StepContext, bench: Workbench, name: str) -> Iterator[Dataset]:
+def datasets_on(context: StepContext, conn: WriteConnection, name: str) -> Iterator[Dataset]:
     """The datasets whose table this is, starting with the run's own."""
     running = context.dataset
     for dataset in (running, *(each for each in context.config.datasets.values() if each.name != running.name)):
         table = render(dataset.table or "", variables_of(context, dataset))
-        if _is_same_table(context, bench, name, dataset.connection, table):
+        if _is_same_table(context, conn, name, dataset.connection, table):
             yield dataset
 
 
-def beside(context: StepContext, bench: Workbench, schema: str | None, name: str) -> str:
+def beside(context: StepContext, conn: WriteConnection, schema: str | None, name: str) -> str:
     """A bare name in the schema of a transform's first table, unless some dataset calls its table just that."""
-    if schema is None or len(bench.parts_of(name)) > 1 or any(datasets_on(context, bench, name)):
+    if schema is None or len(conn.parts_of(name)) > 1 or any(datasets_on(context, conn, name)):
         return name
     return f"{schema}.{name}"
 
 
-def writers_of(context: StepContext, bench: Workbench, name: str) -> Iterator[Writer]:
+def writers_of(context: StepContext, conn: WriteConnection, name: str) -> Iterator[Writer]:
     """Each dataset's in the order in which they run."""
-    bare = bench.parts_of(name)[-1].casefold()
+    bare = conn.parts_of(name)[-1].casefold()
     for dataset in context.config.datasets.values():
         variables = variables_of(context, dataset) if dataset.has_steps else {}
         for phase in PHASES:
             for step in (each for each in getattr(dataset, phase) if not isinstance(each, JobStep)):
                 into = render(step.into or "", variables)
-                if (name_parts(into, bench.dialect) or [""])[-1].casefold() != bare:
+                if (name_parts(into, conn.dialect) or [""])[-1].casefold() != bare:
                     continue
                 connection, query, read = sources_of(context, dataset, phase, step)
-                schema = bench.schema_of(query.tables[0] if query.tables else Table())
-                if _is_same_table(context, bench, name, connection, beside(context, bench, schema, into)):
+                schema = conn.schema_of(query.tables[0] if query.tables else Table())
+                if _is_same_table(context, conn, name, connection, beside(context, conn, schema, into)):
                     is_read = bool(re.search(rf"(?<!\w){re.escape(bare)}(?!\w)", read.casefold()))
                     builds_on_it = is_read or isinstance(step, MergeStep)
                     yield Writer(dataset, phase, step, variables, builds_on_it)
@@ -90,24 +90,24 @@ def sources_of(
     return connection or dataset.connection, query, " ".join(read)
 
 
-def _is_same_table(context: StepContext, bench: Workbench, name: str, connection: str | None, other: str) -> bool:
-    parts = name_parts(other, bench.dialect)
-    if not parts or parts[-1].casefold() != bench.parts_of(name)[-1].casefold():
+def _is_same_table(context: StepContext, conn: WriteConnection, name: str, connection: str | None, other: str) -> bool:
+    parts = name_parts(other, conn.dialect)
+    if not parts or parts[-1].casefold() != conn.parts_of(name)[-1].casefold():
         return False
-    if connection != bench.database.name:
+    if connection != conn.database.name:
         if connection is None or connection not in context.config.connections:
             return False
         database = context.databases.get(connection)
-        if not _may_be_same_database(database, context.databases.get(bench.database.name)):
+        if not _may_be_same_database(database, context.databases.get(conn.database.name)):
             return False
-        if bench.engine.server:
+        if conn.engine.server:
             # Host names have aliases, and each connection has a search path of its own.
-            sql = bench.engine.server.format(quoted=bench.dialect.literal(bench.dialect.quote(parts[-1])))
-            [(*theirs, schema)] = database.query(Statement(sql), context.budget).rows
-            if theirs != list(bench.rows(sql)[0][:-1]):
+            sql = conn.engine.server.format(quoted=conn.dialect.literal(conn.dialect.quote(parts[-1])))
+            [(*theirs, schema)] = database.query(Statement(sql), context.time_limit).rows
+            if theirs != list(conn.rows(sql)[0][:-1]):
                 return False
             other = other if parts[1:] or not schema else f"{schema}.{other}"
-    return bench.identity(other) == bench.identity(name)
+    return conn.identity(other) == conn.identity(name)
 
 
 def _may_be_same_database(one: Database, other: Database) -> bool:

@@ -15,7 +15,7 @@ StepsLeft = Literal["all", "some"]
 
 
 @dataclass(frozen=True)
-class Standing:
+class PartitionState:
     """The run that counts for a date, and what people have been told about the date.
 
     That is its latest run, unless a published failure stands that later runs could not clear.
@@ -60,7 +60,7 @@ def _after_run(run: Any) -> dict[str, Any]:
 
 
 _RECORD = Upsert(partitions, _after_run)
-_OF_DATASET = select(*(_c[field.name] for field in fields(Standing))).where(_c.dataset == bindparam("dataset"))
+_OF_DATASET = select(*(_c[field.name] for field in fields(PartitionState))).where(_c.dataset == bindparam("dataset"))
 _BETWEEN = _OF_DATASET.where(_c.partition.between(bindparam("first"), bindparam("last")))
 _LAST_BEFORE = _OF_DATASET.where(_c.partition < bindparam("partition")).order_by(_c.partition.desc()).limit(1)
 _FIRST_DATES = select(
@@ -83,7 +83,7 @@ _LAST_PUBLISHED = select(
 ).where(among(requests.c.run_id, "ids"))
 
 
-def record(connection: Connection, standings: Sequence[Standing]) -> None:
+def record(connection: Connection, standings: Sequence[PartitionState]) -> None:
     if standings:
         _RECORD.run(connection, [vars(standing) for standing in standings])
 
@@ -96,12 +96,12 @@ def accept(connection: Connection, dataset: str, partition: str, reason: str, no
     )
 
 
-def between(connection: Connection, dataset: str, first: str, last: str) -> dict[str, Standing]:
+def between(connection: Connection, dataset: str, first: str, last: str) -> dict[str, PartitionState]:
     rows = connection.execute(_BETWEEN, {"dataset": dataset, "first": first, "last": last})
-    return {row.partition: Standing(*row) for row in rows}
+    return {row.partition: PartitionState(*row) for row in rows}
 
 
-def get(connection: Connection, dataset: str, partition: str) -> Standing | None:
+def get(connection: Connection, dataset: str, partition: str) -> PartitionState | None:
     return between(connection, dataset, partition, partition).get(partition)
 
 

@@ -148,7 +148,9 @@ partitions = Table(
     Column("dataset", Text, primary_key=True),
     Column("partition", Text, primary_key=True),
     Column("starts_at", Instant, nullable=False),
-    Column("status", Text, nullable=False),  # this and the next three describe the run that counts: see `Standing`
+    Column(
+        "status", Text, nullable=False
+    ),  # this and the next three describe the run that counts: see `PartitionState`
     Column("sequence", BigInteger, nullable=False),
     Column("run_id", Text, nullable=False),
     Column("finished_at", Instant, nullable=False),

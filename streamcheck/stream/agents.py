@@ -17,7 +17,7 @@ from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.group import Group
 from streamcheck.stream.messages import DeadLetter
 from streamcheck.stream.records import Refused
-from streamcheck.stream.session import Record, Session
+from streamcheck.stream.session import GroupSession, Record
 from streamcheck.values.errors import UsageError
 from streamcheck.values.landings import Landing, origin_of
 
@@ -42,7 +42,7 @@ class Agents:
         self,
         config: Config,
         group: Group,
-        session: Session,
+        session: GroupSession,
         *,
         submit: Callable[[Sequence[Landing]], None],
         confirm_routing: Callable[[], None],
@@ -58,7 +58,7 @@ class Agents:
         self._events = events
 
     async def intake(self, messages: Sequence[Message], assignment: Assignment) -> None:
-        """Turn events of any format into landings, and send each to the partition of its dataset's owner."""
+        """Batch events of any format into landings, and send each to the partition of its dataset's owner."""
         if any(message.topic in self._source_topics for message in messages):
             # A dataset that was added a moment ago may claim these events, and nothing would show that it missed them.
             await asyncio.to_thread(self._confirm_routing)

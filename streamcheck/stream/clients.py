@@ -69,7 +69,7 @@ class Cluster:
             "enable_auto_commit": False,
             "allow_auto_create_topics": False,
             "fetch_max_wait_ms": self.fetch_wait_ms,
-            "max_poll_records": 8,  # it counts records, however large they turn out to be
+            "max_poll_records": 8,  # it counts records, however large they batch out to be
             "metrics_enabled": False,
         }
         with closing(self._connect(KafkaConsumer, **defaults | options)) as consumer, plain_errors("read from Kafka"):

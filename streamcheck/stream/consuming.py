@@ -17,7 +17,7 @@ from streamcheck.stream.errors import plain
 from streamcheck.stream.fetching import OnExpired
 from streamcheck.stream.group import Group
 from streamcheck.stream.patience import may_pass, patiently
-from streamcheck.stream.session import Session
+from streamcheck.stream.session import GroupSession
 from streamcheck.values.errors import StreamcheckError
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Consuming:
         config: Callable[[], Config],
         store: Store,
         *,
-        equip: Callable[[Config, Group, Session], None],
+        equip: Callable[[Config, Group, GroupSession], None],
         on_assigned: Callable[[Group, Assignment], None],
         on_expired: OnExpired,
     ) -> None:
@@ -48,7 +48,7 @@ class Consuming:
         self._equip = equip
         self._on_assigned = on_assigned
         self._on_expired = on_expired
-        self._session: Session | None = None
+        self._session: GroupSession | None = None
         self._waiting_for: str | None = "starting"
         self._tried_at = time.monotonic()
 
@@ -94,7 +94,7 @@ class Consuming:
             self._on_assigned(group, assignment)
             return assignment
 
-        self._session = session = Session(group.cluster, str(group.badge), assign, self._on_expired)
+        self._session = session = GroupSession(group.cluster, str(group.member_id), assign, self._on_expired)
         self._equip(config, group, session)
         try:
             await first_of(session.run(), self._watch(group, session))
@@ -111,7 +111,7 @@ class Consuming:
     def _wait_for(self, cause: str | None) -> None:
         self._waiting_for, self._tried_at = cause, time.monotonic()
 
-    async def _watch(self, group: Group, session: Session) -> NoReturn:
+    async def _watch(self, group: Group, session: GroupSession) -> NoReturn:
         def kafka_is_away(cause: str) -> None:
             self._wait_for(cause)
             session.excuse()

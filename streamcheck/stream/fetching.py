@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 WAIT_SECONDS = 0.25
 LONG_TRANSACTION_SECONDS = 60
 _MOST_RECORDS, _MOST_BYTES = 500, 4 * 2**20
-_AT_A_TIME = 4  # aiokafka counts records, however large they turn out to be
+_AT_A_TIME = 4  # aiokafka counts records, however large they batch out to be
 
 OnExpired = Callable[[str, int], None]
 """Told of a topic, and how many of its offsets were deleted unread."""

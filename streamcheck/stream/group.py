@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _CLIENT_ID = re.compile(r"streamcheck-(\w+)-(\w+)")
 
 
-class Badge(NamedTuple):
+class MemberId(NamedTuple):
     """What a worker shows the others, as its client id. Kafka lists it for as long as the worker is a member."""
 
     store: str
@@ -54,7 +54,7 @@ class Group:
     def __init__(self, config: Config, store: Store) -> None:
         self.cluster = Cluster(config)
         self.settings = settings = self.cluster.settings
-        self.badge = Badge(store.remember("store_id", uuid4().hex[:12]), routing_of(config))
+        self.member_id = MemberId(store.remember("store_id", uuid4().hex[:12]), routing_of(config))
         self._config = config
         self._wanted = {*settings.own_topics, *(source.topic for source in config.sources)}
         self._joined_before = False
@@ -80,7 +80,7 @@ class Group:
             return describe_topics(admin, self._wanted)
 
     def routes_as(self, config: Config) -> bool:
-        if config is not self._config and routing_of(config) == self.badge.routing:
+        if config is not self._config and routing_of(config) == self.member_id.routing:
             self._config = config  # the digest of many datasets is slow, and this is asked often
         return config is self._config
 
@@ -99,9 +99,9 @@ class Group:
         # A worker cannot tell a stray event from one for a dataset that only another worker knows yet.
         # Agreement comes with a rebalance, and then whatever was not committed is read again.
         # Stores differ here if one worker took over the group while another was out of it.
-        holding = any(badge != self.badge for badge in members)
+        holding = any(member_id != self.member_id for member_id in members)
         if holding:
-            what = "stores" if any(badge.store != self.badge.store for badge in members) else "configs"
+            what = "stores" if any(member_id.store != self.member_id.store for member_id in members) else "configs"
             log.warning("the workers' %s differ; offsets and dead letters are held back until they agree", what)
         starts = {tp: self._start(tp, commit) for tp, commit in commits.items()}
         return Assignment(starts, {name: topic.id for name, topic in self.topics.items()}, holding)
@@ -138,7 +138,7 @@ class Group:
         if denied := [name for name in written if not self.topics[name].writable]:
             raise denial("writing to", denied)
 
-    def _members(self, admin: KafkaAdminClient) -> dict[Badge, str]:
+    def _members(self, admin: KafkaAdminClient) -> dict[MemberId, str]:
         """The badges in the group, each with a host that shows it."""
         if self.settings.embedded:  # it cannot list them
             return {}
@@ -148,11 +148,11 @@ class Group:
             problem = KafkaRefusal if "Authorization" in group["error"] else KafkaProblem
             raise problem(f"cannot look up consumer group {name}: {group['error']}")
         found = ((_CLIENT_ID.fullmatch(member["client_id"]), member["client_host"]) for member in group["members"])
-        return {Badge(*badge.groups()): host.lstrip("/") for badge, host in found if badge}
+        return {MemberId(*member_id.groups()): host.lstrip("/") for member_id, host in found if member_id}
 
-    def _refuse_other_stores(self, members: Mapping[Badge, str]) -> None:
-        for badge, host in members.items():
-            if badge.store != self.badge.store:
+    def _refuse_other_stores(self, members: Mapping[MemberId, str]) -> None:
+        for member_id, host in members.items():
+            if member_id.store != self.member_id.store:
                 raise KafkaRefusal(
                     f"a worker at {host} is in consumer group {self.settings.group_id} with a different store. "
                     "Give all workers of a group the same PostgreSQL `store`, or give this one its own kafka.prefix. "

@@ -12,15 +12,15 @@ CONNECT_SECONDS = 5
 
 
 def ssl_context_for(tls: Tls) -> ssl.SSLContext:
-    setting = f"ca_file {tls.ca_file}"
+    context = f"ca_file {tls.ca_file}"
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
         if tls.cert_file:
-            setting = f"cert_file {tls.cert_file} and its key"
+            context = f"cert_file {tls.cert_file} and its key"
             # With no password at all, OpenSSL would prompt on the terminal.
             context.load_cert_chain(tls.cert_file, tls.key_file, tls.key_password or "")
     except OSError as error:
-        raise UsageError(f"cannot load kafka.tls.{setting}: {error.strerror}") from error
+        raise UsageError(f"cannot load kafka.tls.{context}: {error.strerror}") from error
     if not tls.verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE

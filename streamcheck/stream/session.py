@@ -39,7 +39,7 @@ class Record(NamedTuple):
     partition: int | None = None
 
 
-class Session:
+class GroupSession:
     def __init__(self, cluster: Cluster, client_id: str, assign: Assign, on_expired: OnExpired) -> None:
         settings = cluster.settings
         # The embedded broker sits out a session timeout in every rebalance.

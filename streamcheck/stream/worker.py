@@ -24,7 +24,7 @@ from streamcheck.stream.metrics import WorkerMetrics
 from streamcheck.stream.patience import may_pass
 from streamcheck.stream.publisher import KafkaPublisher
 from streamcheck.stream.reloading import LiveConfig
-from streamcheck.stream.session import Session
+from streamcheck.stream.session import GroupSession
 from streamcheck.stream.topics import wanted_partitions
 from streamcheck.web.app import create_app
 from streamcheck.web.run_metrics import RunMetrics
@@ -121,7 +121,7 @@ class Worker:
     def _config(self) -> Config:
         return self._live.current
 
-    def _equip(self, config: Config, group: Group, session: Session) -> None:
+    def _equip(self, config: Config, group: Group, session: GroupSession) -> None:
         agents = Agents(
             config,
             group,

@@ -11,7 +11,7 @@ class Cancelled(StreamcheckError):
     """The work was called off. It has no verdict, and has to be done again."""
 
 
-class Budget:
+class TimeLimit:
     """A run's time limit, and the switch that calls the run off from another thread."""
 
     def __init__(self, timeout: timedelta | None = None) -> None:

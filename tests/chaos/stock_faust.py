@@ -5,7 +5,7 @@ from faust.transport.drivers import aiokafka as driver
 
 from streamcheck.stream import faust_fixes
 from streamcheck.stream.assignment import Assignment
-from streamcheck.stream.session import Session
+from streamcheck.stream.session import GroupSession
 
 
 def _topic_that_acks(app: faust.App, *topics: str, acks: bool) -> faust.TopicT:
@@ -16,8 +16,8 @@ async def _handle_and_leave_errors_to_faust(session, name, handle, batch):
     await handle(batch, session.app.assignment)
 
 
-Session._handle = _handle_and_leave_errors_to_faust
-Session.patiently = lambda session, name, attempt: attempt()
+GroupSession._handle = _handle_and_leave_errors_to_faust
+GroupSession.patiently = lambda session, name, attempt: attempt()
 faust_fixes.App.topic = _topic_that_acks
 faust_fixes.Consumer.commit = driver.Consumer.commit
 Assignment.to_commit = lambda assignment: {}

@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime
 
-from streamcheck.runs.known_past import NoPast
-from streamcheck.values.budget import Budget
+from streamcheck.runs.known_past import EmptyRepository
+from streamcheck.values.budget import TimeLimit
 from tests.warehouses import DAY
 
 NOW = datetime(2026, 3, 14, 12, tzinfo=UTC)
@@ -24,7 +24,7 @@ def evaluate(project, name="t", date=DAY, clock=NOW):
     """One date, with the clock standing still."""
     found = project.config.dataset(name)
     (evaluation,) = project.evaluator.evaluate(
-        found, [found.calendar.parse(date)], NoPast(), clock=clock, budget=Budget()
+        found, [found.calendar.parse(date)], EmptyRepository(), clock=clock, time_limit=TimeLimit()
     )
     return evaluation
 

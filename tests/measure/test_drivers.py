@@ -42,11 +42,11 @@ def test_a_slow_table_holds_up_no_other_dataset(sqlite, monkeypatch):
         sqlite.create(table, {"ds": "text"}, [(DAY,)])
     waiting, free, look_up = threading.Event(), threading.Event(), session.look_up
 
-    def slow_look_up(database, name, *budgets):
+    def slow_look_up(database, name, *time_limits):
         if name == "slow":
             waiting.set()
             free.wait()
-        return look_up(database, name, *budgets)
+        return look_up(database, name, *time_limits)
 
     monkeypatch.setattr(session, "look_up", slow_look_up)
     with sqlite.load({name: {"table": name} for name in ("slow", "quick")}) as project, ThreadPoolExecutor() as threads:

@@ -37,7 +37,7 @@ COLUMNS = (("ds", "DATE"), ("at", "DATETIME"), ("id", "INTEGER"), ("amount", "FL
 def test_statements_parse_and_what_cannot_be_done_says_so(tmp_path, monkeypatch, backend, column):
     sent = []
 
-    def record(database, statement, *budgets):
+    def record(database, statement, *time_limits):
         sent.append(statement.sql)
         raise MeasureError("there is no server")
 

@@ -15,7 +15,7 @@ from streamcheck.measure import database, watchdog
 from streamcheck.measure.errors import TimedOut, Unavailable
 from streamcheck.measure.threads import Threads
 from streamcheck.measure.transactions import transaction
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from tests.services.proxy import Proxy
 from tests.warehouses import DAY, Warehouse
 
@@ -47,18 +47,18 @@ def proxied(direct, proxy, tmp_path):
         yield project.evaluator.databases.get("warehouse")
 
 
-def ask(proxied, sql="SELECT 1", *, timeout=None, budget=None):
-    return proxied.query(database.Statement(sql, timeout=timeout), budget or Budget()).rows
+def ask(proxied, sql="SELECT 1", *, timeout=None, time_limit=None):
+    return proxied.query(database.Statement(sql, timeout=timeout), time_limit or TimeLimit()).rows
 
 
 @pytest.mark.parametrize("direct", SERVERS, indirect=True)
 def test_a_silent_connection_ends_with_its_timeout_and_the_next_statement_works(proxied, proxy):
     assert ask(proxied) == [(1,)]
     proxy.go_quiet()
-    budget, before = Budget(), proxy.accepted
+    time_limit, before = TimeLimit(), proxy.accepted
     with pytest.raises(TimedOut, match="after 1 s: the connection was silent"):
-        ask(proxied, timeout=SECOND, budget=budget)
-    assert budget.met_silence
+        ask(proxied, timeout=SECOND, time_limit=time_limit)
+    assert time_limit.met_silence
     assert ask(proxied) == [(1,)]
     assert proxy.accepted - before <= 4  # the cancels, and the new connection
 
@@ -67,7 +67,7 @@ def test_a_silent_connection_ends_with_its_timeout_and_the_next_statement_works(
 def test_a_server_that_is_silent_from_the_start_is_out_of_reach(proxied, proxy):
     proxy.go_quiet(new_too=True)
     with pytest.raises(Unavailable, match="did not answer in time"):
-        ask(proxied, budget=Budget(SECOND))
+        ask(proxied, time_limit=TimeLimit(SECOND))
     proxy.resume()
     assert ask(proxied) == [(1,)]
 
@@ -77,7 +77,7 @@ def test_a_frozen_backend_is_left(proxied):
     os.kill(pid, signal.SIGSTOP)
     try:
         with pytest.raises(TimedOut, match="silent"):
-            ask(proxied, budget=Budget(SECOND))
+            ask(proxied, time_limit=TimeLimit(SECOND))
         assert ask(proxied, "SELECT pg_backend_pid()") != [(pid,)]
     finally:
         os.kill(pid, signal.SIGCONT)
@@ -122,11 +122,11 @@ def test_work_that_was_given_up_cannot_commit_later(direct, proxied):
     assert direct.execute("SELECT ds FROM t") == [(DAY,)]
 
 
-def test_a_task_that_waits_for_a_thread_ends_with_its_budget_and_never_begins():
+def test_a_task_that_waits_for_a_thread_ends_with_its_time_limit_and_never_begins():
     threads, free, begun = Threads(1, "test"), threading.Event(), []
     first = threads.submit(free.wait)
     with pytest.raises(TimedOut):
-        threads.run(begun.append, "late", budgets=[Budget(timedelta(seconds=0.1))])
+        threads.run(begun.append, "late", time_limits=[TimeLimit(timedelta(seconds=0.1))])
     free.set()
     threads.run(begun.append, "next")
     assert (first.result(), begun) == (True, ["next"])

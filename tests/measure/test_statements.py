@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import pytest
 
 from streamcheck.measure.database import Database
-from streamcheck.runs.known_past import NoPast
-from streamcheck.values.budget import Budget, Cancelled
+from streamcheck.runs.known_past import EmptyRepository
+from streamcheck.values.budget import Cancelled, TimeLimit
 from tests.services.fixtures import started
 from tests.services.postgres import PASSWORD, Postgres
 from tests.warehouses import DAY, Warehouse, own_items, statuses
@@ -110,11 +110,15 @@ def test_a_timeout_cancels_the_query_in_the_database(every_warehouse):
 def test_a_run_that_is_called_off_has_no_verdict(sqlite):
     sqlite.create("t", {"ds": "text"}, [(DAY,)])
     with sqlite.load({"t": {"table": "t", "checks": [sql(ENDLESS["sqlite"])]}}) as project:
-        dataset, budget = project.config.datasets["t"], Budget()
-        threading.Timer(0.2, budget.cancel).start()
+        dataset, time_limit = project.config.datasets["t"], TimeLimit()
+        threading.Timer(0.2, time_limit.cancel).start()
         with pytest.raises(Cancelled):
             project.evaluator.evaluate(
-                dataset, [dataset.calendar.parse(DAY)], NoPast(), clock=datetime.now(UTC), budget=budget
+                dataset,
+                [dataset.calendar.parse(DAY)],
+                EmptyRepository(),
+                clock=datetime.now(UTC),
+                time_limit=time_limit,
             )
 
 
@@ -163,8 +167,8 @@ def test_rows_that_land_meanwhile_are_not_counted_for_other_empty_dates(sqlite, 
     sqlite.create("t", {"ds": "text"}, [("2026-03-11",)])
     query = Database.query
 
-    def then_land(database, statement, *budgets):
-        answer = query(database, statement, *budgets)
+    def then_land(database, statement, *time_limits):
+        answer = query(database, statement, *time_limits)
         if "AS sc_date" in statement.sql:
             sqlite.insert("t", [("2026-03-12",)])
         return answer
@@ -173,5 +177,7 @@ def test_rows_that_land_meanwhile_are_not_counted_for_other_empty_dates(sqlite, 
     with sqlite.load({"t": {"table": "t"}}) as project:
         dataset = project.config.datasets["t"]
         dates = [dataset.calendar.parse(f"2026-03-{day}") for day in (11, 12, 13)]
-        found = project.evaluator.evaluate(dataset, dates, NoPast(), clock=datetime.now(UTC), budget=Budget())
+        found = project.evaluator.evaluate(
+            dataset, dates, EmptyRepository(), clock=datetime.now(UTC), time_limit=TimeLimit()
+        )
     assert [evaluation.empty for evaluation in found] == [False, True, True]

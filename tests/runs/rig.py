@@ -53,12 +53,12 @@ class GatedEvaluator(Evaluator):
         super().__init__(config)
         self._rig = rig
 
-    def evaluate(self, dataset, partitions, past, *, budget, **options):
+    def evaluate(self, dataset, partitions, past, *, time_limit, **options):
         self._rig.calls.append((dataset.name, [partition.name for partition in partitions]))
         gate = self._rig.gates.get(dataset.name)
         while gate and not gate.is_set():
-            budget.sleep(0.005)
-        return super().evaluate(dataset, partitions, past, budget=budget, **options)
+            time_limit.sleep(0.005)
+        return super().evaluate(dataset, partitions, past, time_limit=time_limit, **options)
 
 
 class Rig(ExitStack):

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from streamcheck.runs import errand, ranges
+from streamcheck.runs import foreground_runner, ranges
 from streamcheck.runs.backfilling import BackfillOptions
 from streamcheck.runs.errors import NoVerdict
 from streamcheck.values.errors import UsageError
@@ -129,7 +129,7 @@ def test_the_same_backfill_started_twice_runs_each_date_once(rig):
 
 
 def test_it_yields_to_a_live_landing(rig, monkeypatch):
-    monkeypatch.setattr(errand, "YIELD_SECONDS", 60)
+    monkeypatch.setattr(foreground_runner, "YIELD_SECONDS", 60)
     rig.configure(orders={})
     rig.fill("orders", day(14))
     gate = rig.gate("orders")
@@ -145,7 +145,7 @@ def test_it_yields_to_a_live_landing(rig, monkeypatch):
 
 
 def test_it_yields_to_a_deadline(rig, monkeypatch):
-    monkeypatch.setattr(errand, "YIELD_SECONDS", 60)
+    monkeypatch.setattr(foreground_runner, "YIELD_SECONDS", 60)
     rig.configure(orders={"deadline": "6h"})
     rig.fill("orders", day(14))
     gate = rig.gate("orders")
@@ -160,7 +160,7 @@ def test_it_yields_to_a_deadline(rig, monkeypatch):
 
 
 def test_it_yields_to_a_run_where_there_is_no_worker(rig, monkeypatch):
-    monkeypatch.setattr(errand, "YIELD_SECONDS", 60)
+    monkeypatch.setattr(foreground_runner, "YIELD_SECONDS", 60)
     rig.configure(orders={})
     gate = rig.gate("orders")
     with ThreadPoolExecutor() as pool:

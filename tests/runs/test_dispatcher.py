@@ -1,7 +1,7 @@
 import threading
 
 from streamcheck.runs import dispatcher, sender
-from streamcheck.runs.lanes import SMALLEST_LANE
+from streamcheck.runs.lanes import SMALLEST_POOL
 from streamcheck.store import datasets
 from tests.runs.rig import day, eventually
 
@@ -61,7 +61,7 @@ def test_a_burst_of_dates_is_one_evaluation_and_published_in_order(rig):
 
 def test_slow_datasets_hold_up_no_other(sqlite_rig):
     rig = sqlite_rig
-    slow = {f"slow{number}": {"connection": "hanging"} for number in range(SMALLEST_LANE + 4)}
+    slow = {f"slow{number}": {"connection": "hanging"} for number in range(SMALLEST_POOL + 4)}
     connections = dict.fromkeys(["hanging", "warehouse"], rig.warehouse.url)
     rig.configure({"connections": connections}, quick={"connection": "warehouse"}, **slow)
     gate = threading.Event()
@@ -69,7 +69,7 @@ def test_slow_datasets_hold_up_no_other(sqlite_rig):
     for name in ["quick", *slow]:
         rig.fill(name, day(14))
     rig.worker().submit([rig.landing(name, day(14)) for name in slow])
-    eventually(lambda: len(rig.calls) == SMALLEST_LANE)
+    eventually(lambda: len(rig.calls) == SMALLEST_POOL)
     rig.land("quick", day(14))
     assert [run["dataset"] for run in eventually(lambda: rig.broker.results)] == ["quick"]
     gate.set()

@@ -9,13 +9,13 @@ from sqlalchemy import make_url
 
 from streamcheck.measure import drivers
 from streamcheck.runs import dispatcher, holder, loops, recording, retries
-from streamcheck.runs.claiming import Appetite, claim
+from streamcheck.runs.claiming import ClaimLimits, claim
 from streamcheck.runs.clock import system_clock
 from streamcheck.runs.errors import NotSent
 from streamcheck.runs.evaluate import Evaluator
 from streamcheck.runs.executing import execute
-from streamcheck.runs.holder import Holder
-from streamcheck.runs.setting import Setting
+from streamcheck.runs.holder import LeaseOwner
+from streamcheck.runs.setting import RunContext
 from streamcheck.runs.turns import GIVE_UP_AFTER_CRASHES
 from streamcheck.store import holders
 from streamcheck.store.errors import StoreUnavailable
@@ -59,10 +59,12 @@ def leave_a_request(rig, *names):
 
 def claim_and_fall_silent(rig):
     """A worker that has started on `orders`, and has had no heartbeat since."""
-    silent = Setting(rig.config, Evaluator(rig.config), rig.store, Holder(rig.store, is_worker=True), lambda: rig.now)
+    silent = RunContext(
+        rig.config, Evaluator(rig.config), rig.store, LeaseOwner(rig.store, is_worker=True), lambda: rig.now
+    )
     rig.callback(silent.evaluator.close)
-    [turn] = claim(silent, ["orders"], Appetite())
-    return silent, turn
+    [batch] = claim(silent, ["orders"], ClaimLimits())
+    return silent, batch
 
 
 def test_a_passing_fault_is_retried_with_backoff(remote):
@@ -159,14 +161,14 @@ def test_a_worker_that_wakes_up_after_a_takeover_can_store_nothing(rig):
     rig.configure(orders={})
     rig.fill("orders", day(14), amount=-1)
     leave_a_request(rig, "orders")
-    silent, turn = claim_and_fall_silent(rig)
-    stale = execute(silent, turn)
+    silent, batch = claim_and_fall_silent(rig)
+    stale = execute(silent, batch)
     rig.fill("orders", day(14))
     rig.worker()
     assert rig.settle() == [("orders", day(14), "pass")]
     assert rig.last[0]["run_id"] == stale.outcomes[0].run.run_id
     with pytest.raises(Cancelled):
-        silent.holder.confirm("orders", turn.token)
+        silent.holder.confirm("orders", batch.token)
     assert recording.record(silent, [stale]).runs == []
     assert rig.standing("orders", day(14)).status == "pass"
 
@@ -227,18 +229,18 @@ def test_a_command_first_finishes_an_interrupted_run(rig):
     rig.configure(orders={})
     rig.fill("orders", day(13), day(14))
     leave_a_request(rig, "orders")
-    _, turn = claim_and_fall_silent(rig)
+    _, batch = claim_and_fall_silent(rig)
     rig.runner().run("orders", day(13))
     assert rig.settle() == [("orders", day(14), "pass"), ("orders", day(13), "pass")]
-    assert rig.last[0]["run_id"] == turn.requests[0].run_id
+    assert rig.last[0]["run_id"] == batch.requests[0].run_id
 
 
 def test_a_command_takes_the_interrupted_run_of_its_own_date_for_its_own(rig):
     rig.configure(orders={})
     leave_a_request(rig, "orders")
     rig.fill("orders", day(14))
-    _, turn = claim_and_fall_silent(rig)
-    assert rig.runner().run("orders", day(14)).run_id == turn.requests[0].run_id
+    _, batch = claim_and_fall_silent(rig)
+    assert rig.runner().run("orders", day(14)).run_id == batch.requests[0].run_id
     assert (len(rig.calls), rig.open_requests("orders")) == (1, [])
 
 

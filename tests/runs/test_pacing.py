@@ -15,17 +15,17 @@ def duckdb_rig(new_warehouse, tmp_path):
         yield rig
 
 
-def turn_sizes(rig):
+def batch_sizes(rig):
     return [len(dates) for _, dates in rig.calls]
 
 
-def test_a_quick_backfill_on_a_duckdb_file_is_one_turn(duckdb_rig, monkeypatch):
+def test_a_quick_backfill_on_a_duckdb_file_is_one_batch(duckdb_rig, monkeypatch):
     monkeypatch.setattr(pacing, "TRIAL_SECONDS", 60)
     assert len(duckdb_rig.runner().backfill("orders", day(1), day(12))) == 12
-    assert turn_sizes(duckdb_rig) == [12]
+    assert batch_sizes(duckdb_rig) == [12]
 
 
-def test_a_slow_one_is_called_off_and_goes_in_turns(duckdb_rig, monkeypatch):
+def test_a_slow_one_is_called_off_and_goes_in_batches(duckdb_rig, monkeypatch):
     rig = duckdb_rig
     monkeypatch.setattr(pacing, "TRIAL_SECONDS", 0.01)
     gate = rig.gate("orders")
@@ -49,13 +49,13 @@ def test_a_slow_one_is_called_off_and_goes_in_turns(duckdb_rig, monkeypatch):
         pytest.param({}, True, lambda dates: 0.01, [8, 8, 8, 8], id="empty dates prove nothing"),
     ],
 )
-def test_the_size_of_later_turns(sqlite_rig, settings, empty, seconds, sizes):
+def test_the_size_of_later_batches(sqlite_rig, settings, empty, seconds, sizes):
     rig = sqlite_rig
     rig.configure(orders=settings)
     rig.fill("orders", day(1))
     outcome = SimpleNamespace(run=rig.runner().run("orders", day(2 if empty else 1)))
     pace = pacing.Pace(SimpleNamespace(config=rig.config), rig.config.dataset("orders"), parallel=1)
     for size in sizes:
-        turn = SimpleNamespace(requests=[None] * pace.dates)
-        pace.note(SimpleNamespace(turn=turn, outcomes=[outcome] * pace.dates), seconds(pace.dates))
+        batch = SimpleNamespace(requests=[None] * pace.dates)
+        pace.note(SimpleNamespace(batch=batch, outcomes=[outcome] * pace.dates), seconds(pace.dates))
         assert pace.dates == size

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from streamcheck.runs import dispatcher, loops
-from streamcheck.runs.holder import Holder
+from streamcheck.runs.holder import LeaseOwner
 from streamcheck.store import datasets
 from tests.runs.rig import day, eventually
 
@@ -28,14 +28,14 @@ def test_a_run_without_a_timeout_is_stuck_once_it_has_done_nothing_for_longer_th
     eventually(lambda: orders.calls)
     [(name, running)] = worker._running.items()
     worker._running[name] = running._replace(started_at=running.started_at - 86400)
-    assert worker.stuck() is None  # a day long, but it keeps asking its budget, as between statements
+    assert worker.stuck() is None  # a day long, but it keeps asking its time limit, as between statements
 
-    longest = max(each.timeout for each in running.setting.config.connections.values()).total_seconds()
-    running.turn.budget.raise_if_cancelled = lambda: None
+    longest = max(each.timeout for each in running.context.config.connections.values()).total_seconds()
+    running.batch.time_limit.raise_if_cancelled = lambda: None
     time.sleep(0.1)
-    running.turn.budget.checked_at -= longest - 100
+    running.batch.time_limit.checked_at -= longest - 100
     assert worker.stuck() is None
-    running.turn.budget.checked_at -= 200
+    running.batch.time_limit.checked_at -= 200
     assert f"the run of orders {day(14)} has done nothing for" in worker.stuck()
     gate.set()
     eventually(lambda: not worker.stuck())
@@ -51,7 +51,7 @@ def test_a_due_request_that_never_starts_is_stuck(orders, monkeypatch):
 
 
 def test_unless_a_command_has_its_dataset(orders):
-    command = Holder(orders.store, is_worker=False)
+    command = LeaseOwner(orders.store, is_worker=False)
     command.start()
     with orders.store.writing() as connection:
         row = datasets.lock(connection, ["orders"])["orders"]

@@ -8,7 +8,7 @@ from streamcheck.config.loader import load_config
 from streamcheck.measure.databases import Databases
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.run import run_steps
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.results import Run
 from tests.warehouses import DAY
 
@@ -37,9 +37,9 @@ class Site:
         run = Run(
             run_id="r1", dataset="d", partition=date, status="pass", trigger="run", started_at=now, finished_at=now
         )
-        budget = context.pop("budget", Budget())
+        time_limit = context.pop("budget", TimeLimit())
         with closing(Databases(config)) as databases:
-            whole = StepContext(config, databases, chosen, chosen.calendar.parse(date), budget, run, **context)
+            whole = StepContext(config, databases, chosen, chosen.calendar.parse(date), time_limit, run, **context)
             return run_steps(phase, getattr(chosen, phase), whole)
 
     def ok(self, *steps, **options):

@@ -11,10 +11,10 @@ from itertools import count
 
 from streamcheck.cli.main import main
 from streamcheck.runs import holder
-from streamcheck.steps.workbench import Workbench
+from streamcheck.steps.workbench import WriteConnection
 
 number, moment = int(sys.argv.pop(1)), sys.argv.pop(1)
-commits, transaction = count(1), Workbench.transaction
+commits, transaction = count(1), WriteConnection.transaction
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def fatal_transaction(*arguments, **options):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-Workbench.transaction = fatal_transaction
+WriteConnection.transaction = fatal_transaction
 holder.LEASE_SECONDS = 0.5  # how long the restart has to wait
 os.environ["VICTIM"] = str(os.getpid())
 main()

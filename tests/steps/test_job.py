@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from streamcheck.steps import job_keeper, jobs
-from streamcheck.values.budget import Budget, Cancelled
+from streamcheck.values.budget import Cancelled, TimeLimit
 from streamcheck.values.secrets import remember_secret
 from tests.warehouses import DAY
 
@@ -82,7 +82,7 @@ def test_a_missing_program(site, wait):
 
 @pytest.mark.parametrize("whose", ["step", "run"])
 def test_a_timeout_ends_the_whole_group(site, whose):
-    step, context = ({"timeout": 1}, {}) if whose == "step" else ({}, {"budget": Budget(timedelta(seconds=2))})
+    step, context = ({"timeout": 1}, {}) if whose == "step" else ({}, {"budget": TimeLimit(timedelta(seconds=2))})
     [result] = site.run({"job": WITH_A_CHILD, **step}, **context)
     assert (result.status, result.output) == ("error", "waiting")
     assert "timed out" in result.message
@@ -99,10 +99,10 @@ def test_a_job_that_ignores_the_signal_is_killed(monkeypatch):
 
 
 def test_a_shutdown_ends_the_whole_group(site):
-    budget, pid = Budget(), site.folder / "pid"
-    threading.Thread(target=lambda: (eventually(pid.exists), budget.cancel())).start()
+    time_limit, pid = TimeLimit(), site.folder / "pid"
+    threading.Thread(target=lambda: (eventually(pid.exists), time_limit.cancel())).start()
     with pytest.raises(Cancelled):
-        site.run({"job": WITH_A_CHILD}, budget=budget)
+        site.run({"job": WITH_A_CHILD}, time_limit=time_limit)
     assert has_ended(int(pid.read_text()))
 
 

@@ -17,7 +17,7 @@ from streamcheck.stream.assignment import Assignment
 from streamcheck.stream.clients import Cluster
 from streamcheck.stream.errors import KafkaRefusal, plain
 from streamcheck.stream.faust_fixes import MOST_BYTES_IN_HAND
-from streamcheck.stream.session import Session
+from streamcheck.stream.session import GroupSession
 from streamcheck.stream.topics import ensure_topics
 
 
@@ -59,7 +59,7 @@ def collect_into(seen):
 
 @asynccontextmanager
 async def consuming(cluster, handle, assign=from_the_last_commit):
-    session = Session(cluster, "test", assign, lambda topic, records: None)
+    session = GroupSession(cluster, "test", assign, lambda topic, records: None)
     session.add_agent("test", [cluster.settings.work_topic], handle)
     running = asyncio.ensure_future(session.run())
     try:

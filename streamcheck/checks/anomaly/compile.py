@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamcheck.checks.anomaly.watch import EXPECTED, Watch
+from streamcheck.checks.anomaly.watch import EXPECTED, Detector
 from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.checks.segments import by_segment, of_all_segments
@@ -22,7 +22,7 @@ def compile_anomaly(spec: AnomalyCheck, context: CheckContext) -> list[Item]:
     items = []
     for text in spec.metrics:
         metric = expression_metric(source, context.template(text))
-        watch = Watch.of(text, context, is_row_count=metric == Count(source) and not spec.by)
+        watch = Detector.of(text, context, is_row_count=metric == Count(source) and not spec.by)
         judge: _Whole | _Segmented = _Whole(watch, metric, Count(source))
         if spec.by:
             watch = replace(watch, counts_a_segment=metric == Count(source))
@@ -36,7 +36,7 @@ def compile_anomaly(spec: AnomalyCheck, context: CheckContext) -> list[Item]:
 
 @dataclass(frozen=True)
 class _Whole:
-    watch: Watch
+    watch: Detector
     metric: Metric
     rows: Count
 
@@ -49,7 +49,7 @@ class _Whole:
 
 @dataclass(frozen=True)
 class _Segmented:
-    watch: Watch
+    watch: Detector
     metric: PerSegment
     rows: PerSegment
 

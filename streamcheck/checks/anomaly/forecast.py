@@ -10,7 +10,7 @@ import numpy as np
 from streamcheck.checks.anomaly.medians import Floats, deviation, median, quantile
 from streamcheck.checks.anomaly.model import Model, fit
 from streamcheck.checks.anomaly.scales import LARGEST, Counts, Shares, scale_for
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Rhythm, Tolerance
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Seasonality, Tolerance
 from streamcheck.checks.anomaly.slight import slight_for_amounts, slight_for_shares
 
 # Real metrics stray further than a normal distribution says: noise is taken to be Student's t with this many degrees.
@@ -26,21 +26,21 @@ class Forecast:
 
 
 def forecast(
-    history: Sequence[float], rhythm: Rhythm, tolerance: Tolerance, basis: Basis | None = None
+    history: Sequence[float], seasonality: Seasonality, tolerance: Tolerance, basis: Basis | None = None
 ) -> Forecast | None:
     """`history` has one value a partition, oldest first, up to the one before the forecast, and NaN for gaps.
 
     None means that there is too little of it.
     """
-    raw = _laid_out(history, rhythm)
+    raw = _laid_out(history, seasonality)
     known = np.abs(raw) < LARGEST
     raw[~known] = np.nan
-    if known[:: rhythm.day].sum() < FEWEST_POINTS:
+    if known[:: seasonality.day].sum() < FEWEST_POINTS:
         return None
 
     scale = Shares(basis.usual_rows) if basis and basis.is_share else scale_for(raw[known])
-    model = fit(scale.forward(raw), rhythm)
-    noise = _noise(model, rhythm, tolerance, basis)
+    model = fit(scale.forward(raw), seasonality)
+    noise = _noise(model, seasonality, tolerance, basis)
     if isinstance(scale, Counts):
         # Things that come one by one are noisier where they are few, unless the history shows that they are planned.
         randomness = min(1, 1.5 * median(model.errors / scale.chance_error(raw)))
@@ -60,21 +60,23 @@ def forecast(
     return Forecast(*(min(max(value, scale.lowest), scale.highest) for value in (expected, low, high)))
 
 
-def _laid_out(history: Sequence[float], rhythm: Rhythm) -> Floats:
-    whole_weeks = np.full(rhythm.points, np.nan)
-    recent = history[-rhythm.points :]
+def _laid_out(history: Sequence[float], seasonality: Seasonality) -> Floats:
+    whole_weeks = np.full(seasonality.points, np.nan)
+    recent = history[-seasonality.points :]
     whole_weeks[len(whole_weeks) - len(recent) :] = recent
     return whole_weeks
 
 
-def _noise(model: Model, rhythm: Rhythm, tolerance: Tolerance, basis: Basis | None) -> float:
+def _noise(model: Model, seasonality: Seasonality, tolerance: Tolerance, basis: Basis | None) -> float:
     """The standard deviation to expect of this forecast's error."""
     # Errors that stayed within the range count in full, so that a metric with long tails gets a wider one.
     farthest = _multiple(tolerance.below, _TAIL_DEGREES) * model.noise
     errors = model.errors
     if basis:
         # As if each had been made on as few rows as this partition has.
-        errors = errors * basis.noisier * np.sqrt(np.fmin(_laid_out(basis.earlier_rows, rhythm) / basis.usual_rows, 1))
+        errors = (
+            errors * basis.noisier * np.sqrt(np.fmin(_laid_out(basis.earlier_rows, seasonality) / basis.usual_rows, 1))
+        )
     # A model fits a short history better than it will fit what follows.
     noise = deviation(errors, farthest) * (1 + max(_OVERFIT / max(model.points, 2 * _OVERFIT) - 0.1, 0))
     if basis and basis.is_share:
@@ -82,7 +84,7 @@ def _noise(model: Model, rhythm: Rhythm, tolerance: Tolerance, basis: Basis | No
         chance = 0.5 / math.sqrt(basis.rows)
         noise = max(noise, min(chance, max(0.7 * chance, 1.5 * noise)))
     # Nights and weekends have fewer rows, and so more noise.
-    alike = model.errors[:: rhythm.day if rhythm.day > 1 else rhythm.week]
+    alike = model.errors[:: seasonality.day if seasonality.day > 1 else seasonality.week]
     alike = alike[np.isfinite(alike)]
     return max(noise, quantile(alike, 0.5)) if len(alike) > 2 * FEWEST_POINTS else noise
 

@@ -11,7 +11,7 @@ from streamcheck.checks.anomaly.mix_history import OTHER, RARE, TOGETHER, MixHis
 from streamcheck.checks.anomaly.scales import Shares
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis
 from streamcheck.checks.anomaly.slight import SLIGHT_ANGLE
-from streamcheck.checks.anomaly.watch import Watch
+from streamcheck.checks.anomaly.watch import Detector
 from streamcheck.checks.item import Evidence, Point, Verdict
 from streamcheck.checks.segments import NAMED_SEGMENTS
 from streamcheck.measure.metrics import Commonest, Mix
@@ -28,7 +28,7 @@ _BURSTS = 3.5
 _SURE_ROWS = 5
 
 
-def verdict_on_mix(watch: Watch, evidence: Evidence, metric: Commonest) -> Verdict:
+def verdict_on_mix(watch: Detector, evidence: Evidence, metric: Commonest) -> Verdict:
     """Its value is how many shares left their range."""
     today = Mix(*evidence.value(metric))
     points = [Point(date, Mix(*mix) if mix[0] else None) for date, mix in evidence.history(watch.lookback(metric))]
@@ -39,7 +39,7 @@ def verdict_on_mix(watch: Watch, evidence: Evidence, metric: Commonest) -> Verdi
     shown = set() if metric.hides_values else _shown_names(mixes)
     today, *mixes = _with_names_restored(mixes)
     places = watch.series(evidence.partition, [Point(date, place) for place, (date, _) in enumerate(points)])
-    history = MixHistory(mixes, np.array(places[-watch.rhythm.points :]), watch.rhythm)
+    history = MixHistory(mixes, np.array(places[-watch.seasonality.points :]), watch.seasonality)
     if history.days < FEWEST_POINTS:
         return Verdict("skip", f"a forecast needs {FEWEST_POINTS} earlier days with values")
     if complaints := list(_complaints(watch, evidence, history, today, shown)):
@@ -61,7 +61,7 @@ def _with_names_restored(mixes: list[Mix]) -> list[Mix]:
     return [mix._replace(values=tuple(names.get(name, name) for name in mix.values)) for mix in mixes]
 
 
-def _complaints(watch: Watch, evidence: Evidence, history: MixHistory, today: Mix, shown: set[str]) -> Iterator[str]:
+def _complaints(watch: Detector, evidence: Evidence, history: MixHistory, today: Mix, shown: set[str]) -> Iterator[str]:
     basis = Basis(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True)
     shares: list[float] = history.shares_of([today])[0].tolist()
     scale = Shares(basis.usual_rows)

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from streamcheck.checks.anomaly.medians import Floats, quantile, row_medians
-from streamcheck.checks.anomaly.settings import Rhythm
+from streamcheck.checks.anomaly.settings import Seasonality
 from streamcheck.measure.metrics import Mix
 from streamcheck.values.lazy import lazy
 
@@ -29,17 +29,17 @@ class MixHistory:
     """Newest first."""
     places: Floats
     """For each date, oldest first, its place in `mixes`; NaN for a gap."""
-    rhythm: Rhythm
+    seasonality: Seasonality
 
     @property
     def days(self) -> int:
         """How many have a mix at this time of day."""
-        return int(np.isfinite(self.places[::-1][self.rhythm.day - 1 :: self.rhythm.day]).sum())
+        return int(np.isfinite(self.places[::-1][self.seasonality.day - 1 :: self.seasonality.day]).sum())
 
     @lazy
     def usual(self) -> list[str]:
         """The values that most of the recent partitions list, the commonest first."""
-        recent = self.mixes[: self.rhythm.level_points]
+        recent = self.mixes[: self.seasonality.level_points]
         times = Counter(value for mix in recent for value in mix.values)
         rows = dict.fromkeys((value for value in times if 2 * times[value] > len(recent)), 0)
         # Ranked over longer, or those that had a lucky week would be chosen, and then seem to fall.
@@ -78,8 +78,12 @@ class MixHistory:
     @lazy
     def alike(self) -> Floats:
         """The shares' medians of late, at this time of day, and on this weekday. Forecasts lie about between them."""
-        backwards, day, week = self.shares[:, ::-1], self.rhythm.day, self.rhythm.week
-        spans = backwards[:, : self.rhythm.level_points], backwards[:, day - 1 :: day], backwards[:, week - 1 :: week]
+        backwards, day, week = self.shares[:, ::-1], self.seasonality.day, self.seasonality.week
+        spans = (
+            backwards[:, : self.seasonality.level_points],
+            backwards[:, day - 1 :: day],
+            backwards[:, week - 1 :: week],
+        )
         return np.array([row_medians(span) for span in spans if np.isfinite(span).any()])
 
     @lazy

@@ -19,7 +19,7 @@ from streamcheck.checks.anomaly.medians import (
     row_medians,
     trailing_medians,
 )
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Rhythm
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Seasonality
 
 # The variance of a median of a few values, as a multiple of that of their mean.
 _COST_OF_A_MEDIAN = 1.3
@@ -54,15 +54,15 @@ class _Season:
     swing: float = 0
 
 
-def fit(series: Floats, rhythm: Rhythm) -> Model:
+def fit(series: Floats, seasonality: Seasonality) -> Model:
     """`series` covers whole weeks, ends just before the value to come, and has NaN for gaps."""
     known = np.isfinite(series)
-    series = series - _slope(series, rhythm) * np.arange(-len(series), 0)
-    same_weekday = series[:: rhythm.week][known[:: rhythm.week]]
-    season = _season(series, rhythm.week if len(same_weekday) > 1 else rhythm.day)
+    series = series - _slope(series, seasonality) * np.arange(-len(series), 0)
+    same_weekday = series[:: seasonality.week][known[:: seasonality.week]]
+    season = _season(series, seasonality.week if len(same_weekday) > 1 else seasonality.day)
 
     adjusted = (series - season.past)[known]
-    levels = _levels(adjusted, rhythm.level_points)
+    levels = _levels(adjusted, seasonality.level_points)
     errors = np.full(len(series), np.nan)
     errors[known] = np.abs(adjusted - levels[:-1])
     errors[season.unconfirmed] = np.nan
@@ -70,10 +70,10 @@ def fit(series: Floats, rhythm: Rhythm) -> Model:
 
     centres = [levels[-1] + season.next]
     # The level of the last weeks stays acceptable for a while, or the end of a long incident would be another one.
-    earlier = median(adjusted[-3 * rhythm.level_points :])
+    earlier = median(adjusted[-3 * seasonality.level_points :])
     if abs(earlier - levels[-1]) > _CLEAR_CHANGE * noise:
         centres.append(earlier + season.next)
-    centres += _along_a_ramp(adjusted[-rhythm.level_points :], noise, season.next)
+    centres += _along_a_ramp(adjusted[-seasonality.level_points :], noise, season.next)
     if len(same_weekday) < FEWEST_POINTS:
         centres.extend(same_weekday)  # either of two might have been the incident
     return Model(centres, errors, noise, season.swing, len(same_weekday))
@@ -94,15 +94,15 @@ def _along_a_ramp(recent: Floats, noise: float, season: float) -> list[float]:
     return [last + (last - second) * (third + 1) / (2 * third) + season]
 
 
-def _slope(series: Floats, rhythm: Rhythm) -> float:
+def _slope(series: Floats, seasonality: Seasonality) -> float:
     """The usual change from one week to the next, which neither the season nor one step in level can bend."""
-    changes = series[rhythm.week :] - series[: -rhythm.week]
+    changes = series[seasonality.week :] - series[: -seasonality.week]
     changes = changes[np.isfinite(changes)]
-    if len(changes) < rhythm.week:
+    if len(changes) < seasonality.week:
         return 0
     usual = median(changes)
     is_clear = abs(usual) >= _CLEAR_TREND * deviation(changes - usual) / math.sqrt(len(changes))
-    return usual / rhythm.week if is_clear else 0
+    return usual / seasonality.week if is_clear else 0
 
 
 def _season(series: Floats, period: int) -> _Season:

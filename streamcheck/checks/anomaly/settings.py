@@ -13,7 +13,7 @@ FEWEST_POINTS = 3
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class Seasonality:
     """A grain's seasons and memory, in partitions."""
 
     day: int
@@ -31,7 +31,10 @@ class Rhythm:
         return self.weeks * self.week
 
 
-RHYTHMS: dict[Grain, Rhythm] = {"day": Rhythm(1, weeks=8, level_points=9), "hour": Rhythm(24, weeks=4, level_points=49)}
+SEASONALITIES: dict[Grain, Seasonality] = {
+    "day": Seasonality(1, weeks=8, level_points=9),
+    "hour": Seasonality(24, weeks=4, level_points=49),
+}
 
 
 @dataclass(frozen=True)

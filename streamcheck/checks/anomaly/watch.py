@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, RHYTHMS, TOLERANCES, Basis, Rhythm, Tolerance
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, SEASONALITIES, TOLERANCES, Basis, Seasonality, Tolerance
 from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Point, Recent, Verdict
 from streamcheck.measure.errors import MeasureError
@@ -24,10 +24,10 @@ _OFTEN_NULL = 0.2
 
 
 @dataclass(frozen=True)
-class Watch:
+class Detector:
     name: str
     """What messages call the number."""
-    rhythm: Rhythm
+    seasonality: Seasonality
     tolerance: Tolerance
     """The whole dataset's."""
     weight: int = 1
@@ -36,12 +36,16 @@ class Watch:
 
     @classmethod
     def of(cls, name: str, context: CheckContext, *, is_row_count: bool) -> Self:
-        rhythm, tolerance = RHYTHMS[context.dataset.calendar.grain], TOLERANCES[context.dataset.sensitivity]
+        seasonality, tolerance = SEASONALITIES[context.dataset.calendar.grain], TOLERANCES[context.dataset.sensitivity]
         # Watching many other metrics should not blunt the one that sees lost rows.
-        return cls(name, rhythm, tolerance.for_row_count, weight=0) if is_row_count else cls(name, rhythm, tolerance)
+        return (
+            cls(name, seasonality, tolerance.for_row_count, weight=0)
+            if is_row_count
+            else cls(name, seasonality, tolerance)
+        )
 
     def lookback(self, metric: Metric) -> Recent:
-        return Recent(metric, self.rhythm.points)
+        return Recent(metric, self.seasonality.points)
 
     def shared_by(self, forecasts: int) -> Self:
         return replace(self, tolerance=self.tolerance.shared_by(forecasts))
@@ -49,7 +53,7 @@ class Watch:
     def forecast(self, evidence: Evidence, series: Sequence[float], basis: Basis | None = None) -> "Forecast | None":
         from streamcheck.checks.anomaly.forecast import forecast  # numpy is slow to import
 
-        return forecast(series, self.rhythm, self.tolerance.shared_by(evidence.forecasts * self.weight), basis)
+        return forecast(series, self.seasonality, self.tolerance.shared_by(evidence.forecasts * self.weight), basis)
 
     def verdict(self, evidence: Evidence, value: Any, history: Sequence[Point], basis: Basis | None = None) -> Verdict:
         """`history` is newest first."""
@@ -109,7 +113,7 @@ class Watch:
         for (earlier, _), value in zip(history, values, strict=True):
             missing = later - _position(earlier.name) - 1
             # Closing up whole weeks without data keeps the weekdays in place, and a sparse past in reach.
-            series += [gap] * (missing % self.rhythm.week if math.isnan(gap) else missing)
+            series += [gap] * (missing % self.seasonality.week if math.isnan(gap) else missing)
             series.append(value)
             later -= missing + 1
         return series[::-1]

@@ -155,6 +155,6 @@ def _checksum(file: "FileInfo", algorithm: str, scope: Scope) -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with open_file(file, scope.session.config.storage) as stream:
         while chunk := stream.read(_CHUNK_BYTES):
-            raise_if_over(*scope.session.budgets)
+            raise_if_over(*scope.session.time_limits)
             digest.update(chunk)
     return digest.hexdigest()

@@ -13,7 +13,15 @@ from streamcheck.measure.catalogue import Kind, kind_of
 from streamcheck.measure.dialects import DIALECTS
 from streamcheck.measure.files.info import BadFile
 from streamcheck.measure.files.names import same_column
-from streamcheck.measure.files.profiling import FLOAT_DIGITS, ROWS, Profile, Size, profile, scale_of, significant_digits
+from streamcheck.measure.files.profiling import (
+    FLOAT_DIGITS,
+    ROWS,
+    ColumnSpellings,
+    Size,
+    profile,
+    scale_of,
+    significant_digits,
+)
 from streamcheck.measure.files.raw import Format
 from streamcheck.measure.files.spellings import MOMENTS, NUMBERS, Spelling, spellings_for
 from streamcheck.measure.files.sql import literal, quoted, trimmed
@@ -75,7 +83,7 @@ class Typing:
         self._options = files.options
         self._from_sample = from_sample
         self._known: dict[Request, Conversion | BadFile] = {}
-        self._profiles: dict[Request, Profile] = {}
+        self._profiles: dict[Request, ColumnSpellings] = {}
         self._distinct: dict[str, bool] = {}
         self.is_scanned = False
 
@@ -135,9 +143,9 @@ class Typing:
         otherwise = f"CASE WHEN {trimmed(self.text(name))} IS NOT NULL THEN error('a row differs from the first') END"
         return f"coalesce(CASE WHEN {conversion.holds} THEN {sql} END, {otherwise})"
 
-    def _profile(self, requests: Sequence[Request]) -> dict[Request, Profile]:
+    def _profile(self, requests: Sequence[Request]) -> dict[Request, ColumnSpellings]:
         new = {
-            (name, wanted): Profile(self.text(name), spellings)
+            (name, wanted): ColumnSpellings(self.text(name), spellings)
             for name, wanted in requests
             if (name, wanted) not in self._profiles and (spellings := self._spellings(name, wanted))
         }
@@ -164,7 +172,7 @@ class Typing:
         spellings = spellings_for(wanted, self._options)
         return [each for each in spellings if wanted or column.may_spell == "anything" or each.kind in MOMENTS]
 
-    def _convert(self, name: str, wanted: ColumnKind | None, each: Profile | None) -> Conversion:
+    def _convert(self, name: str, wanted: ColumnKind | None, each: ColumnSpellings | None) -> Conversion:
         column, text = self.table.columns[name], Conversion(self.text(name), "VARCHAR")
         if each is None:
             if column.type == '"NULL"':
@@ -198,7 +206,7 @@ class Typing:
             holds = f"({holds}) AND {kept}"
         return Conversion(cast, _sql_type(wanted), holds)
 
-    def _choose(self, name: str, wanted: ColumnKind | None, each: Profile) -> Spelling | None:
+    def _choose(self, name: str, wanted: ColumnKind | None, each: ColumnSpellings) -> Spelling | None:
         """The one spelling that the column can have."""
         files = self.table.files
         rivals, delimiters = each.rivals, {files.delimiter_of(file) for file in files.files}
@@ -235,14 +243,14 @@ class Typing:
                 if own and own.convention not in (None, chosen.convention):
                     raise alone._ambiguous(name, each)
 
-    def _warn_of_stray_value(self, name: str, each: Profile) -> None:
+    def _warn_of_stray_value(self, name: str, each: ColumnSpellings) -> None:
         """Whether it is bad data is for the checks to say, but it should not change a type unseen."""
         numbers = sum(re.fullmatch(r"[$€£¥]? ?-?[\d.,]+ ?[$€£¥%]?", text) is not None for text in each.values)
         if each.misfit and 2 * numbers > len(each.values) and re.search(r"[^-+\d.,]", each.misfit):
             advice = "is not a number, so the column is text; see file_options.types and file_options.null_values"
             _log.warning("%s", self._bad_value(name, each.misfit, advice))
 
-    def _ambiguous(self, name: str, each: Profile) -> BadFile:
+    def _ambiguous(self, name: str, each: ColumnSpellings) -> BadFile:
         if each.rivals[0].kind in NUMBERS:
             doubt = "may or may not have a decimal comma; set file_options.decimal_separator to ',' or '.'"
         else:

@@ -22,7 +22,7 @@ from streamcheck.measure.files.info import BadFile, FileInfo, is_http, is_s3
 from streamcheck.measure.files.locate import open_file
 from streamcheck.measure.files.temporary import temporary_folder
 from streamcheck.measure.watchdog import raise_if_over
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -71,9 +71,9 @@ class LocalFile:
 class Scratch:
     """A temporary folder that exists only once it is needed, for work that can be called off."""
 
-    def __init__(self, cleanup: ExitStack, budgets: tuple[Budget, ...]) -> None:
+    def __init__(self, cleanup: ExitStack, time_limits: tuple[TimeLimit, ...]) -> None:
         self._cleanup = cleanup
-        self._budgets = budgets
+        self._time_limits = time_limits
         self._numbers = count()
 
     @cached_property
@@ -87,14 +87,14 @@ class Scratch:
         folder.mkdir(parents=True)
         return folder / "copy"
 
-    def check_budget(self) -> None:
-        raise_if_over(*self._budgets)
+    def check_time_limit(self) -> None:
+        raise_if_over(*self._time_limits)
 
     def copy(self, stream: IO[bytes], label: str) -> Path:
         path = self.new_path(label)
         with path.open("wb") as copy:
             while block := stream.read(1 << 20):
-                self.check_budget()
+                self.check_time_limit()
                 copy.write(block)
         return path
 

@@ -118,7 +118,7 @@ class Csv(Format):
             header = stream.readline(MAX_ROW_BYTES).removeprefix(b"\xef\xbb\xbf").strip()
             stream.seek(0)
             while block := stream.read(1 << 20) + stream.readline():
-                self.scratch.check_budget()
+                self.scratch.check_time_limit()
                 if not block.isascii():
                     block.decode()  # DuckDB looks only at the columns that a statement uses
                 if b'"' in block:
@@ -222,7 +222,7 @@ class Csv(Format):
         try:
             for cells in reader:
                 if ended % 4096 == 0:
-                    self.scratch.check_budget()
+                    self.scratch.check_time_limit()
                 yield ended + 1, layout.lines_above_rows + reader.line_num, cells
                 ended = layout.lines_above_rows + reader.line_num
         except csv.Error as error:

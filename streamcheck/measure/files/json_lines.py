@@ -106,13 +106,13 @@ class JsonLines(Format):
         path = self.scratch.new_path(file.label)
         with path.open("w", encoding="utf-8") as copy:
             for line in file.lines():
-                self.scratch.check_budget()
+                self.scratch.check_time_limit()
                 copy.write(change(line) + "\n")
         return path
 
     def _records(self, file: LocalFile) -> Iterator[tuple[int, dict[str, Any]]]:
         for line, record in _values(file):
-            self.scratch.check_budget()
+            self.scratch.check_time_limit()
             if not isinstance(record, dict):
                 raise BadFile(f"{file.label}, line {line}: not a JSON object")
             yield line, record

@@ -44,7 +44,7 @@ class Parquet(Format):
 
     def recover(self, duckdb: DuckDBPyConnection) -> None:
         for file in self.files:
-            self.scratch.check_budget()
+            self.scratch.check_time_limit()
             try:
                 self.only([file]).parts(duckdb)
             except InterruptException:
@@ -91,7 +91,7 @@ class Parquet(Format):
             try:
                 with ParquetFile(file.path) as reader:
                     for batch in reader.iter_batches(columns=[name]):
-                        self.scratch.check_budget()
+                        self.scratch.check_time_limit()
                         yield batch[name]
             except (ArrowException, OSError):
                 raise _damaged(file) from None

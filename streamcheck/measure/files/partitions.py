@@ -117,7 +117,7 @@ class MatchedFiles:
             if labels <= more and (files := [file for file in opened.files if file.label in labels]):
                 return opened.only(files)
         found = [self._found[label] for label in sorted(labels)]
-        opening = open_files(found, self._options, self._session.config.storage, self._session.budgets[0])
+        opening = open_files(found, self._options, self._session.config.storage, self._session.time_limits[0])
         self._opened[labels] = self._cleanup.enter_context(opening)
         return self._opened[labels]
 
@@ -126,12 +126,12 @@ class _Watched:
     """Stands in for a DuckDB connection, so that the reader's own statements end when the run's time is up."""
 
     def __init__(self, scope: Scope) -> None:
-        self._database, self._budgets = scope.session.database(scope.source), scope.session.budgets
+        self._database, self._time_limits = scope.session.database(scope.source), scope.session.time_limits
 
     def execute(self, sql: str) -> Self:
-        with closing(self._database.connect(self._database.engine, *self._budgets)) as pooled:
+        with closing(self._database.connect(self._database.engine, *self._time_limits)) as pooled:
             connection: Any = pooled.dbapi_connection
-            with self._database.watching(connection, None, None, *self._budgets):
+            with self._database.watching(connection, None, None, *self._time_limits):
                 result = connection.execute(sql)
                 self.description, self._rows = result.description, result.fetchall()
         return self

@@ -41,7 +41,7 @@ class Size:
 
 
 @dataclass
-class Profile:
+class ColumnSpellings:
     text: str
     """The column's SQL."""
     spellings: list[Spelling]
@@ -92,7 +92,7 @@ def significant_digits(digits: str) -> str:
     return f"CASE WHEN strlen({digits}) > {FLOAT_DIGITS} THEN {exactly} ELSE strlen({digits}) END"
 
 
-def profile(select: Select, profiles: Sequence[Profile]) -> int:
+def profile(select: Select, profiles: Sequence[ColumnSpellings]) -> int:
     """Leave each profile with rivals that all the values fit, or with none. Gives the number of scans."""
     first_rows = select(f"SELECT {', '.join(each.text for each in profiles)} FROM {ROWS} LIMIT {_FIRST_ROWS}")
     for index, each in enumerate(profiles):

@@ -18,21 +18,21 @@ from streamcheck.measure.files.names import same_column
 from streamcheck.measure.files.parquet import Parquet
 from streamcheck.measure.files.raw import Format
 from streamcheck.measure.files.sql import quoted
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 
 _FORMATS: dict[FileFormat, type[Format]] = {"csv": Csv, "jsonl": JsonLines, "parquet": Parquet}
 
 
 @contextmanager
 def open_files(
-    files: Sequence[FileInfo], options: FileOptions, storage: StorageSettings, *budgets: Budget
+    files: Sequence[FileInfo], options: FileOptions, storage: StorageSettings, *time_limits: TimeLimit
 ) -> Iterator[Format]:
     """The files, ready to be read. Any temporary copies of them last until the block ends."""
     if not files:
         raise NoFiles("there are no files")
     refuse_tables((file.path for file in files), storage)
     with ExitStack() as cleanup:
-        scratch = Scratch(cleanup, budgets)
+        scratch = Scratch(cleanup, time_limits)
         local = []
         for file in files:
             with plain_errors(file.label):

@@ -11,7 +11,7 @@ from streamcheck.runs.recommend.candidates import candidates_by_heading
 from streamcheck.runs.recommend.profile import ENOUGH_PARTITIONS, Profile
 from streamcheck.runs.recommend.proposal import Candidate, Proposal, Series
 from streamcheck.runs.recommend.sample import count_rows, draw_profile
-from streamcheck.runs.recommend.trial import Outcome, Trial
+from streamcheck.runs.recommend.trial import Trial, TrialResult
 from streamcheck.store.recommendations import save_recommendation
 from streamcheck.store.store import Store
 from streamcheck.values.errors import UsageError
@@ -114,7 +114,7 @@ def _header(dataset: Dataset, profile: Profile, empty: int) -> Iterator[str]:
 
 
 def _body(
-    sections: Mapping[str, Sequence[Proposal]], outcomes: Mapping[Proposal, Outcome], may_be_empty: bool
+    sections: Mapping[str, Sequence[Proposal]], outcomes: Mapping[Proposal, TrialResult], may_be_empty: bool
 ) -> Iterator[str]:
     kept = [proposal for proposal, outcome in outcomes.items() if outcome.kept]
     yield "Rules = ["
@@ -132,7 +132,7 @@ def _body(
     yield "]"
 
 
-def _footer(outcomes: Mapping[Proposal, Outcome]) -> Iterator[str]:
+def _footer(outcomes: Mapping[Proposal, TrialResult]) -> Iterator[str]:
     dropped = {proposal: outcome for proposal, outcome in outcomes.items() if not outcome.kept}
     if dropped:
         yield from ["", "# Tried and dropped:"]

@@ -13,9 +13,9 @@ from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.measure.errors import Unavailable
 from streamcheck.runs.evaluate import Evaluator
-from streamcheck.runs.known_past import NoPast
+from streamcheck.runs.known_past import EmptyRepository
 from streamcheck.runs.recommend.proposal import Proposal, Series
-from streamcheck.values.budget import Budget
+from streamcheck.values.budget import TimeLimit
 from streamcheck.values.numbers import is_number
 from streamcheck.values.partitions import Partition
 from streamcheck.values.results import ItemResult
@@ -29,7 +29,7 @@ _INCIDENTS_FOR_ESSENTIALS = 0.15
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     alarms: tuple[Partition, ...]
     error: str | None
     kept: bool
@@ -49,12 +49,12 @@ class Trial:
             measured[probe] = Series(*np.array(pairs, dtype=float).reshape(-1, 2).T)
         return measured
 
-    def replay(self, proposals: Sequence[Proposal]) -> dict[Proposal, Outcome]:
+    def replay(self, proposals: Sequence[Proposal]) -> dict[Proposal, TrialResult]:
         """The outcome of each, followed by those of its fallbacks until one is kept."""
         results = self._run([each.rule for proposal in proposals for each in proposal.with_fallbacks])
         alarms = {each: self._alarms(each, results[each.rule]) for first in proposals for each in first.with_fallbacks}
         objections = Counter(date for proposal in proposals for date in alarms[proposal])
-        outcomes: dict[Proposal, Outcome] = {}
+        outcomes: dict[Proposal, TrialResult] = {}
         for first in proposals:
             for proposal in first.with_fallbacks:
                 dates = alarms[proposal]
@@ -64,7 +64,7 @@ class Trial:
                     # A ruleset has many of these, so one alarm is enough to drop it, unless another rule agreed.
                     agreed = all(objections[date] > (date in alarms[first]) for date in dates)
                     allowed = min(allowed, 1) if agreed or proposal.is_broad else 0
-                outcomes[proposal] = Outcome(dates, error, kept=error is None and len(dates) <= allowed)
+                outcomes[proposal] = TrialResult(dates, error, kept=error is None and len(dates) <= allowed)
                 if outcomes[proposal].kept:
                     break
         return outcomes
@@ -98,7 +98,7 @@ class Trial:
             **{name: getattr(self.dataset, name) for name in Dataset.model_fields} | changes
         )
         for evaluation in self.evaluator.evaluate(
-            dataset, partitions, NoPast(), clock=datetime.now(UTC), budget=Budget()
+            dataset, partitions, EmptyRepository(), clock=datetime.now(UTC), time_limit=TimeLimit()
         ):
             if evaluation.unavailable:
                 raise Unavailable(evaluation.unavailable)

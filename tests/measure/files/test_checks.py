@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamcheck.measure.drivers import DUCKDB_SETTINGS
-from streamcheck.runs.known_past import NoPast
-from streamcheck.values.budget import Budget
+from streamcheck.runs.known_past import EmptyRepository
+from streamcheck.values.budget import TimeLimit
 from tests.dqdl.support import NOW, assert_verdicts, dataset
 
 BY_DT = {"partition": {"column": "dt"}}
@@ -66,7 +66,7 @@ def test_each_date_of_a_range_reads_its_own_folder(write, sqlite):
     with sqlite.load({"t": dataset(['Sum "n" > 0'], files="l/", **BY_DT)}) as project:
         found = project.config.dataset("t")
         dates = [found.calendar.parse(f"2026-03-{day}") for day in (11, 12, 14, 15)]
-        runs = project.evaluator.evaluate(found, dates, NoPast(), clock=NOW, budget=Budget())
+        runs = project.evaluator.evaluate(found, dates, EmptyRepository(), clock=NOW, time_limit=TimeLimit())
         sums = [(run.items[-1].status, run.items[-1].value) for run in runs]
     assert sums == [("pass", 1), ("pass", 2.5), ("pass", 4), ("error", None)]
 
