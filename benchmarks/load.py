@@ -19,7 +19,7 @@ import psycopg
 
 import streamcheck
 from streamcheck.config.files import StorageSettings
-from streamcheck.measure.files.locate import find_files
+from streamcheck.readers.files.locate import find_files
 from tests.services.postgres import Postgres
 
 DAY = "2026-03-14"

@@ -23,8 +23,8 @@ import psycopg
 
 import streamcheck
 from benchmarks.tables import FLIGHTS
-from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects import Dialect
+from streamcheck.engines.drivers import DUCKDB_SETTINGS
 from tests.services.postgres import Postgres
 from tests.warehouses import Warehouse
 

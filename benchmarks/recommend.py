@@ -30,9 +30,9 @@ import pandas as pd
 import streamcheck
 from benchmarks.faults import FAULTS, FURTHER_FAULTS, DoesNotApply, Fault, spoil
 from benchmarks.tables import TABLES, read_table
-from streamcheck.measure.drivers import DUCKDB_SETTINGS
-from streamcheck.runs.recommend.recommender import recommend
-from streamcheck.values.results import FAILING
+from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.recommend.recommender import recommend
+from streamcheck.values.messages import FAILING
 
 TRAINING_DAYS = 56
 FAULTY_SHARE = 0.2

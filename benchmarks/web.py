@@ -21,7 +21,7 @@ from sqlalchemy import case, func, insert, literal, select, update
 
 from streamcheck.store import schema
 from streamcheck.store.store import Store
-from streamcheck.values.results import ItemResult, Run
+from streamcheck.values.messages import ItemResult, Run
 from tests.services.postgres import Postgres
 from tests.web.sites import Ui
 

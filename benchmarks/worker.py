@@ -21,7 +21,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from tests.services.kafka import Kafka
 from tests.services.postgres import Postgres
-from tests.stream.workers import WorkerProcess, until
+from tests.worker.workers import WorkerProcess, until
 
 DAYS = [str(date(2025, 1, 1) + timedelta(days=number)) for number in range(400)]
 COUNT = "SELECT COUNT(*) FROM orders WHERE ds = '{{ ds }}'"

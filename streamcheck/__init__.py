@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamcheck.config.model import Config
-    from streamcheck.runs.project import Project
-    from streamcheck.runs.publishing import Publisher
+    from streamcheck.kafka.subscriber import Subscriber
+    from streamcheck.project import Project
+    from streamcheck.scheduler.outbox import Publisher
     from streamcheck.steps.transforms import Table, transform
-    from streamcheck.stream.subscriber import Subscriber
     from streamcheck.values.errors import ConfigError, StreamcheckError, UsageError
-    from streamcheck.values.results import Run
+    from streamcheck.values.messages import Run
 
 __all__ = [
     "ConfigError",
@@ -32,9 +32,9 @@ _HOMES = {
     "ConfigError": "values.errors",
     "StreamcheckError": "values.errors",
     "UsageError": "values.errors",
-    "Run": "values.results",
-    "Project": "runs.project",
-    "Subscriber": "stream.subscriber",
+    "Run": "values.messages",
+    "Project": "project",
+    "Subscriber": "kafka.subscriber",
     "Table": "steps.transforms",
     "transform": "steps.transforms",
 }
@@ -42,14 +42,14 @@ _HOMES = {
 
 def load(path: str | PathLike[str] | None = None) -> "Project":
     """Read a config: `path`, or else $STREAMCHECK_CONFIG or streamcheck.yaml. Raises ConfigError."""
-    from streamcheck.runs.project import Project, load_checked_config
+    from streamcheck.project import Project, load_checked_config
 
     chosen = fspath(path or environ.get("STREAMCHECK_CONFIG") or DEFAULT_CONFIG)
     return Project(load_checked_config(chosen), _kafka_publisher)
 
 
 def _kafka_publisher(config: "Config") -> "Publisher":
-    from streamcheck.stream.publisher import KafkaPublisher
+    from streamcheck.kafka.publisher import KafkaPublisher
 
     return KafkaPublisher(config)
 

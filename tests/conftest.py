@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from streamcheck.cli.main import cli
-from streamcheck.measure.database import Database
+from streamcheck.engines.database import Database
 from tests.warehouses import Warehouse
 
 pytest_plugins = ["tests.services.fixtures"]

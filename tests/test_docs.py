@@ -13,9 +13,9 @@ import yaml
 import streamcheck
 from streamcheck.cli.main import cli
 from streamcheck.config.model import Config
-from streamcheck.measure.drivers import DUCKDB_SETTINGS
-from tests.stream.workers import WorkerProcess
+from streamcheck.engines.drivers import DUCKDB_SETTINGS
 from tests.warehouses import DAY, Warehouse
+from tests.worker.workers import WorkerProcess
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]

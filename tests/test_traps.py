@@ -1,8 +1,8 @@
 """Faults that users of other data quality tools have reported, each with the right result on every engine.
 
 Some kinds are covered beside the code that they concern:
-names, percent signs, colons, shared statements, timeouts and dead connections in measure/test_statements.py;
-timestamp partitions in measure/test_partitioning.py; NaN and infinity in checks/test_interval.py;
+names, percent signs, colons, shared statements, timeouts and dead connections in metrics/test_statements.py;
+timestamp partitions in readers/test_partitioning.py; NaN and infinity in checks/test_interval.py;
 passwords in cli/test_commands.py.
 """
 
@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import pytest
 
-from streamcheck.measure.metrics import Present
+from streamcheck.metrics.metrics import Present
 from tests.warehouses import DAY, own_items, statuses
 
 DAY_BEFORE, WEEK_BEFORE = "2026-03-13", "2026-03-07"

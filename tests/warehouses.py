@@ -8,8 +8,8 @@ from pathlib import Path
 from sqlalchemy import NullPool, create_engine, make_url
 
 import streamcheck
-from streamcheck.measure.dialects import dialect_named
-from streamcheck.measure.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects import dialect_named
+from streamcheck.engines.drivers import DUCKDB_SETTINGS
 
 DAY = "2026-03-14"
 

@@ -15,9 +15,9 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from streamcheck.checks.item import FEWEST_REFERENCES, DaysBack, Step
-from streamcheck.measure.errors import MeasureError
+from streamcheck.engines.errors import MeasureError
+from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import exact, is_number
-from streamcheck.values.partitions import Partition
 
 ABSENT = object()
 """The value of a segment that has no rows."""

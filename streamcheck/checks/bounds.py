@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import pytimeparse2
 
-from streamcheck.measure.errors import MeasureError
+from streamcheck.engines.errors import MeasureError
 from streamcheck.values.numbers import Exact, exact, is_number, show
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")

@@ -10,11 +10,11 @@ from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Verdict, passes_if
 from streamcheck.config.checks import ColumnCheck, ColumnRule, Statistic
 from streamcheck.config.templates import is_template
-from streamcheck.measure.catalogue import unquoted
-from streamcheck.measure.definitions import Source
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import Count, Distinct, Extreme, Metric, Present
-from streamcheck.measure.predicates import Holds, IsNull, Predicate, Repeated, all_of
+from streamcheck.engines.catalogue import unquoted
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import Count, Distinct, Extreme, Metric, Present
+from streamcheck.metrics.predicates import Holds, IsNull, Predicate, Repeated, all_of
+from streamcheck.readers.definitions import Source
 from streamcheck.values.numbers import exact, is_number, show
 
 # For each bound: its sign, its test, and the end of its tolerance band that applies.

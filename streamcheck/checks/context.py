@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from streamcheck.checks.item import Evidence, Item, Lookback, Verdict
-from streamcheck.config.check_base import CheckBase
+from streamcheck.config.checks import CheckBase
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
-from streamcheck.measure.definitions import Source, Template
-from streamcheck.measure.dialects import Dialect, dialect_named
-from streamcheck.measure.metrics import Metric
+from streamcheck.engines.dialects import Dialect, dialect_named
+from streamcheck.metrics.metrics import Metric
+from streamcheck.readers.definitions import Source, Template
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,12 @@ from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import DaysBack, Evidence, Item, Step, Verdict, passes_if
 from streamcheck.checks.segments import by_segment, of_all_segments
 from streamcheck.config.checks import IntervalCheck
-from streamcheck.measure.definitions import Source, Template
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import Count, Metric, PerSegment, expression_metric
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import Count, Metric, PerSegment, expression_metric
+from streamcheck.readers.definitions import Source, Template
+from streamcheck.values.calendar import Partition
+from streamcheck.values.messages import ItemStatus
 from streamcheck.values.numbers import is_number, show
-from streamcheck.values.partitions import Partition
-from streamcheck.values.results import ItemStatus
 
 Number = TypeVar("Number", float, Fraction)
 _WHOLE = ""  # the one segment of a check without `by`

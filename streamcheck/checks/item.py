@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple, Protocol
 
-from streamcheck.measure.definitions import Template
-from streamcheck.measure.metrics import Count, Metric
-from streamcheck.values.partitions import Partition
-from streamcheck.values.results import ItemStatus, Severity
+from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.readers.definitions import Template
+from streamcheck.values.calendar import Partition
+from streamcheck.values.messages import ItemStatus, Severity
 
 # A fault is given in to once it has lasted this many days, and this many references.
 LASTING_DAYS = 28

@@ -10,9 +10,9 @@ from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Verdict, passes_if
 from streamcheck.config.checks import QueryCheck, SqlCheck, ThresholdCheck, ValueCheck
 from streamcheck.config.templates import without_tags
-from streamcheck.measure.definitions import Template
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import Query
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import Query
+from streamcheck.readers.definitions import Template
 from streamcheck.values.numbers import exact, is_nan, show
 
 ITEM = "query"

@@ -6,8 +6,8 @@ from hashlib import blake2b
 from typing import Any
 
 from streamcheck.checks.item import Verdict
+from streamcheck.values.messages import ItemStatus
 from streamcheck.values.numbers import LONGEST_SHOWN, count_of, show, to_json
-from streamcheck.values.results import ItemStatus
 
 NAMED_SEGMENTS = 5
 WORST_FIRST: tuple[ItemStatus, ...] = ("fail", "warn", "pass", "skip")

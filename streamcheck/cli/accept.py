@@ -3,7 +3,7 @@
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, date_option, json_option, partition_of
+from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_json
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, json_option
 from streamcheck.cli.history import what_went_wrong
+from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json, status_text
 from streamcheck.cli.running import (
     checks_only_option,
@@ -19,11 +19,11 @@ from streamcheck.cli.running import (
     showing_progress,
     stopping_cleanly,
 )
-from streamcheck.runs.errors import NoVerdict
+from streamcheck.scheduler.errors import NoVerdict
 
 if TYPE_CHECKING:
-    from streamcheck.runs.backfilling import BackfillPlan
-    from streamcheck.values.results import Run, RunStatus
+    from streamcheck.scheduler.backfills import BackfillPlan
+    from streamcheck.values.messages import Run, RunStatus
 
 _WORST_FIRST: "tuple[RunStatus, ...]" = ("fail", "missing", "error", "warn", "pass")
 
@@ -53,7 +53,7 @@ def command(dataset: str, start: str, end: str, dry_run: bool, config_path: str,
 
     The exit status is that of the worst date in the range, also if an earlier run judged it.
     """
-    from streamcheck.runs.backfilling import BackfillOptions
+    from streamcheck.scheduler.backfills import BackfillOptions
 
     with streamcheck.load(config_path) as project, stopping_cleanly(), showing_progress():
         plan = project.runner.plan_backfill(dataset, start, end, BackfillOptions(**options))
@@ -112,7 +112,7 @@ def _progress(plan: "BackfillPlan", as_json: bool) -> Iterator[Callable[["Run"],
 
 def _sum_up(plan: "BackfillPlan", runs: "list[Run]") -> int:
     """Print the totals, and return the exit status."""
-    from streamcheck.values.results import EXIT_STATUS
+    from streamcheck.values.messages import EXIT_STATUS
 
     counts = Counter(run.status for run in runs)
     if runs:

@@ -9,7 +9,7 @@ import click
 from pydantic import ValidationError
 
 import streamcheck
-from streamcheck.cli.common import config_for_rulesets, config_option, date_option, json_option, partition_of
+from streamcheck.cli.options import config_for_rulesets, config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
@@ -17,10 +17,10 @@ from streamcheck.config.files import FileOptions
 from streamcheck.config.model import Config
 from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key
-from streamcheck.runs.known_past import EmptyRepository
-from streamcheck.runs.project import Project
+from streamcheck.evaluation.history import EmptyRepository
+from streamcheck.project import Project
 from streamcheck.values.errors import Place, UsageError
-from streamcheck.values.results import EXIT_STATUS, Run
+from streamcheck.values.messages import EXIT_STATUS, Run
 
 
 def _flag(key: str) -> str:

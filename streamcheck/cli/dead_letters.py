@@ -7,12 +7,11 @@ from typing import Any
 
 import click
 
-from streamcheck.cli.common import config_option, json_option
-from streamcheck.cli.durations import DURATION
+from streamcheck.cli.options import DURATION, config_option, json_option
 from streamcheck.cli.render import console, plain, print_json
 from streamcheck.config.loader import load_config
 from streamcheck.config.model import Config
-from streamcheck.stream.dead_letters import Entry, read_dead_letters, replay
+from streamcheck.kafka.dead_letters import Entry, read_dead_letters, replay
 from streamcheck.values.errors import UsageError
 from streamcheck.values.numbers import count_of
 

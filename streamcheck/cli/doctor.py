@@ -6,12 +6,12 @@ from dataclasses import asdict, replace
 
 import click
 
-from streamcheck.cli.common import config_option, json_option
+from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json, status_text
 from streamcheck.config.model import Config
-from streamcheck.runs.diagnosis import Diagnosis, diagnose_connection, diagnose_store
-from streamcheck.runs.project import load_checked_config
-from streamcheck.stream.diagnosis import diagnose_kafka
+from streamcheck.kafka.diagnosis import diagnose_kafka
+from streamcheck.project import load_checked_config
+from streamcheck.scheduler.diagnosis import Diagnosis, diagnose_connection, diagnose_store
 from streamcheck.values.numbers import count_of
 from streamcheck.values.secrets import redact
 

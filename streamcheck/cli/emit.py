@@ -7,18 +7,17 @@ from datetime import timedelta
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, date_option, json_option, partition_of
-from streamcheck.cli.durations import DURATION
+from streamcheck.cli.options import DURATION, config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_json, print_run
 from streamcheck.cli.tail import print_line
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.events.formats.landing import LandingMessage
 from streamcheck.events.router import Router
-from streamcheck.runs.project import Project
-from streamcheck.runs.ranges import dates_between
+from streamcheck.project import Project
+from streamcheck.scheduler.backfills import dates_between
 from streamcheck.values.errors import UsageError
-from streamcheck.values.results import EXIT_STATUS
+from streamcheck.values.messages import EXIT_STATUS
 
 
 @click.command()
@@ -43,8 +42,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Tell the workers that a partition of DATASET has landed."""
-    from streamcheck.stream.announce import announce
-    from streamcheck.stream.clients import Cluster
+    from streamcheck.kafka.announce import announce
+    from streamcheck.kafka.clients import Cluster
 
     with streamcheck.load(config_path) as project:
         cluster = Cluster(project.config)

@@ -5,9 +5,9 @@ from dataclasses import asdict
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, date_option, json_option, partition_of
+from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_json
-from streamcheck.runs.explain import explain
+from streamcheck.evaluation.explain import explain
 from streamcheck.steps.explaining import explain_steps
 from streamcheck.values.secrets import redact, redact_within
 

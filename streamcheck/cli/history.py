@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, json_option
+from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json, print_table, status_text
 from streamcheck.values.errors import UsageError
 
 if TYPE_CHECKING:
-    from streamcheck.runs.verdicts import RunHistory
+    from streamcheck.scheduler.verdicts import RunHistory
     from streamcheck.store.requests import Request
-    from streamcheck.values.results import Run
+    from streamcheck.values.messages import Run
 
 
 @click.command()
@@ -74,7 +74,7 @@ def what_went_wrong(run: "Run") -> str:
 
 
 def _request_as_json(request: "Request", now: datetime) -> dict[str, Any]:
-    from streamcheck.runs.verdicts import describe
+    from streamcheck.scheduler.verdicts import describe
 
     return {
         "dataset": request.dataset,
@@ -89,7 +89,7 @@ def _request_as_json(request: "Request", now: datetime) -> dict[str, Any]:
 def _print(history: "RunHistory", waiting: "list[Request]", now: datetime) -> None:
     from rich.table import Table
 
-    from streamcheck.runs.verdicts import describe
+    from streamcheck.scheduler.verdicts import describe
 
     table = Table(box=None, pad_edge=False, header_style="dim")
     for title in ("date", "status", "trigger", "when (UTC)"):
@@ -111,7 +111,7 @@ def _print(history: "RunHistory", waiting: "list[Request]", now: datetime) -> No
 
 
 def _print_notes(dataset: str, history: "RunHistory", not_shown: "list[Request]", limit: int, now: datetime) -> None:
-    from streamcheck.runs.verdicts import describe
+    from streamcheck.scheduler.verdicts import describe
 
     notes = [] if history.runs else [f"{dataset} has no runs to show."]
     if len(history.runs) == limit:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from streamcheck.cli.common import config_option
+from streamcheck.cli.options import config_option
 from streamcheck.values.errors import UsageError
 
 SAMPLE_DATABASE = "shop.db"
@@ -43,7 +43,7 @@ def command(
 
 
 def _from_database(config: Path, url: str, tables: tuple[str, ...], schema: str | None) -> tuple[Path, list[str]]:
-    from streamcheck.runs.recommend.starter import write_starter
+    from streamcheck.recommend.starter import write_starter
 
     starter = write_starter(config, url, tables, schema, report=lambda line: click.echo(line, err=True))
     secret = [f"export {starter.variable}=..."] if starter.variable else []

@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 import click
 
-from streamcheck.cli.common import config_option, json_option
+from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json
 from streamcheck.config.loader import load_config
 from streamcheck.config.model import Config
 from streamcheck.events.announcements import Announcement, FileWritten
-from streamcheck.events.limits import MAX_MESSAGE_BYTES
+from streamcheck.events.errors import MAX_MESSAGE_BYTES
 from streamcheck.events.routed import Routed
 from streamcheck.events.router import Router
 from streamcheck.values.errors import UsageError, did_you_mean

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamcheck.cli.common import config_option, json_option, partition_of
+from streamcheck.cli.options import config_option, json_option, partition_of
 from streamcheck.values.errors import UsageError
 from streamcheck.values.numbers import to_json
 
 if TYPE_CHECKING:
-    from streamcheck.runs.project import Project
+    from streamcheck.project import Project
     from streamcheck.store.recommendations import Recommendation
 
 
@@ -40,7 +40,7 @@ def command(
     """Profile DATASET's recent partitions and print a DQDL ruleset for it, each rule with its evidence."""
     from streamcheck.config.loader import load_config
     from streamcheck.dqdl.library import Rulesets
-    from streamcheck.runs.project import Project
+    from streamcheck.project import Project
 
     # Checks are not compiled, since one may already name the ruleset that is about to be saved.
     with Project(load_config(config_path)) as project:

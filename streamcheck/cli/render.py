@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-    from streamcheck.values.results import ItemResult, Run
+    from streamcheck.values.messages import ItemResult, Run
 
 COLOURS = {
     "pass": "green",

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from streamcheck.cli.common import config_for_rulesets, config_option, json_option
+from streamcheck.cli.options import config_for_rulesets, config_option, json_option
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.model import Config
 from streamcheck.config.text import read_text

@@ -5,7 +5,7 @@ import sys
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, date_option, json_option, partition_of
+from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
 from streamcheck.cli.running import (
     checks_only_option,
@@ -29,7 +29,7 @@ def command(dataset: str, date: str | None, config_path: str, as_json: bool, **o
 
     If the date has to wait for another, it exits with 4 and leaves a request behind.
     """
-    from streamcheck.values.results import EXIT_STATUS
+    from streamcheck.values.messages import EXIT_STATUS
 
     with streamcheck.load(config_path) as project, stopping_cleanly(), showing_progress():
         partition = partition_of(project.config.dataset(dataset), date)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import click
 
-from streamcheck.values.tracebacks import RedactingFormatter
+from streamcheck.values.error_text import RedactingFormatter
 
 checks_only_option = click.option("--checks-only", is_flag=True, help="Leave out the dataset's steps.")
 force_option = click.option("--force", is_flag=True, help="Let steps overwrite what a newer date has published.")
@@ -17,7 +17,7 @@ ignore_order_option = click.option(
     "--ignore-order", is_flag=True, help="Do not wait for earlier dates or for upstream datasets."
 )
 
-_WORTH_HEARING = ("streamcheck.steps.jobs", "streamcheck.runs.errand", "streamcheck.runs.executing")
+_WORTH_HEARING = ("streamcheck.steps.jobs", "streamcheck.scheduler.foreground", "streamcheck.scheduler.execute")
 
 
 class _ToTerminal(logging.Handler):

@@ -18,8 +18,8 @@ def command(name: str) -> None:
 def _schema(name: str) -> dict[str, Any]:
     from streamcheck.config.json_schema import config_schema
     from streamcheck.events.formats.landing import LandingMessage
-    from streamcheck.stream.messages import DeadLetter
-    from streamcheck.values.results import Run
+    from streamcheck.kafka.dead_letters import DeadLetter
+    from streamcheck.values.messages import Run
 
     if name == "config":
         return config_schema()

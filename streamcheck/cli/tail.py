@@ -3,10 +3,10 @@
 import click
 from pydantic import ValidationError
 
-from streamcheck.cli.common import config_option, json_option
+from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json, status_text
 from streamcheck.config.loader import load_config
-from streamcheck.values.results import Run
+from streamcheck.values.messages import Run
 
 _ITEMS_SHOWN = 5
 
@@ -19,8 +19,8 @@ _ITEMS_SHOWN = 5
 @json_option
 def command(datasets: tuple[str, ...], failures: bool, from_start: bool, config_path: str, as_json: bool) -> None:
     """Print results as they are published, until stopped."""
-    from streamcheck.stream.clients import Cluster
-    from streamcheck.stream.tailing import Tail
+    from streamcheck.kafka.clients import Cluster
+    from streamcheck.kafka.tailing import Tail
 
     config = load_config(config_path)
     wanted = {config.dataset(name).name for name in datasets}

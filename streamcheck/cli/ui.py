@@ -2,7 +2,7 @@
 
 import click
 
-from streamcheck.cli.common import config_option
+from streamcheck.cli.options import config_option
 
 
 @click.command()
@@ -17,9 +17,9 @@ def command(config_path: str, http: str | None) -> None:
 
     from streamcheck.config.loader import load_config
     from streamcheck.config.model import Config, parse_address
-    from streamcheck.stream.logs import configure_logging
-    from streamcheck.stream.reloading import LiveConfig
     from streamcheck.web.standalone import serve_until_stopped
+    from streamcheck.worker.logs import configure_logging
+    from streamcheck.worker.reloading import LiveConfig
 
     try:
         overrides = {"http": parse_address(http)} if http else {}

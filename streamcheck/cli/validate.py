@@ -7,12 +7,12 @@ import click
 
 import streamcheck
 from streamcheck.checks.context import CheckContext
-from streamcheck.cli.common import config_option, date_option, json_option, partition_of
+from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_json
 from streamcheck.config.checks import DqdlCheck, IntervalCheck
 from streamcheck.dqdl.review import review_check
-from streamcheck.runs.explain import connection_problems, connection_warnings
-from streamcheck.runs.project import Project
+from streamcheck.evaluation.explain import connection_problems, connection_warnings
+from streamcheck.project import Project
 from streamcheck.values.errors import ConfigError, Problem
 from streamcheck.values.numbers import count_of
 

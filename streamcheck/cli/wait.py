@@ -5,7 +5,7 @@ import sys
 import click
 
 import streamcheck
-from streamcheck.cli.common import config_option, date_option, json_option, partition_of
+from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
 from streamcheck.values.errors import UsageError
 
@@ -24,7 +24,7 @@ def command(dataset: str, date: str | None, timeout: str, config_path: str, as_j
     from pydantic import TypeAdapter, ValidationError
 
     from streamcheck.config.base import Duration
-    from streamcheck.values.results import EXIT_STATUS
+    from streamcheck.values.messages import EXIT_STATUS
 
     try:
         patience = TypeAdapter(Duration).validate_python(timeout)

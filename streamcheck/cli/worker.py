@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamcheck.cli.common import config_option
-from streamcheck.cli.durations import DURATION
-from streamcheck.stream.logs import configure_logging
+from streamcheck.cli.options import DURATION, config_option
 from streamcheck.values.errors import StreamcheckError, UsageError
+from streamcheck.worker.logs import configure_logging
 
 if TYPE_CHECKING:
-    from streamcheck.stream.worker import Worker
+    from streamcheck.worker.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +36,8 @@ _EXIT_SECONDS = 0.25
 @config_option
 def command(grace: timedelta, log_format: str | None, log_level: str, config_path: str) -> None:
     """Consume landings, run their checks and publish the verdicts, until stopped."""
-    from streamcheck.runs.project import load_checked_config
-    from streamcheck.stream.worker import Worker
+    from streamcheck.project import load_checked_config
+    from streamcheck.worker.worker import Worker
 
     configure_logging(as_json=log_format == "json" if log_format else not sys.stderr.isatty(), level=log_level)
     seconds = grace.total_seconds()
@@ -48,7 +47,7 @@ def command(grace: timedelta, log_format: str | None, log_level: str, config_pat
 
 
 async def _run(worker: "Worker", grace: float) -> int:
-    from streamcheck.stream.watchdog import start_watchdog
+    from streamcheck.worker.watchdog import start_watchdog
 
     loop = asyncio.get_running_loop()
     status = 0

@@ -9,16 +9,14 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from streamcheck.config.anomaly import Sensitivity
 from streamcheck.config.base import Duration, Name, Names, Section, Text, as_list
-from streamcheck.config.check_base import Code, PlacedSection
-from streamcheck.config.checks import Check
+from streamcheck.config.checks import Check, Code, PlacedSection, Sensitivity
 from streamcheck.config.files import FileOptions
 from streamcheck.config.sources import LandedWhen
 from streamcheck.config.steps import Step
+from streamcheck.values.calendar import Calendar, Grain, Partition
 from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat
 from streamcheck.values.errors import did_you_mean
-from streamcheck.values.partitions import Calendar, Grain, Partition
 
 NOT_EMPTY = "not_empty"
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

@@ -3,22 +3,116 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from streamcheck.config.base import as_list
+from streamcheck.config.checks import DqdlCheck, QueryCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.environment import expand
-from streamcheck.config.inheritance import inherit
-from streamcheck.config.links import link_problems
 from streamcheck.config.model import Config
 from streamcheck.config.problems import problems_of
 from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key, read_yaml
-from streamcheck.values.errors import ConfigError, Place, Problem, UsageError
+from streamcheck.values.errors import ConfigError, Place, Problem, UsageError, did_you_mean
+
+MAX_TEMPLATES = 50  # behind one dataset, at any depth
+_MERGED_BY_KEY = ("params", "partition", "file_options")
+
+
+def inherit(settings: dict[Key, Any], templates: dict[Key, Any]) -> dict[Key, Any]:
+    """`settings` laid over the templates that it extends, later ones winning."""
+    layers: dict[str, dict[Key, Any]] = {}
+    _collect(settings, templates, (), layers)
+    merged: dict[Key, Any] = {}
+    for layer in (*layers.values(), settings):
+        merged = _overlay(merged, layer)
+    return merged
+
+
+def _collect(
+    settings: dict[Key, Any], templates: dict[Key, Any], chain: tuple[str, ...], layers: dict[str, dict[Key, Any]]
+) -> None:
+    for key in (key for key in settings if key == "extends"):
+        for name in map(str, as_list(settings[key])):
+            template = templates.get(Key(name))
+            if not isinstance(template, dict):
+                problem = f"there is no template '{name}'{did_you_mean(name, templates)}"
+            elif name in chain:
+                problem = f"templates extend each other in a circle: {' -> '.join((*chain, name))}"
+            elif len(chain) + len(layers) >= MAX_TEMPLATES:
+                problem = f"extends more than the limit of {MAX_TEMPLATES} templates"
+            else:
+                if name not in layers:
+                    _collect(template, templates, (*chain, name), layers)
+                    layers[name] = template
+                continue
+            raise ConfigError([Problem(key.place, problem)])
+
+
+def _overlay(base: dict[Key, Any], over: dict[Key, Any]) -> dict[Key, Any]:
+    # The overriding keys go in first, so that errors point at them.
+    merged = dict(over)
+    for key, below in base.items():
+        above = merged.setdefault(key, below)
+        if above is below:
+            continue
+        if key == "checks" and isinstance(above, list) and isinstance(below, list):
+            replaced = [_name_of(check) for check in above if _name_of(check) is not None]
+            merged[key] = [check for check in below if _name_of(check) not in replaced] + above
+        elif key in _MERGED_BY_KEY and isinstance(above, dict) and isinstance(below, dict):
+            merged[key] = above | {name: value for name, value in below.items() if name not in above}
+    return merged
+
+
+def _name_of(check: Any) -> Any:
+    return check.get("name") if isinstance(check, dict) else None
+
+
+def link_problems(config: Config, connections: Collection[str], datasets: Collection[str]) -> Iterator[Problem]:
+    """`connections` and `datasets` are all the names declared, with those whose own settings were refused."""
+    for dataset in config.datasets.values():
+        for problem in (*_connection_problems(dataset, connections), *_upstream_problems(dataset, config, datasets)):
+            yield Problem(problem.place, f"datasets.{dataset.name}: {problem.message}")
+    upstream = {name: dataset.upstream for name, dataset in config.datasets.items()}
+    try:
+        TopologicalSorter(upstream).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        place = config.datasets[circle[0]].place_of("upstream")
+        yield Problem(place, f"datasets wait for each other in a circle: {' -> '.join(circle)}")
+
+
+def _connection_problems(dataset: Dataset, known: Collection[str]) -> Iterator[Problem]:
+    named = [(dataset.connection, dataset.place_of("connection"))]
+    named += [(check.connection or check.conn_id, check.place_of("connection")) for check in dataset.checks]
+    for name, place in named:
+        if name and name not in known:
+            yield Problem(place, f"there is no connection '{name}'{did_you_mean(name, known)}")
+    self_sufficient = not dataset.table and all(check.connection or check.conn_id for check in dataset.checks)
+    if not (dataset.connection or dataset.files or self_sufficient):
+        fix = f"choose one of {', '.join(known)}" if known else "declare one under `connections`"
+        yield Problem(dataset.place_of("table"), f"`connection` is missing: {fix}")
+    for check in () if dataset.has_rows else dataset.checks:
+        if not (isinstance(check, QueryCheck) or getattr(check, "table", None)):
+            either = "" if isinstance(check, DqdlCheck) else "the check a `table`, or "
+            yield Problem(
+                check.place_of(), f"'{check.name}' has no rows to read: give {either}the dataset `table` or `files`"
+            )
+
+
+def _upstream_problems(dataset: Dataset, config: Config, known: Collection[str]) -> Iterator[Problem]:
+    place = dataset.place_of("upstream")
+    for name in dataset.upstream:
+        if name not in known:
+            yield Problem(place, f"there is no upstream dataset '{name}'{did_you_mean(name, known)}")
+        elif name in config.datasets and config.datasets[name].calendar.grain != dataset.calendar.grain:
+            yield Problem(place, f"the upstream dataset '{name}' has another grain, so the two share no dates")
+
 
 _INCLUDABLE = ("datasets", "templates")
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,199}")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from streamcheck.config.base import Duration, Name, Names, Section, Text
-from streamcheck.config.check_base import PlacedSection
+from streamcheck.config.checks import PlacedSection
 from streamcheck.config.files import FileOptions
 
 StepType = Literal["load", "transform", "merge", "job"]

@@ -10,8 +10,8 @@ from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from streamcheck.values.calendar import Calendar, Partition
 from streamcheck.values.errors import UsageError, did_you_mean
-from streamcheck.values.partitions import Calendar, Partition
 from streamcheck.values.secrets import MASKS, redact
 
 if TYPE_CHECKING:

@@ -10,14 +10,14 @@ from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import statistics_of
 from streamcheck.dqdl.statistic import Statistic, named_values
 from streamcheck.dqdl.syntax import Rule
-from streamcheck.measure.catalogue import NUMERIC
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.measuring import measure
-from streamcheck.measure.metrics import Computed, Metric
-from streamcheck.measure.planner import CheckTimeout
-from streamcheck.measure.scope import Scope
-from streamcheck.values.identifying import is_listed
+from streamcheck.engines.catalogue import NUMERIC
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.measure import measure
+from streamcheck.metrics.metrics import Computed, Metric
+from streamcheck.metrics.planner import CheckTimeout
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
+from streamcheck.values.privacy import is_listed
 
 _OF_ANY_COLUMN = ("Completeness", "Uniqueness", "DistinctValuesCount", "UniqueValueRatio", "Entropy")
 _BY_KIND_OF_COLUMN: dict[str, tuple[str, ...]] = {

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from streamcheck.checks.anomaly.detector import EXPECTED, Detector
 from streamcheck.checks.anomaly.settings import Basis
-from streamcheck.checks.anomaly.watch import EXPECTED, Detector
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.checks.segments import WORST_FIRST
 from streamcheck.dqdl.conditions import is_finite
@@ -16,11 +16,11 @@ from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import statistics_of
 from streamcheck.dqdl.signatures import SIGNATURES
 from streamcheck.dqdl.statistic import Statistic, applicable, named_values
-from streamcheck.measure.metrics import Commonest, Count, Metric, Mix, Share
-from streamcheck.measure.predicates import Fails, IsNull
+from streamcheck.metrics.metrics import Commonest, Count, Metric, Mix, Share
+from streamcheck.metrics.predicates import Fails, IsNull
 from streamcheck.values.errors import did_you_mean
-from streamcheck.values.identifying import is_listed
 from streamcheck.values.numbers import exact, share, show
+from streamcheck.values.privacy import is_listed
 
 # These are noisier on a date with few rows.
 _SHARES = ("Completeness", "Uniqueness", "UniqueValueRatio", "Distribution")

@@ -2,22 +2,67 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Verdict
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.dqdl.analyzers import analyzer_item
-from streamcheck.dqdl.composite import composite_item
 from streamcheck.dqdl.errors import RuleError
 from streamcheck.dqdl.library import rulesets_of
 from streamcheck.dqdl.review import doubts_about
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import rule_item
 from streamcheck.dqdl.syntax import Composite, Rule
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.errors import MeasureError, NoColumn
-from streamcheck.measure.metrics import Aggregate
-from streamcheck.measure.scope import Scope
+from streamcheck.engines.errors import MeasureError, NoColumn, NoFiles, Unavailable
+from streamcheck.metrics.metrics import Aggregate
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
+from streamcheck.values.messages import ItemStatus
+
+# The first status that any operand has is the composite's. One that could not be judged decides only if it matters.
+_PRECEDENCE: dict[str, tuple[ItemStatus, ...]] = {
+    "and": ("fail", "error", "warn", "skip", "pass"),
+    "or": ("pass", "error", "skip", "warn", "fail"),
+}
+
+
+def composite_item(composite: Composite, operands: Sequence[Item], context: CheckContext) -> Item:
+    def judge(evidence: Evidence) -> Verdict:
+        verdicts = [(operand, _verdict(operand, evidence)) for operand in operands]
+        seen = {verdict.status for _, verdict in verdicts}
+        status = next(status for status in _PRECEDENCE[composite.operator] if status in seen)
+        told = [(operand, verdict) for operand, verdict in verdicts if verdict.status in (status, "error")]
+        message = "; ".join(f"{operand.item}: {verdict.message}" for operand, verdict in told)
+        return Verdict(status, message, metrics=_merged([verdict for _, verdict in verdicts]))
+
+    return context.item(
+        composite.text,
+        [metric for operand in operands for metric in operand.metrics],
+        judge,
+        "all pass" if composite.operator == "and" else "at least one passes",
+        lookbacks=[lookback for operand in operands for lookback in operand.lookbacks],
+        labels=composite.labels,
+        forecasts=sum(operand.forecasts for operand in operands),
+    )
+
+
+def _verdict(operand: Item, evidence: Evidence) -> Verdict:
+    try:
+        return operand.judge(evidence)
+    except (Unavailable, NoFiles):
+        raise  # these are about the whole run
+    except MeasureError as error:
+        return Verdict("error", str(error))
+
+
+def _merged(verdicts: Sequence[Verdict]) -> dict[str, Any]:
+    """Operands with different filters may give one name different values; the later ones are numbered."""
+    merged: dict[str, Any] = {}
+    for number, verdict in enumerate(verdicts, 1):
+        for name, value in verdict.metrics.items():
+            merged[name if merged.get(name, value) == value else f"{name} ({number})"] = value
+    return merged
 
 
 def compile_dqdl(spec: DqdlCheck, context: CheckContext) -> list[Item]:

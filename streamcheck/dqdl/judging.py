@@ -11,8 +11,8 @@ from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.statistic import Statistic, named_values
 from streamcheck.dqdl.syntax import Condition
-from streamcheck.measure.metrics import Count
-from streamcheck.measure.predicates import all_of
+from streamcheck.metrics.metrics import Count
+from streamcheck.metrics.predicates import all_of
 from streamcheck.values.numbers import Exact, show
 
 _LONGEST_CONDITION = 60  # in a message

@@ -1,17 +1,354 @@
 """From DQDL text to a Ruleset."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import time, timedelta
+from fractions import Fraction
 from functools import lru_cache
+from typing import Any, TypeAlias
 
 from lark import Token, UnexpectedCharacters, UnexpectedToken
 
 from streamcheck.dqdl.errors import DqdlError, Mistake
 from streamcheck.dqdl.grammar import dqdl_grammar
-from streamcheck.dqdl.hints import explain_character, explain_token
-from streamcheck.dqdl.parse_conditions import Constants, Node
-from streamcheck.dqdl.parse_rules import RuleReader, read_labels
-from streamcheck.dqdl.syntax import Ruleset
+from streamcheck.dqdl.hints import MISSING_COMMA, explain_character, explain_token
+from streamcheck.dqdl.signatures import MANY, SIGNATURES, Signature
+from streamcheck.dqdl.syntax import (
+    Arithmetic,
+    Call,
+    Composite,
+    Condition,
+    Day,
+    Expression,
+    Keyword,
+    Kind,
+    Now,
+    Operand,
+    Rule,
+    Ruleset,
+)
 from streamcheck.values.errors import did_you_mean
+
+# A lark Tree or Token. The grammar fixes which one stands where, and a type checker cannot see that.
+Node: TypeAlias = Any
+Constants: TypeAlias = Mapping[str, str | tuple[str, ...]]
+
+_LONGEST_NUMBER = 300
+_LONGEST_DURATION = timedelta(days=365_000)
+_TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60}
+_SIZE_UNITS = {unit: 1024**power for power, unit in enumerate(("B", "KB", "MB", "GB", "TB"))}
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_TIME = re.compile(r"([01][0-9]|2[0-3]):([0-5][0-9])|(0?[1-9]|1[0-2]):([0-5][0-9]) ([AP]M)")
+_SPACING = re.compile(r'("(?:[^"\\]++|\\.)*+")|(?:\s|#[^\n]*)+', re.DOTALL)
+
+
+def one_line(text: str) -> str:
+    """DQDL text without its comments and line breaks. Strings keep their spaces."""
+    return _SPACING.sub(lambda found: re.sub(r"\s*\n\s*", " ", found[1] or " "), text).strip()
+
+
+def constant(token: Token, constants: Constants) -> str | tuple[str, ...]:
+    if token[1:] not in constants:
+        raise Mistake(token, f"{token} is not defined{did_you_mean(token[1:], constants)}")
+    return constants[token[1:]]
+
+
+def string_constant(token: Token, constants: Constants) -> str:
+    value = constant(token, constants)
+    if not isinstance(value, str):
+        raise Mistake(token, f"{token} is a list, which can only follow 'in'")
+    return value
+
+
+def read_moment(text: str) -> Day | time | None:
+    if _DAY.fullmatch(text):
+        return Day(text)
+    found = _TIME.fullmatch(text)
+    if not found:
+        return None
+    if found[1]:
+        return time(int(found[1]), int(found[2]))
+    return time(int(found[3]) % 12 + (12 if found[5] == "PM" else 0), int(found[4]))
+
+
+def read_condition(tree: Node, allowed: tuple[Kind, ...], constants: Constants, text: str) -> Condition:
+    words = 2 if tree.children[0] == "not" else 1
+    operator, nodes = " ".join(tree.children[:words]), tree.children[words:]
+    written = one_line(text[tree.meta.start_pos : tree.meta.end_pos])
+    operands: list[tuple[Operand, Kind | None]]
+    if operator.endswith("matches"):
+        operands = [(str(nodes[0][1:-1]), "string")]
+    elif operator.endswith("in") and not written.endswith("]"):
+        values = constant(nodes[0], constants)
+        operands = [(_unescape(value), "string") for value in ([values] if isinstance(values, str) else values)]
+    else:
+        operands = [_operand(node, constants) for node in nodes]
+    kind = _kind_of(tree, [kind for _, kind in operands], allowed)
+    if kind == "string" and operator.removeprefix("not ") not in ("=", "!=", "in", "matches"):
+        raise Mistake(tree, f"'{operator}' does not take strings; numbers have no quotes, and dates are YYYY-MM-DD")
+    return Condition(operator, tuple(operand for operand, _ in operands), kind, written)
+
+
+def _kind_of(tree: Node, found: list[Kind | None], allowed: tuple[Kind, ...]) -> Kind:
+    kinds: set[Kind] = {"size" if kind == "number" and "size" in allowed else kind for kind in found if kind}
+    if len(kinds) > 1:
+        raise Mistake(tree, f"this condition mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}")
+    kind = kinds.pop() if kinds else allowed[0]
+    if kind not in allowed:
+        examples = {"duration": ", such as 24 hours", "size": ", such as 2 MB", "date": ", such as (now() - 1 days)"}
+        raise Mistake(tree, f"expected a {' or a '.join(allowed)} here{examples.get(allowed[0], '')}, not a {kind}")
+    return kind
+
+
+def _operand(node: Node, constants: Constants) -> tuple[Operand, Kind | None]:
+    """An operand and its kind. NULL goes with any kind, so it has none."""
+    if isinstance(node, Token):
+        return _word(node, constants)
+    if node.data == "number":
+        return _quantity(node)
+    if _is_now(node):
+        return Now(), "date"
+    if node.data == "brackets" and _is(node.children[0], "sum") and _is_now(node.children[0].children[0]):
+        return _shifted_now(node.children[0]), "date"
+    return _expression(node), "number"
+
+
+def _word(token: Token, constants: Constants) -> tuple[Operand, Kind | None]:
+    if token.type == "KEYWORD":
+        keyword = Keyword(token.upper())
+        return keyword, None if keyword is Keyword.NULL else "string"
+    if token.type == "CONSTANT":
+        return _unescape(string_constant(token, constants)), "string"
+    if token.type == "STRING":
+        moment = read_moment(token[1:-1])
+        return (_unescape(token[1:-1]), "string") if moment is None else (moment, "date")
+    if token[0].isdigit() or token[0] == ".":
+        raise Mistake(token, "write numbers as 1000 or 0.5, with a space before any unit")
+    raise Mistake(token, "strings take double quotes, and constants a '$'; to compare two columns, use CustomSql")
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
+
+
+def _quantity(node: Node) -> tuple[Fraction | timedelta, Kind]:
+    parts = {token.type: str(token) for token in node.children}
+    if len(parts["NUMBER"]) > _LONGEST_NUMBER:
+        raise Mistake(node, f"a number has at most {_LONGEST_NUMBER} digits")
+    number, unit = Fraction(parts.get("MINUS", "") + parts["NUMBER"]), parts.get("UNIT")
+    if unit is None:
+        return number, "number"
+    if "MINUS" in parts or "." in parts["NUMBER"]:
+        raise Mistake(node, f"{unit} are counted in whole numbers, from 0 up")
+    if unit in _SIZE_UNITS:
+        return number * _SIZE_UNITS[unit], "size"
+    if number * _TIME_UNITS[unit] > _LONGEST_DURATION.total_seconds():
+        raise Mistake(node, f"a duration is at most {_LONGEST_DURATION.days} days")
+    return timedelta(seconds=int(number) * _TIME_UNITS[unit]), "duration"
+
+
+def _is(node: Node, name: str) -> bool:
+    return not isinstance(node, Token) and node.data == name
+
+
+def _is_now(node: Node) -> bool:
+    return _is(node, "call") and node.children == ["now"]
+
+
+def _shifted_now(chain: Node) -> Now:
+    _, sign, *rest = chain.children
+    amount = _quantity(rest[0])[0] if len(rest) == 1 and _is(rest[0], "number") else None
+    if sign not in ("+", "-") or not isinstance(amount, timedelta):
+        raise Mistake(chain, "write an offset as (now() - 3 days), in days, hours or minutes")
+    return Now(amount if sign == "+" else -amount)
+
+
+def _expression(node: Node) -> Expression:
+    if isinstance(node, Token):
+        raise Mistake(node, "expected a number here")
+    if _is_now(node):
+        raise Mistake(node, "now() with an offset needs parentheses, as in (now() - 3 days)")
+    if node.data == "brackets":
+        return _expression(node.children[0])
+    if node.data == "call":
+        return Call(str(node.children[0]), tuple(map(_expression, node.children[1:])))
+    if node.data == "sum":
+        first, *rest = map(_expression, node.children[::2])
+        return Arithmetic(first, tuple(zip(map(str, node.children[1::2]), rest, strict=True)))
+    number, kind = _quantity(node)
+    if kind != "number" or isinstance(number, timedelta):
+        raise Mistake(node, "arithmetic takes plain numbers, without a unit")
+    return number
+
+
+_MOST_LABELS = 10
+_LONGEST_LABEL_KEY = 128
+_LONGEST_LABEL_VALUE = 256
+
+
+def unquote(text: str) -> str:
+    """The inside of a string. Backslashes stay, for regexes and SQL, except those that protect a quote."""
+    return text.replace('\\"', '"')
+
+
+def read_labels(pairs: Node, inherited: dict[str, str]) -> dict[str, str]:
+    own: dict[str, str] = {}
+    for pair in pairs.children:
+        key, value = unquote(pair.children[0][1:-1]), unquote(pair.children[2][1:-1])
+        if key in own:
+            raise Mistake(pair, f"the label {key!r} is given twice")
+        if not 0 < len(key) <= _LONGEST_LABEL_KEY or len(value) > _LONGEST_LABEL_VALUE:
+            limits = f"1 to {_LONGEST_LABEL_KEY} characters, and its value at most {_LONGEST_LABEL_VALUE}"
+            raise Mistake(pair, f"a label's key has {limits}")
+        own[key] = value
+    if len(inherited | own) > _MOST_LABELS:
+        raise Mistake(pairs, f"a rule has at most {_MOST_LABELS} labels, counting the default ones")
+    return own
+
+
+@dataclass(frozen=True)
+class RuleReader:
+    text: str
+    constants: Constants
+    default_labels: dict[str, str]
+
+    def top_level(self, tree: Node) -> Rule | Composite:
+        rule = self._rule_or_composite(tree)
+        return replace(rule, labels={**self.default_labels, **rule.labels}) if self.default_labels else rule
+
+    def analyzers(self, trees: list[Node]) -> tuple[Rule, ...]:
+        analyzers: list[Rule] = []
+        for tree in trees:
+            if analyzers and analyzers[-1].tags and (option := _further_option(tree)):
+                analyzers[-1] = replace(analyzers[-1], tags={**analyzers[-1].tags, **option})
+            else:
+                analyzers.append(self._analyzer(tree))
+        return tuple(analyzers)
+
+    def _rule_or_composite(self, tree: Node) -> Rule | Composite:
+        if tree.data == "rule":
+            return self._rule(tree)
+        if tree.data == "group":
+            inner = self._rule_or_composite(tree.children[0])
+            return replace(inner, labels={**inner.labels, **self._labels(tree.children[1:])})
+        operands = tuple(map(self._rule_or_composite, tree.children))
+        labels = {key: value for operand in operands for key, value in operand.labels.items()}
+        return Composite("or" if tree.data == "any_of" else "and", operands, labels, self._written(tree))
+
+    def _rule(self, tree: Node) -> Rule:
+        rule, signature, clauses = self._head(tree)
+        if signature.analyzer_only:
+            raise Mistake(tree, f"{rule.type} gives no verdict; it belongs in Analyzers = [...]")
+        _check_clauses(tree, rule, signature, clauses)
+        where = clauses["where"].children[0] if "where" in clauses else None
+        if where is not None and not where[1:-1].strip():
+            raise Mistake(where, "`where` needs a SQL condition")
+        return replace(
+            rule,
+            condition=self._condition(clauses.get("condition"), signature.kinds),
+            where=where and unquote(where[1:-1]),
+            threshold=self._condition(clauses["threshold"].children[0], ("number",))
+            if "threshold" in clauses
+            else None,
+            labels=self._labels([clauses["labels"]] if "labels" in clauses else []),
+        )
+
+    def _analyzer(self, tree: Node) -> Rule:
+        if tree.data != "rule":
+            raise Mistake(tree, "analyzers cannot be combined; separate them with commas")
+        rule, signature, clauses = self._head(tree)
+        if not signature.kinds:
+            raise Mistake(tree, f"{rule.type} is a yes/no rule; it belongs in Rules = [...]")
+        for name, clause in clauses.items():
+            raise Mistake(clause, f"an analyzer only measures, so it takes no {name}")
+        return rule
+
+    def _head(self, tree: Node) -> tuple[Rule, Signature, dict[str, Node]]:
+        """What rules and analyzers share (type, parameters, tags), and the other clauses by name."""
+        name, *children = tree.children
+        if name not in SIGNATURES:
+            raise Mistake(name, f"unknown rule type {name[:40]!r}{did_you_mean(name, SIGNATURES)}")
+        signature = SIGNATURES[name]
+        parameters = self._parameters(name, signature, [child for child in children if isinstance(child, Token)])
+        clauses: dict[str, Node] = {}
+        tags: dict[str, str | tuple[str, ...]] = {}
+        for clause in (child for child in children if not isinstance(child, Token)):
+            if clause.data == "where" and (tags or clauses.keys() - {"condition"}) and "where" not in clauses:
+                raise Mistake(clause, "`where` comes before `labels` and `with`")
+            if clause.data == "tag":
+                tags[str(clause.children[0])] = _tag_value(clause.children[2], name)
+            elif clauses.setdefault(str(clause.data), clause) is not clause:
+                raise Mistake(clause, f"a rule takes `{clause.data}` only once")
+        return Rule(str(name), parameters, tags=tags, text=self._written(tree), line=name.line), signature, clauses
+
+    def _parameters(self, name: Token, signature: Signature, tokens: list[Token]) -> tuple[str, ...]:
+        # A bare word that names a rule type is a column only where no new rule could begin.
+        for token in tokens[min(signature.fewest, 1) :]:
+            if token.type == "NAME" and token in SIGNATURES:
+                raise Mistake(token, f"{MISSING_COMMA}; if {token} is a column, put it in double quotes")
+        if not signature.fewest <= len(tokens) <= signature.most:
+            at = tokens[signature.most] if len(tokens) > signature.most else name
+            raise Mistake(at, f"{name} takes {_how_many(signature)}, as in: {name} {signature.example}")
+        for token in tokens:
+            if token.type == "STRING" and read_moment(token[1:-1]) is not None:
+                raise Mistake(token, "a date or a time cannot be a parameter; is an operator missing before it?")
+        return tuple(map(self._parameter, tokens))
+
+    def _parameter(self, token: Token) -> str:
+        if token.type == "CONSTANT":
+            return unquote(string_constant(token, self.constants))
+        return unquote(token[1:-1]) if token.type == "STRING" else str(token)
+
+    def _condition(self, tree: Node | None, kinds: tuple[Kind, ...]) -> Condition | None:
+        return None if tree is None else read_condition(tree, kinds, self.constants, self.text)
+
+    def _labels(self, clauses: list[Node]) -> dict[str, str]:
+        return read_labels(clauses[0].children[1], self.default_labels) if clauses else {}
+
+    def _written(self, tree: Node) -> str:
+        """The rule's text. It names the rule in results, so a change of labels or layout must leave it alone."""
+        pieces, position = [], tree.meta.start_pos
+        if "labels" in self.text[position : tree.meta.end_pos]:
+            for labels in sorted(tree.find_data("labels"), key=lambda clause: clause.meta.start_pos):
+                pieces.append(self.text[position : labels.meta.start_pos].rstrip(" "))
+                position = labels.meta.end_pos
+        return one_line("".join([*pieces, self.text[position : tree.meta.end_pos]]))
+
+
+def _check_clauses(tree: Node, rule: Rule, signature: Signature, clauses: dict[str, Node]) -> None:
+    takes_condition = bool(signature.kinds) and (rule.type, len(rule.parameters)) != ("FileMatch", 2)
+    if takes_condition and "condition" not in clauses and rule.type != "CustomSql":
+        raise Mistake(tree, f"{rule.type} needs a condition, as in: {rule.type} {signature.example}")
+    allowed = {"condition": takes_condition, "where": signature.where, "threshold": signature.threshold}
+    for name, clause in clauses.items():
+        if not allowed.get(name, True):
+            raise Mistake(clause, f"{rule.type} takes no {name}; write it as: {rule.type} {signature.example}")
+
+
+def _how_many(signature: Signature) -> str:
+    if signature.most == MANY:
+        return f"{signature.fewest} to {MANY} parameters"
+    if signature.fewest != signature.most:
+        return f"{signature.fewest} to {signature.most} parameters"
+    return {0: "no parameters", 1: "one parameter"}.get(signature.most, f"{signature.most} parameters")
+
+
+def _tag_value(node: Node, rule_type: str) -> str | tuple[str, ...]:
+    if not isinstance(node, Token):
+        return tuple(unquote(item[1:-1]) for item in node.children)
+    if node.type == "NAME" and rule_type != "Distribution":
+        raise Mistake(node, f'a tag takes a number or a quoted string: write "{node[:40]}"')
+    return unquote(node[1:-1]) if node.type == "STRING" else str(node)
+
+
+def _further_option(tree: Node) -> dict[str, str] | None:
+    """In `Distribution "a" with bins = 20, rebin = false`, the grammar takes the second option for an analyzer."""
+    if tree.data != "rule" or tree.children[0] not in ("bins", "rebin") or len(tree.children) != 2:
+        return None
+    words = [str(token) for token in tree.scan_values(lambda value: True)]
+    return {words[0]: words[2].strip('"')} if len(words) == 3 and words[1] == "=" else None
+
 
 LONGEST_RULESET = 1_000_000  # characters; Glue stops at 65 KB
 

@@ -14,11 +14,11 @@ from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
 from streamcheck.dqdl.measures.custom_sql import SparkCondition, is_shifted
 from streamcheck.dqdl.syntax import Condition, Day, Keyword, Moment, Operand, Rule
-from streamcheck.measure.definitions import FILES, Source
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import Metric
-from streamcheck.measure.predicates import Predicate
-from streamcheck.measure.regex_syntax import read_regex
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import Metric
+from streamcheck.metrics.predicates import Predicate
+from streamcheck.metrics.regex_syntax import read_regex
+from streamcheck.readers.definitions import FILES, Source
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import Exact
 

@@ -6,8 +6,8 @@ from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
 from streamcheck.dqdl.spark_gaps import KIND
-from streamcheck.measure.catalogue import NUMERIC, TEMPORAL
-from streamcheck.measure.errors import MeasureError
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL
+from streamcheck.engines.errors import MeasureError
 
 COUNT_FROM_ONE = ("duckdb", "postgres", "trino")
 _HAVE_NO_ARRAYS = ("sqlite", "mysql", "tsql")

@@ -15,7 +15,7 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, UnsupportedErro
 
 from streamcheck.dqdl.spark_arrays import COUNT_FROM_ONE, shifted_positions, with_positions
 from streamcheck.dqdl.spark_gaps import KIND, fill_gap
-from streamcheck.measure.errors import MeasureError
+from streamcheck.engines.errors import MeasureError
 
 _SPARK = "spark"
 _STRINGS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`""", re.DOTALL)

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 from streamcheck.checks.item import Evidence, Point, Recent
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue
-from streamcheck.measure.errors import MeasureError, NoColumn
-from streamcheck.measure.metrics import Metric
-from streamcheck.measure.predicates import Predicate
+from streamcheck.engines.errors import MeasureError, NoColumn
+from streamcheck.metrics.metrics import Metric
+from streamcheck.metrics.predicates import Predicate
 from streamcheck.values.numbers import Exact, exact
 
 

@@ -11,9 +11,8 @@ from streamcheck.config.path_patterns import PathPattern, usual_spelling, words_
 from streamcheck.config.sources import LandedWhen
 from streamcheck.events.announcements import Announcement, FileWritten, TableWritten
 from streamcheck.events.dates import key_value, partition_at, partition_in_keys, partition_in_path
-from streamcheck.events.errors import Malformed, NotALanding, Undated, shown
-from streamcheck.events.limits import MAX_NAME_CHARACTERS
-from streamcheck.values.partitions import Partition
+from streamcheck.events.errors import MAX_NAME_CHARACTERS, Malformed, NotALanding, Undated, shown
+from streamcheck.values.calendar import Partition
 
 
 @dataclass(frozen=True)

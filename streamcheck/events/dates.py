@@ -10,8 +10,8 @@ from urllib.parse import unquote
 from streamcheck.config.dataset import Dataset, Partitioning
 from streamcheck.config.sources import KEY_IN_BRACES
 from streamcheck.events.errors import Malformed, NotALanding, Undated, shown
+from streamcheck.values.calendar import YEARS, Partition
 from streamcheck.values.errors import UsageError
-from streamcheck.values.partitions import YEARS, Partition
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 

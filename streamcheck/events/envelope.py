@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
-from streamcheck.events.errors import Malformed, shown
-from streamcheck.events.limits import MAX_FAN_OUT, MAX_MESSAGE_BYTES
+from streamcheck.events.errors import MAX_FAN_OUT, MAX_MESSAGE_BYTES, Malformed, shown
 
 RawHeaders = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes | None] | None
 

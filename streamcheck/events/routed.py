@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from streamcheck.events.announcements import Announcement
-from streamcheck.values.partitions import Partition
+from streamcheck.values.calendar import Partition
 
 Outcome = Literal["landing", "skipped", "undated", "rejected"]
 

@@ -16,12 +16,11 @@ from streamcheck.config.sources import EventSource
 from streamcheck.events.announcements import Announcement
 from streamcheck.events.claims import Claim, Claims
 from streamcheck.events.envelope import Event, RawHeaders, unwrap
-from streamcheck.events.errors import Malformed, NotALanding, OtherFormat, Undated, shown
+from streamcheck.events.errors import MAX_FAN_OUT, Malformed, NotALanding, OtherFormat, Undated, shown, too_far_ahead
 from streamcheck.events.formats import any_json, gcs, glue, landing, openlineage, s3
-from streamcheck.events.limits import MAX_FAN_OUT, too_far_ahead
 from streamcheck.events.routed import Arrival, Finding, Routed
+from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError, did_you_mean
-from streamcheck.values.partitions import Partition
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from sqlglot import tokenize
 from sqlglot.errors import TokenError
 
 from streamcheck.config.templates import names_in, render
-from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.user_sql import one_query
-from streamcheck.steps.engines import Engine
+from streamcheck.engines.dialects import Dialect
+from streamcheck.engines.errors import MeasureError
+from streamcheck.engines.user_sql import one_query
+from streamcheck.engines.writing import Engine
 from streamcheck.steps.errors import StepError
 
 _MARKER = re.compile(r"__bound_(\d+)__")

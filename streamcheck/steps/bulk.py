@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from duckdb import DuckDBPyConnection
 
-from streamcheck.measure.catalogue import Column
-from streamcheck.measure.files.conversion import Reading, duckdb_kind
+from streamcheck.engines.catalogue import Column
+from streamcheck.readers.files.conversion import Reading, duckdb_kind
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 Values = Mapping[Column, tuple[str, str]]
 """Columns of a table, each with the DuckDB expression that fills it and that expression's type."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 _MAY_REACH = (
     "SELECT 1 FROM pg_class WHERE oid = to_regclass({quoted}) AND (relhastriggers OR relhasrules OR relhassubclass)"

@@ -1,18 +1,23 @@
-"""What steps know about the run that they are part of."""
+"""What steps know about the run that they are part of, and what their templates can use."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
-from streamcheck.config.templates import render
-from streamcheck.measure.databases import Databases
-from streamcheck.steps.variables import Phase as Phase
-from streamcheck.steps.variables import step_variables
-from streamcheck.values.budget import TimeLimit
-from streamcheck.values.partitions import Partition
-from streamcheck.values.results import Run
+from streamcheck.config.templates import date_variables, render
+from streamcheck.readers.databases import Databases
+from streamcheck.values.calendar import Partition
+from streamcheck.values.messages import Run
+from streamcheck.values.time_limit import TimeLimit
+
+Phase = Literal["before", "on_pass", "on_fail"]
+PHASES: tuple[Phase, ...] = ("before", "on_pass", "on_fail")
+
+
+def step_variables(dataset: Dataset, partition: Partition, run_id: str = "run_id") -> dict[str, Any]:
+    return date_variables(partition, dataset.calendar, dataset.params) | {"dataset": dataset.name, "run_id": run_id}
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.measure.catalogue import unchecked_relation
-from streamcheck.measure.dialects import dialect_named
-from streamcheck.measure.files.info import label_of
+from streamcheck.engines.catalogue import unchecked_relation
+from streamcheck.engines.dialects import dialect_named
+from streamcheck.engines.writing import engine_of
+from streamcheck.readers.files.info import label_of
 from streamcheck.steps.binding import Sql, bind
-from streamcheck.steps.engines import engine_of
+from streamcheck.steps.context import PHASES, step_variables
 from streamcheck.steps.querying import is_frame, query_of
 from streamcheck.steps.transforms import Table
-from streamcheck.steps.variables import PHASES, step_variables
+from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.numbers import show
-from streamcheck.values.partitions import Partition
 from streamcheck.values.secrets import redact, redact_within
 
 

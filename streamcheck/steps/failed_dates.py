@@ -6,11 +6,11 @@ from itertools import pairwise
 from sqlglot import TokenType, tokenize
 
 from streamcheck.config.steps import LoadStep
-from streamcheck.measure.catalogue import name_parts, table_sql
+from streamcheck.engines.catalogue import name_parts, table_sql
 from streamcheck.steps.errors import StepError
+from streamcheck.steps.session import StepSession
 from streamcheck.steps.slices import Slicer, outside
-from streamcheck.steps.workbench import StoredTable, WriteConnection
-from streamcheck.steps.workshop import StepSession
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,19 @@ from typing import Any, cast, get_args
 import duckdb
 
 from streamcheck.config.files import ColumnKind
-from streamcheck.measure.catalogue import NUMERIC, Column, Kind
-from streamcheck.measure.drivers import DUCKDB_SETTINGS
-from streamcheck.measure.files.conversion import Misfit, Reading, duckdb_kind
-from streamcheck.measure.files.names import same_column
-from streamcheck.measure.files.raw import Format
-from streamcheck.measure.files.reading import read
-from streamcheck.measure.files.sql import literal, quoted
-from streamcheck.measure.watchdog import watched
+from streamcheck.engines.catalogue import NUMERIC, Column, Kind
+from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.watchdog import watched
+from streamcheck.readers.files.conversion import Misfit, Reading, duckdb_kind
+from streamcheck.readers.files.names import same_column
+from streamcheck.readers.files.raw import Format
+from streamcheck.readers.files.reading import read
+from streamcheck.readers.files.sql import literal, quoted
 from streamcheck.steps.bulk import bulk_insert
 from streamcheck.steps.losses import loss, misfit
 from streamcheck.steps.rows import Pairs, Rows, Stamps
-from streamcheck.steps.workbench import StoredTable, WriteConnection
-from streamcheck.values.budget import TimeLimit
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
+from streamcheck.values.time_limit import TimeLimit
 
 _POSTGRESQL_TYPES = {
     r"U?HUGEINT|UBIGINT": "NUMERIC",

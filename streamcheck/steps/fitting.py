@@ -6,14 +6,14 @@ A table that the user defined keeps its types: rows fit them or are refused. One
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamcheck.measure.catalogue import NUMERIC, Column
-from streamcheck.measure.files.names import same_column
+from streamcheck.engines.catalogue import NUMERIC, Column
+from streamcheck.readers.files.names import same_column
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.losses import decimal_size
 from streamcheck.steps.reshaping import extend, remake
 from streamcheck.steps.rows import Pairs, Rows, TableRows
 from streamcheck.steps.slices import Slice
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 # Text that reads the same as a value of each kind, on every engine.
 _PLAINLY = {

@@ -11,8 +11,8 @@ from types import ModuleType
 
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.transforms import Transform
+from streamcheck.values.error_text import describe
 from streamcheck.values.errors import did_you_mean
-from streamcheck.values.tracebacks import describe
 
 
 def find_transform(reference: str, folder: Path) -> Transform:

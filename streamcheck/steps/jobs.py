@@ -1,5 +1,7 @@
 """The job step."""
 
+import fcntl
+import hashlib
 import io
 import json
 import logging
@@ -10,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,15 +20,40 @@ from pathlib import Path
 from typing import IO, Any
 
 from streamcheck.config.steps import JobStep
-from streamcheck.measure.errors import TimedOut
-from streamcheck.measure.watchdog import raise_if_over
+from streamcheck.engines.errors import TimedOut
+from streamcheck.engines.watchdog import raise_if_over
 from streamcheck.steps import job_keeper
 from streamcheck.steps.context import Phase, StepContext
-from streamcheck.steps.errors import JobFailed
-from streamcheck.steps.job_slots import jobs_folder, slot
+from streamcheck.steps.errors import JobFailed, StepError
 from streamcheck.steps.outcome import StepOutput
-from streamcheck.values.budget import TimeLimit
 from streamcheck.values.secrets import MASKS, Masks, redact
+from streamcheck.values.time_limit import TimeLimit
+
+
+def jobs_folder() -> Path:
+    folder = Path(tempfile.gettempdir()) / f"streamcheck-jobs-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.is_symlink() or folder.stat().st_uid != os.getuid():
+        raise StepError(f"{folder} belongs to another user; remove it, or set TMPDIR")
+    return folder
+
+
+@contextmanager
+def slot(job: str, limit: int, *time_limits: TimeLimit) -> Iterator[int]:
+    """Waits for a free slot. It stays taken until every process that was given the descriptor has closed it."""
+    stem = jobs_folder() / hashlib.sha256(job.encode()).hexdigest()[:24]
+    while True:
+        for number in range(limit):
+            with stem.with_suffix(f".{number}.lock").open("a") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield lock.fileno()
+                return
+        raise_if_over(*time_limits)
+        time.sleep(0.05)
+
 
 TAIL_LINES = 20
 TAIL_CHARACTERS = 4000

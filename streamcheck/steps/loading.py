@@ -4,18 +4,17 @@ import re
 from collections.abc import Sequence
 
 from streamcheck.config.steps import LoadStep, MergeStep
-from streamcheck.measure.errors import MeasureError, NoFiles, TimedOut, Unavailable
-from streamcheck.measure.files.info import FileInfo, is_http, is_s3, label_of
-from streamcheck.measure.files.locate import find_files
-from streamcheck.measure.files.raw import Format
-from streamcheck.measure.files.reading import open_files
-from streamcheck.steps.context import StepContext
+from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
+from streamcheck.readers.files.info import FileInfo, is_http, is_s3, label_of
+from streamcheck.readers.files.locate import find_files
+from streamcheck.readers.files.raw import Format
+from streamcheck.readers.files.reading import open_files
+from streamcheck.steps.context import PHASES, StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FileRows, Uses, embedded_duckdb
 from streamcheck.steps.outcome import StepOutput
-from streamcheck.steps.variables import PHASES
-from streamcheck.steps.workbench import WriteConnection
-from streamcheck.steps.workshop import StepSession
+from streamcheck.steps.session import StepSession
+from streamcheck.steps.write_connection import WriteConnection
 from streamcheck.steps.writers import datasets_on
 
 SAMPLE_ABOVE_BYTES = 4 << 20

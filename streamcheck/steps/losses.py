@@ -2,7 +2,7 @@
 
 import re
 
-from streamcheck.measure.catalogue import NUMERIC, TEMPORAL, Column
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column
 from streamcheck.steps.errors import StepError
 
 FLOAT_DIGITS = 15

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from streamcheck.config.steps import LoadStep, MergeStep
-from streamcheck.measure.catalogue import TEMPORAL, Column
-from streamcheck.measure.files.names import same_column
+from streamcheck.engines.catalogue import TEMPORAL, Column
+from streamcheck.readers.files.names import same_column
 from streamcheck.steps.cascades import confined
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import withheld
@@ -12,9 +12,9 @@ from streamcheck.steps.fitting import Fit, create_for, fit_into
 from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.replacing import overwrites_newer
 from streamcheck.steps.rows import TableRows
+from streamcheck.steps.session import StepSession
 from streamcheck.steps.slices import Slice, Slicer, outside
-from streamcheck.steps.workbench import StoredTable, WriteConnection
-from streamcheck.steps.workshop import StepSession
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import count_of
 

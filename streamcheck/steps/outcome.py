@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamcheck.measure.catalogue import Column
+from streamcheck.engines.catalogue import Column
 from streamcheck.steps.slices import Slice
-from streamcheck.steps.workbench import StoredTable
+from streamcheck.steps.write_connection import StoredTable
 
 
 @dataclass(frozen=True)

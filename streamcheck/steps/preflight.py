@@ -12,27 +12,26 @@ from streamcheck.config.connections import ConnectionSettings
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import LoadStep, TransformStep
-from streamcheck.measure.catalogue import table_sql
-from streamcheck.measure.database import Database
-from streamcheck.measure.databases import Databases
-from streamcheck.measure.errors import MeasureError, NoFiles
-from streamcheck.measure.files.locate import find_files
-from streamcheck.measure.files.reading import open_files
+from streamcheck.engines.catalogue import table_sql
+from streamcheck.engines.database import Database
+from streamcheck.engines.errors import MeasureError, NoFiles
+from streamcheck.readers.databases import Databases
+from streamcheck.readers.files.locate import find_files
+from streamcheck.readers.files.reading import open_files
 from streamcheck.steps.binding import Sql, bind
-from streamcheck.steps.context import StepContext
+from streamcheck.steps.context import PHASES, Phase, StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FileRows, embedded_duckdb
 from streamcheck.steps.querying import is_frame
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.targets import refuse_rivals, slice_to_replace
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.variables import PHASES, Phase
-from streamcheck.steps.workbench import WriteConnection
+from streamcheck.steps.write_connection import WriteConnection
 from streamcheck.steps.writers import beside, sources_of
-from streamcheck.values.budget import TimeLimit
+from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import Problem, StreamcheckError
-from streamcheck.values.partitions import Partition
-from streamcheck.values.results import Run
+from streamcheck.values.messages import Run
+from streamcheck.values.time_limit import TimeLimit
 
 
 def write_problems(config: Config, databases: Databases, dataset: Dataset, partition: Partition) -> Iterator[Problem]:

@@ -8,13 +8,13 @@ from typing import Any
 from streamcheck.config.steps import TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
 from streamcheck.config.text import read_text
-from streamcheck.measure.catalogue import Column
+from streamcheck.engines.catalogue import Column
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FrameRows, embedded_duckdb
 from streamcheck.steps.functions import described, find_transform
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.values.errors import StreamcheckError
 
 

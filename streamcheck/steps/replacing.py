@@ -6,7 +6,7 @@ from streamcheck.steps.fitting import create_for, fit_into
 from streamcheck.steps.outcome import StepOutput, Written
 from streamcheck.steps.rows import Rows
 from streamcheck.steps.slices import Slice, outside
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 
 def replace_rows(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from streamcheck.measure.catalogue import Column
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.engines.catalogue import Column
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 
 def remake(conn: WriteConnection, table: StoredTable, columns: Sequence[Column]) -> StoredTable:

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 
-from streamcheck.measure.catalogue import NUMERIC, Column
+from streamcheck.engines.catalogue import NUMERIC, Column
 from streamcheck.steps.losses import loss, misfit
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 Pairs = Mapping[Column, Column]
 """Columns of a table, each with the incoming column that fills it."""

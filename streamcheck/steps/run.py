@@ -8,19 +8,19 @@ from dataclasses import replace
 from typing import Literal
 
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
-from streamcheck.measure.errors import Unavailable
+from streamcheck.engines.errors import Unavailable
 from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import JobFailed
 from streamcheck.steps.loading import load
 from streamcheck.steps.merging import merge
 from streamcheck.steps.outcome import StepOutput
+from streamcheck.steps.session import StepSession, WriteResult
 from streamcheck.steps.transforming import transform
-from streamcheck.steps.workshop import StepSession, WriteResult
-from streamcheck.values.budget import Cancelled
+from streamcheck.values.error_text import describe
 from streamcheck.values.errors import StreamcheckError
-from streamcheck.values.results import StepResult
+from streamcheck.values.messages import StepResult
 from streamcheck.values.secrets import redact
-from streamcheck.values.tracebacks import describe
+from streamcheck.values.time_limit import Cancelled
 
 UNAVAILABLE = "unavailable: "
 """How the message of a failed step starts if trying again later may help."""

@@ -7,15 +7,15 @@ from typing import Any
 from streamcheck.config.dataset import Dataset, Partitioning
 from streamcheck.config.steps import DatabaseStep, MergeStep
 from streamcheck.config.templates import render
-from streamcheck.measure.catalogue import Column, Kind, Relation, unquoted
-from streamcheck.measure.definitions import Source
-from streamcheck.measure.partition_filter import PartitionFilter
-from streamcheck.measure.user_sql import bracketed, with_names_quoted
+from streamcheck.engines.catalogue import Column, Kind, Relation, unquoted
+from streamcheck.engines.user_sql import bracketed, with_names_quoted
+from streamcheck.readers.definitions import Source
+from streamcheck.readers.partition_filter import PartitionFilter
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.rows import Stamps
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.steps.writers import datasets_on
-from streamcheck.values.partitions import Partition
+from streamcheck.values.calendar import Partition
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from pydantic import ValidationError
 
 from streamcheck.config.connections import ConnectionSettings
 from streamcheck.config.loader import load_config
-from streamcheck.measure.database import Database
+from streamcheck.engines.database import Database
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.querying import run_query
 from streamcheck.steps.replacing import replace_rows
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.slices import Slice
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.workbench import StoredTable, WriteConnection
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.values.errors import StreamcheckError, UsageError, did_you_mean
 
 

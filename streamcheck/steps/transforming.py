@@ -11,10 +11,10 @@ from streamcheck.steps.failed_dates import refuse_unfiltered, withheld, without
 from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.querying import query_of, run_query
 from streamcheck.steps.rows import TableRows
+from streamcheck.steps.session import StepSession
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.workbench import StoredTable, WriteConnection
-from streamcheck.steps.workshop import StepSession
+from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.steps.writers import beside
 
 

@@ -15,9 +15,9 @@ from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
 from streamcheck.config.text import read_text
-from streamcheck.steps.engines import engine_of, refuse_path
+from streamcheck.engines.writing import engine_of, refuse_path
+from streamcheck.steps.context import PHASES, step_variables
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.variables import PHASES, step_variables
 from streamcheck.values.errors import Problem, StreamcheckError, did_you_mean
 
 

@@ -11,13 +11,12 @@ from typing import Any
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.steps import DatabaseStep, JobStep, MergeStep, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.measure.catalogue import name_parts
-from streamcheck.measure.database import Database, Statement
-from streamcheck.steps.context import StepContext
+from streamcheck.engines.catalogue import name_parts
+from streamcheck.engines.database import Database, Statement
+from streamcheck.steps.context import PHASES, Phase, StepContext, step_variables
 from streamcheck.steps.querying import query_of
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.variables import PHASES, Phase, step_variables
-from streamcheck.steps.workbench import WriteConnection
+from streamcheck.steps.write_connection import WriteConnection
 from streamcheck.values.errors import StreamcheckError
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from streamcheck.store.schema import datasets
 from streamcheck.store.statements import Upsert, among
-from streamcheck.values.results import Run
+from streamcheck.values.messages import Run
 
 
 @dataclass

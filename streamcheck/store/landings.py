@@ -7,7 +7,7 @@ from sqlalchemy import Connection, exists, select
 
 from streamcheck.store.schema import landings
 from streamcheck.store.statements import Upsert
-from streamcheck.values.landings import Landing
+from streamcheck.values.messages import Landing
 
 _ADD = Upsert(landings, returning=list(landings.primary_key))
 

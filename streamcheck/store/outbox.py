@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 from streamcheck.store.holders import ALIVE
 from streamcheck.store.schema import outbox
 from streamcheck.store.statements import among
-from streamcheck.values.outgoing import Outgoing
+from streamcheck.values.messages import Outgoing
 
 PAGE = 200
 

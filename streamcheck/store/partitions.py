@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, case, func, or_, select, update
 
 from streamcheck.store.schema import partitions, requests
 from streamcheck.store.statements import Upsert, among, replacing
-from streamcheck.values.results import FAILING, PASSING, RunStatus
+from streamcheck.values.messages import FAILING, PASSING, RunStatus
 
 StepsLeft = Literal["all", "some"]
 

@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import psycopg
 
-from streamcheck.measure.drivers import hang_up
+from streamcheck.engines.drivers import hang_up
 from streamcheck.store.engines import BUSY_SECONDS, SESSION_NAME, SILENT_SECONDS
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from streamcheck.store.schema import runs
-from streamcheck.values.results import Run, RunStatus
+from streamcheck.values.messages import Run, RunStatus
 
 _ADD = insert(runs)
 

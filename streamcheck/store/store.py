@@ -14,7 +14,7 @@ from streamcheck.store.engines import BUSY_SECONDS, store_engine
 from streamcheck.store.errors import NewerStore, StoreError, StoreUnavailable
 from streamcheck.store.schema import REVISION, VERSION_TABLE, facts
 from streamcheck.store.statements import Upsert
-from streamcheck.values.database_errors import database_message
+from streamcheck.values.error_text import database_message
 from streamcheck.values.secrets import redact
 
 _MIGRATION_LOCK = 0x73747265616D  # any number that other users of the database are unlikely to lock

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, select, tuple_
 
 from streamcheck.store.schema import datasets, partitions, runs
 from streamcheck.store.statements import among
-from streamcheck.values.results import FAILING, Run, RunStatus
+from streamcheck.values.messages import FAILING, Run, RunStatus
 
 UNRESOLVED_FOR = timedelta(days=7)
 

@@ -7,8 +7,8 @@ from typing import Generic, Self, TypeVar
 
 from aiohttp import web
 
+from streamcheck.values.calendar import YEARS, Calendar, Partition
 from streamcheck.values.errors import UsageError
-from streamcheck.values.partitions import YEARS, Calendar, Partition
 
 Entry = TypeVar("Entry")
 

@@ -12,7 +12,7 @@ from streamcheck.config.model import Config
 from streamcheck.store import views
 from streamcheck.store.views import DateStatus
 from streamcheck.values.errors import UsageError
-from streamcheck.values.results import ItemResult, Run
+from streamcheck.values.messages import ItemResult, Run
 from streamcheck.web.asking import Asked, NotFound, Page, Window
 from streamcheck.web.numbers import as_float
 from streamcheck.web.summaries import (

@@ -12,7 +12,7 @@ from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
 from streamcheck.store import datasets, views, views_of_work
 from streamcheck.values.errors import UsageError
-from streamcheck.values.results import FAILING, PASSING
+from streamcheck.values.messages import FAILING, PASSING
 from streamcheck.web.exposition import Exposition, labels
 from streamcheck.web.numbers import as_float
 

@@ -11,7 +11,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.store import views
 from streamcheck.store.views import DateStatus
-from streamcheck.values.partitions import Calendar
+from streamcheck.values.calendar import Calendar
 from streamcheck.web.asking import Asked, Page, Window
 from streamcheck.web.summaries import WORST_FIRST, Problems, Work, bad_dates, mark_of, problems_among, work_of
 

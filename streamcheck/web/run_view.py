@@ -9,7 +9,7 @@ from streamcheck.config.model import Config
 from streamcheck.store import new_normals, views
 from streamcheck.store.new_normals import NewNormal
 from streamcheck.store.views import DateStatus, RunEntry
-from streamcheck.values.results import Run
+from streamcheck.values.messages import Run
 from streamcheck.web.asking import Asked, NotFound
 
 _MOST_RUNS = 20

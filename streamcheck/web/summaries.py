@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from streamcheck.store import views, views_of_work
 from streamcheck.store.views import DateStatus
 from streamcheck.store.views_of_work import BackfillProgress, OpenDate
-from streamcheck.values.results import ItemResult, Run
+from streamcheck.values.messages import ItemResult, Run
 
 WORST_FIRST = ("fail", "missing", "error", "warn", "accepted", "pass", "skip", "none")
 

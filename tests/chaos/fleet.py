@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from tests.stream.workers import WorkerProcess
+from tests.worker.workers import WorkerProcess
 
 WORKERS = 3
 GRACE_SECONDS = 3
 LATE_SECONDS = 2  # for a busy machine to end a process, and to notice
 # A date with steps is checked again after 15 seconds, like the others, and not after five minutes.
-_HASTE = "from streamcheck.runs import retries; retries.RECHECK_WITH_STEPS_SECONDS = retries.RECHECK_SECONDS\n"
+_HASTE = "from streamcheck.scheduler import execute; execute.RECHECK_WITH_STEPS_SECONDS = execute.RECHECK_SECONDS\n"
 
 
 class Worker(WorkerProcess):

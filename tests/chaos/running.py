@@ -15,7 +15,7 @@ from tests.chaos.fleet import WORKERS, Fleet, Worker
 from tests.chaos.plan import PLAIN, SESSION_SECONDS, TIMEOUT_SECONDS, Fault, Load, Round
 from tests.chaos.servers import Servers, side_by_side
 from tests.chaos.topics import PREFIX, Feeder, Reader
-from tests.stream.workers import until
+from tests.worker.workers import until
 
 ROLL_CALL_SECONDS = 150
 

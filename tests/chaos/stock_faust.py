@@ -3,9 +3,9 @@
 import faust
 from faust.transport.drivers import aiokafka as driver
 
-from streamcheck.stream import faust_fixes
-from streamcheck.stream.assignment import Assignment
-from streamcheck.stream.session import GroupSession
+from streamcheck.worker import patches
+from streamcheck.worker.assignment import Assignment
+from streamcheck.worker.session import GroupSession
 
 
 def _topic_that_acks(app: faust.App, *topics: str, acks: bool) -> faust.TopicT:
@@ -18,6 +18,6 @@ async def _handle_and_leave_errors_to_faust(session, name, handle, batch):
 
 GroupSession._handle = _handle_and_leave_errors_to_faust
 GroupSession.patiently = lambda session, name, attempt: attempt()
-faust_fixes.App.topic = _topic_that_acks
-faust_fixes.Consumer.commit = driver.Consumer.commit
+patches.App.topic = _topic_that_acks
+patches.Consumer.commit = driver.Consumer.commit
 Assignment.to_commit = lambda assignment: {}

@@ -1,14 +1,14 @@
-"""Outages, with real workers. tests/stream/test_worker.py has those of Kafka, and tests/runs the finer points."""
+"""Outages, with real workers. tests/worker/test_worker.py has those of Kafka, and tests/scheduler the finer points."""
 
 import psycopg
 import pytest
 
-from streamcheck.runs.turns import GIVE_UP_AFTER_CRASHES
+from streamcheck.kafka.topics import describe_topics
+from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES
 from streamcheck.store.store import Store
-from streamcheck.stream.topics import describe_topics
-from tests.runs.test_faults import unreachable
-from tests.stream.conftest import shop, topics
-from tests.stream.workers import WorkerProcess, until
+from tests.scheduler.test_faults import unreachable
+from tests.worker.conftest import shop, topics
+from tests.worker.workers import WorkerProcess, until
 
 __all__ = ["shop", "topics"]
 
@@ -16,9 +16,9 @@ DATE = "2026-03-01"
 ONE = [{"name": "one", "type": "sql", "sql": "SELECT 1"}]
 # An outage is taken for lasting after 7 seconds, not 60.
 HASTE = """
-from streamcheck.runs import retries
-retries.RETRY_SECONDS = (1, 2, 4)
-retries.RECHECK_SECONDS = retries.RECHECK_WITH_STEPS_SECONDS = 0.5
+from streamcheck.scheduler import execute
+execute.RETRY_SECONDS = (1, 2, 4)
+execute.RECHECK_SECONDS = execute.RECHECK_WITH_STEPS_SECONDS = 0.5
 """
 
 

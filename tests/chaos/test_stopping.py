@@ -6,13 +6,13 @@ import uuid
 import pytest
 
 from streamcheck.config.model import Config
-from streamcheck.stream.clients import Cluster
+from streamcheck.kafka.clients import Cluster
 from tests.chaos.fleet import Worker
 from tests.chaos.plan import SERVER_FAULTS, Fault
 from tests.chaos.servers import Servers
 from tests.services.fixtures import started
-from tests.stream.test_worker import march
-from tests.stream.workers import until
+from tests.worker.test_worker import march
+from tests.worker.workers import until
 
 
 @pytest.fixture(scope="module")

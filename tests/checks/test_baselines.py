@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcheck
-from streamcheck.values.budget import TimeLimit
+from streamcheck.values.time_limit import TimeLimit
 from tests.warehouses import Warehouse, own_items
 
 START = date(2025, 1, 6)

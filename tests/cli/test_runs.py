@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.runs.rig import NO_NEGATIVES, day
+from tests.scheduler.rig import NO_NEGATIVES, day
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from streamcheck.cli.schema import NAMES
 from streamcheck.config.yaml_reader import read_yaml
-from streamcheck.stream.messages import DeadLetter
+from streamcheck.kafka.dead_letters import DeadLetter
 
 ROOT = Path(__file__).parents[2]
 CONFIGS = [

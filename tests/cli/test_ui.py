@@ -2,8 +2,8 @@ import json
 import socket
 
 from tests.services.server import HOST
-from tests.stream.workers import until
 from tests.web.sites import Ui
+from tests.worker.workers import until
 
 
 def statuses(ui):

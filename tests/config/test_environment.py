@@ -4,7 +4,7 @@ import pytest
 
 from streamcheck.config.loader import config_from_text
 from streamcheck.config.templates import fixed_variables, render
-from streamcheck.measure.definitions import Source, Template
+from streamcheck.readers.definitions import Source, Template
 from streamcheck.values.errors import ConfigError
 from streamcheck.values.secrets import MASKS, Masks, redact
 

@@ -4,7 +4,7 @@ import pytest
 from jinja2 import Environment
 
 from streamcheck.config.templates import TemplateError, date_variables, render
-from streamcheck.values.partitions import Calendar
+from streamcheck.values.calendar import Calendar
 
 PARAMS = {"ids": list(range(50_000)), "names": ["a", "b"], "table": {"x": 1}}
 VARIABLES = date_variables(Calendar().parse("2026-03-14"), Calendar(), PARAMS)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streamcheck.runs.project import load_checked_config
+from streamcheck.project import load_checked_config
 from tests.services.downloads import downloaded
 from tests.services.fixtures import skip_if_not_installed
 from tests.services.server import find_program

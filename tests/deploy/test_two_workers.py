@@ -16,7 +16,7 @@ from tests.deploy.test_files import DEPLOY, output_of
 from tests.services.fixtures import started
 from tests.services.prometheus import Prometheus
 from tests.services.server import HOST, find_program
-from tests.stream.workers import WorkerProcess, until
+from tests.worker.workers import WorkerProcess, until
 
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/streamcheck.json").read_text())
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}

@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime
 
-from streamcheck.runs.known_past import EmptyRepository
-from streamcheck.values.budget import TimeLimit
+from streamcheck.evaluation.history import EmptyRepository
+from streamcheck.values.time_limit import TimeLimit
 from tests.warehouses import DAY
 
 NOW = datetime(2026, 3, 14, 12, tzinfo=UTC)

@@ -3,8 +3,8 @@
 import pytest
 
 from streamcheck.dqdl.measures.custom_sql import is_shifted
-from streamcheck.measure.definitions import Template
-from streamcheck.measure.dialects import dialect_named
+from streamcheck.engines.dialects import dialect_named
+from streamcheck.readers.definitions import Template
 from tests.dqdl.support import assert_verdicts, judged
 
 COLUMNS = "1 AS i, 'x,y,z' AS s, 'k' AS k, ARRAY['a', 'b', 'c'] AS tags, ARRAY[ARRAY[1, 2], ARRAY[3, 4]] AS grid"

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.regex import regex_searches, translate_regex
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.regex import regex_searches, translate_regex
 from tests.dqdl.support import judged
 
 VALUES = [

@@ -4,8 +4,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from streamcheck.measure.database import Database
-from streamcheck.runs.explain import explain
+from streamcheck.engines.database import Database
+from streamcheck.evaluation.explain import explain
 from streamcheck.values.errors import ConfigError
 from tests.dqdl.support import WHOLE, assert_verdicts, dataset, evaluate, judged
 from tests.warehouses import DAY

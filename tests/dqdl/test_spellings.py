@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamcheck.dqdl import spellings
-from streamcheck.measure.regex import translate_regex
+from streamcheck.metrics.regex import translate_regex
 
 
 def matches(pattern, text):

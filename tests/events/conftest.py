@@ -1,3 +1,3 @@
-from tests.stream.conftest import shop, topics
+from tests.worker.conftest import shop, topics
 
 __all__ = ["shop", "topics"]

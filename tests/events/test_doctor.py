@@ -8,12 +8,12 @@ from sqlalchemy import create_engine, make_url
 
 from streamcheck.cli.main import cli
 from streamcheck.config.model import Config
+from streamcheck.kafka.clients import Cluster
 from streamcheck.store.store import Store
-from streamcheck.stream.clients import Cluster
 from tests.services.fixtures import started
 from tests.services.kafka import Kafka
 from tests.services.server import free_port
-from tests.stream.workers import WorkerProcess, until
+from tests.worker.workers import WorkerProcess, until
 
 PASSWORD = "doctor-test-secret"
 

@@ -2,9 +2,9 @@
 
 import json
 
-from streamcheck.stream.tailing import Tail
+from streamcheck.kafka.tailing import Tail
 from tests.events.support import s3_event
-from tests.stream.workers import WorkerProcess, until
+from tests.worker.workers import WorkerProcess, until
 
 
 def lines(finished):

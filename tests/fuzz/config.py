@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["streamcheck"]):
 
     for module in pkgutil.walk_packages(streamcheck.checks.__path__, "streamcheck.checks."):
         importlib.import_module(module.name)  # otherwise imported too late to be instrumented
-    from streamcheck.runs.project import load_checked_config
+    from streamcheck.project import load_checked_config
     from streamcheck.values.errors import ConfigError
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"

@@ -16,8 +16,8 @@ with atheris.instrument_imports(include=["streamcheck"]):
     import streamcheck.dqdl.spark_sql  # noqa: F401 - otherwise imported too late to be instrumented
     from streamcheck.config.checks import DqdlCheck
     from streamcheck.config.loader import config_from_text
-    from streamcheck.measure.planner import make_plan
-    from streamcheck.runs.evaluate import Evaluator
+    from streamcheck.evaluation.evaluate import Evaluator
+    from streamcheck.metrics.planner import make_plan
     from streamcheck.values.errors import ConfigError
 
 CASES = Path(__file__).resolve().parents[3] / "shared" / "cases" / "dqdl_parse.jsonl"

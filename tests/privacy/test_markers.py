@@ -9,9 +9,9 @@ from sqlite3 import connect
 import pytest
 
 from streamcheck.config.loader import load_config
-from streamcheck.runs.judging import EvaluationContext
-from streamcheck.stream.logs import JsonFormatter, TextFormatter
+from streamcheck.evaluation.judge import EvaluationContext
 from streamcheck.values.secrets import MASKS
+from streamcheck.worker.logs import JsonFormatter, TextFormatter
 from tests.warehouses import DAY, own_items, statuses
 from tests.web.sites import served
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from tests.services.server import accepts_connections
-from tests.stream.workers import until
+from tests.worker.workers import until
 
 ROOT = Path(__file__).parents[2]
 OWNER = """

@@ -5,11 +5,11 @@ from decimal import Decimal
 import pytest
 
 from streamcheck.config.loader import load_config
-from streamcheck.measure.databases import Databases
+from streamcheck.readers.databases import Databases
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.run import run_steps
-from streamcheck.values.budget import TimeLimit
-from streamcheck.values.results import Run
+from streamcheck.values.messages import Run
+from streamcheck.values.time_limit import TimeLimit
 from tests.warehouses import DAY
 
 on_one_engine = pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from itertools import count
 
 from streamcheck.cli.main import main
-from streamcheck.runs import holder
-from streamcheck.steps.workbench import WriteConnection
+from streamcheck.scheduler import leases
+from streamcheck.steps.write_connection import WriteConnection
 
 number, moment = int(sys.argv.pop(1)), sys.argv.pop(1)
 commits, transaction = count(1), WriteConnection.transaction
@@ -29,6 +29,6 @@ def fatal_transaction(*arguments, **options):
 
 
 WriteConnection.transaction = fatal_transaction
-holder.LEASE_SECONDS = 0.5  # how long the restart has to wait
+leases.LEASE_SECONDS = 0.5  # how long the restart has to wait
 os.environ["VICTIM"] = str(os.getpid())
 main()

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.steps.conftest import rows_of
-from tests.stream.workers import WorkerProcess
+from tests.worker.workers import WorkerProcess
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "write_audit_publish"
 GOOD, BAD = "2026-03-13", "2026-03-14"

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from streamcheck.steps import job_keeper, jobs
-from streamcheck.values.budget import Cancelled, TimeLimit
 from streamcheck.values.secrets import remember_secret
+from streamcheck.values.time_limit import Cancelled, TimeLimit
 from tests.warehouses import DAY
 
 WITH_A_CHILD = ["sh", "-c", "sleep 600 & echo $! > pid.tmp; mv pid.tmp pid; echo waiting; wait"]

@@ -3,7 +3,7 @@ import pytest
 
 from streamcheck.steps import loading
 from streamcheck.steps.run import UNAVAILABLE
-from streamcheck.values.budget import Cancelled
+from streamcheck.values.time_limit import Cancelled
 from tests.services.server import free_port
 from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from streamcheck.config.loader import load_config
-from streamcheck.measure.databases import Databases
+from streamcheck.readers.databases import Databases
 from streamcheck.steps.preflight import write_problems
 from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY

@@ -8,13 +8,13 @@ import psycopg
 import pytest
 from sqlalchemy import make_url, select
 
-from streamcheck.runs.diagnosis import diagnose_store
+from streamcheck.scheduler.diagnosis import diagnose_store
 from streamcheck.store import holders
 from streamcheck.store import postgres as connections
 from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.schema import facts
 from streamcheck.store.store import Store
-from tests.runs.rig import Rig, day, eventually
+from tests.scheduler.rig import Rig, day, eventually
 from tests.services.fixtures import started
 from tests.services.pgbouncer import PgBouncer
 from tests.services.postgres import Postgres

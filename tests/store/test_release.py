@@ -11,10 +11,10 @@ import pytest
 from sqlalchemy import MetaData, NullPool, create_engine
 
 import streamcheck
-from streamcheck.runs.project import load_checked_config
+from streamcheck.project import load_checked_config
 from streamcheck.store import metrics
-from streamcheck.values.identifying import hidden_name
-from tests.runs.rig import Rig, day
+from streamcheck.values.privacy import hidden_name
+from tests.scheduler.rig import Rig, day
 from tests.warehouses import Warehouse, own_items
 
 RELEASE = Path(__file__).with_name("release")

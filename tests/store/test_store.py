@@ -15,8 +15,8 @@ from streamcheck.store.errors import StoreError, StoreUnavailable
 from streamcheck.store.recommendations import list_recommendations, save_recommendation
 from streamcheck.store.store import Store
 from streamcheck.values.errors import UsageError
-from streamcheck.values.landings import Landing
-from tests.runs.rig import eventually
+from streamcheck.values.messages import Landing
+from tests.scheduler.rig import eventually
 from tests.services.server import free_port
 
 NOW = datetime(2026, 3, 15, tzinfo=UTC)

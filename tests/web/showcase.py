@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 import streamcheck
-from streamcheck.stream.demo import DATA
+from streamcheck.cli.demo import DATA
 
 BLIZZARD = "2013-02-08"
 FIRST, LAST = "2013-01-18", "2013-02-14"

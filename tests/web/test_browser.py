@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streamcheck.config.loader import load_config
-from streamcheck.runs.backfilling import BackfillOptions
+from streamcheck.scheduler.backfills import BackfillOptions
 from tests.web import showcase
 from tests.web.conftest import ORDERS
 from tests.web.showcase import BLIZZARD

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import delete
 
-from streamcheck.runs.errors import NoVerdict
+from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.store import backfills, holders, requests, schema
 from streamcheck.store.requests import Request
 from streamcheck.web import charts, overview

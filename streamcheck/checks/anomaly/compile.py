@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamcheck.checks.anomaly.watch import EXPECTED, Detector
+from streamcheck.checks.anomaly.detector import EXPECTED, Detector
 from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.checks.segments import by_segment, of_all_segments
-from streamcheck.config.anomaly import AnomalyCheck
-from streamcheck.measure.metrics import Count, Metric, PerSegment, expression_metric
+from streamcheck.config.checks import AnomalyCheck
+from streamcheck.metrics.metrics import Count, Metric, PerSegment, expression_metric
 from streamcheck.values.errors import UsageError
 
 Segment = tuple[Any, ...]

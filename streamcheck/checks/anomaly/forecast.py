@@ -7,11 +7,20 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamcheck.checks.anomaly.medians import Floats, deviation, median, quantile
-from streamcheck.checks.anomaly.model import Model, fit
-from streamcheck.checks.anomaly.scales import LARGEST, Counts, Shares, scale_for
+from streamcheck.checks.anomaly.minimum_effect import slight_for_amounts, slight_for_shares
+from streamcheck.checks.anomaly.model import (
+    LARGEST,
+    Counts,
+    Floats,
+    Model,
+    Shares,
+    deviation,
+    fit,
+    median,
+    quantile,
+    scale_for,
+)
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Seasonality, Tolerance
-from streamcheck.checks.anomaly.slight import slight_for_amounts, slight_for_shares
 
 # Real metrics stray further than a normal distribution says: noise is taken to be Student's t with this many degrees.
 _TAIL_DEGREES = 12

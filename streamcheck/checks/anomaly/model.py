@@ -1,25 +1,137 @@
-"""A series as trend + season + level + noise.
-
-Each part is a median, so an incident in the history moves none of them, and nothing has to be remembered between
-runs. Each is also believed only as far as it stands out from the noise: a part that is not there would, once fitted,
-only add noise of its own.
-"""
+"""A series as trend + season + level + noise."""
 
 import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from streamcheck.checks.anomaly.medians import (
-    Floats,
-    deviation,
-    median,
-    medians_of_the_others,
-    row_medians,
-    trailing_medians,
-)
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Seasonality
+
+Floats: TypeAlias = NDArray[np.float64]
+
+# An error counts for no more than this many times the third quartile of them all: 2.5 deviations of normal noise.
+_LARGEST_ERROR = 2.17
+_LOST_BY_THAT = 1.02
+
+
+def quantile(values: Floats, share: float) -> float:
+    """The value that `share` of the others lie below, without interpolation. There must be no gaps."""
+    return float(np.sort(values)[round(share * (len(values) - 1))])
+
+
+def row_medians(table: Floats) -> Floats:
+    """The median of each row; NaN for a row of gaps."""
+    ordered = np.sort(table, axis=1)  # gaps sort last
+    present = (~np.isnan(table)).sum(axis=1)
+    rows = np.arange(len(table))
+    medians: Floats = (ordered[rows, (present - 1) // 2] + ordered[rows, present // 2]) / 2
+    return medians
+
+
+def median(values: Floats) -> float:
+    ordered = np.sort(values[~np.isnan(values)])
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else math.nan
+
+
+def deviation(errors: Floats, farthest: float = 0) -> float:
+    """The standard deviation of errors around 0, which a few incidents among them hardly raise. 0 if there are none.
+
+    An error that is under `farthest` is not taken for an incident.
+    """
+    sizes = np.abs(errors[np.isfinite(errors)])
+    if not len(sizes):
+        return 0
+    sizes = np.where(sizes < farthest, sizes, np.minimum(sizes, _LARGEST_ERROR * quantile(sizes, 0.75)))
+    return _LOST_BY_THAT * math.sqrt(float(sizes @ sizes) / len(sizes))
+
+
+def medians_of_the_others(table: Floats) -> Floats:
+    """For each cell, the median of the rest of its row, so that no value helps to predict itself."""
+    width = table.shape[1]
+    copies = np.repeat(table[:, np.newaxis, :], width, axis=1)
+    copies[:, np.arange(width), np.arange(width)] = np.nan
+    return row_medians(copies.reshape(-1, width)).reshape(table.shape)
+
+
+def trailing_medians(values: Floats, window: int) -> Floats:
+    """For each value, the median of the `window` values before it; then one more, for the value to come."""
+    return row_medians(sliding_window_view(np.concatenate([np.full(window, np.nan), values]), window))
+
+
+LARGEST = 1e50
+"""A value beyond this counts as infinite. Below it, none of the arithmetic can overflow."""
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """Logarithmic beyond `unit` and linear within it, so zeros and negative values need no special case."""
+
+    unit: float
+    lowest: float = -math.inf
+    highest: float = math.inf
+
+    def forward(self, values: Floats) -> Floats:
+        return np.arcsinh(values / self.unit)
+
+    def back(self, values: Floats) -> Floats:
+        return np.sinh(np.clip(values, -300, 300)) * self.unit
+
+
+@dataclass(frozen=True)
+class Counts(Amounts):
+    unit: float = 2
+    lowest: float = 0
+
+    def chance_error(self, counts: Floats) -> Floats:
+        """The standard deviation of a Poisson count of this size, on this scale."""
+        return np.sqrt(np.abs(counts) + 0.5) / np.hypot(counts, self.unit)
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Anscombe's angle, on which a share of n rows has a standard error of 1 / (2 sqrt n) wherever it lies."""
+
+    rows: float = 10_000
+    lowest: float = 0
+    highest: float = 1
+
+    def forward(self, values: Floats) -> Floats:
+        angles: Floats = np.arcsin(np.sqrt((values * self.rows + 3 / 8) / (self.rows + 3 / 4)))
+        return angles
+
+    def back(self, values: Floats) -> Floats:
+        shares: Floats = (np.sin(np.clip(values, 0, math.pi / 2)) ** 2 * (self.rows + 3 / 4) - 3 / 8) / self.rows
+        return shares
+
+
+Scale: TypeAlias = Amounts | Shares
+
+
+def scale_for(values: Floats) -> Scale:
+    """Tell the kind of a metric from its history, since any SQL expression may stand behind it."""
+    middle = quantile(values, 0.5)
+    is_whole = bool((values == np.round(values)).all())
+    comes_and_goes = is_whole and (values == 0).sum() > 1
+    # An amount such as 0.8 is no share just because it has stayed under 1. A share presses against it.
+    is_capped = middle > 0.98 or (middle > 0.5 and values.max() == 1)
+    if values.min() >= 0 and values.max() <= 1 and is_capped and not comes_and_goes:
+        return Shares()
+    if values.min() >= 0 and is_whole:
+        return Counts()
+    spread = quantile(np.abs(values - middle), 0.75) or float(np.abs(values).mean()) / 20 or 1
+    small = quantile(values, 0.1)
+    return Amounts(max(min(spread, small) if quantile(values, 0.02) > 0 else 3 * spread, 1 / LARGEST))
+
+
+# A series as trend + season + level + noise.
+#
+# Each part is a median, so an incident in the history moves none of them, and nothing has to be remembered between
+# runs. Each is also believed only as far as it stands out from the noise: a part that is not there would, once fitted,
+# only add noise of its own.
+
 
 # The variance of a median of a few values, as a multiple of that of their mean.
 _COST_OF_A_MEDIAN = 1.3

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from streamcheck.values.calendar import Grain
 from streamcheck.values.lazy import lazy
-from streamcheck.values.partitions import Grain
 
 FEWEST_POINTS = 3
 """The fewest values whose median one incident cannot carry off."""

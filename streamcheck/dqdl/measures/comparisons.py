@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from decimal import Context, Decimal
 from fractions import Fraction
 
-from streamcheck.measure.catalogue import Column
-from streamcheck.measure.column_types import digits_of
-from streamcheck.measure.dialects import Dialect
+from streamcheck.engines.catalogue import Column
+from streamcheck.engines.column_types import digits_of
+from streamcheck.engines.dialects import Dialect
 from streamcheck.values.numbers import Exact
 
 _ORDERS = {"<": python.lt, "<=": python.le, ">": python.gt, ">=": python.ge}

@@ -12,16 +12,16 @@ from streamcheck.config.templates import without_tags
 from streamcheck.dqdl.measures.joins import Counts, has_no_equal, tallies
 from streamcheck.dqdl.measures.spread import rows_kept
 from streamcheck.dqdl.measures.text import regex_test
-from streamcheck.measure.catalogue import Column, Relation
-from streamcheck.measure.column_types import comparable_pair
-from streamcheck.measure.database import Answer, Statement
-from streamcheck.measure.definitions import Definition, Source, Template, definition
-from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.errors import MeasureError, NoColumn
-from streamcheck.measure.metrics import Aggregate, Metric, OwnStatement
-from streamcheck.measure.predicates import Predicate
-from streamcheck.measure.scope import Scope
-from streamcheck.measure.user_sql import bracketed, one_query, with_names_quoted
+from streamcheck.engines.catalogue import Column, Relation
+from streamcheck.engines.column_types import comparable_pair
+from streamcheck.engines.database import Answer, Statement
+from streamcheck.engines.dialects import Dialect
+from streamcheck.engines.errors import MeasureError, NoColumn
+from streamcheck.engines.user_sql import bracketed, one_query, with_names_quoted
+from streamcheck.metrics.metrics import Aggregate, Metric, OwnStatement
+from streamcheck.metrics.predicates import Predicate
+from streamcheck.readers.definitions import Definition, Source, Template, definition
+from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import count_of, is_number
 
 References: TypeAlias = tuple[tuple[str, Source], ...]

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from streamcheck.dqdl import spellings
 from streamcheck.dqdl.measures.text import OnColumn, any_of, regex_test
 from streamcheck.dqdl.syntax import Day, Moment, Now
-from streamcheck.measure.catalogue import TEMPORAL
-from streamcheck.measure.column_types import as_text, wrong_type
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.scope import Scope
+from streamcheck.engines.catalogue import TEMPORAL
+from streamcheck.engines.column_types import as_text, wrong_type
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
 
 _TICK = timedelta(microseconds=1)
 _DAY = timedelta(days=1)

@@ -7,15 +7,15 @@ from typing import Any
 
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.measures.spread import as_double, rows_kept
-from streamcheck.measure.catalogue import NUMERIC
-from streamcheck.measure.column_types import as_text
-from streamcheck.measure.database import Row, Statement
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import Computed
-from streamcheck.measure.scope import Scope
-from streamcheck.values.identifying import FEWEST_ROWS_SHOWN, looks_personal, may_identify
+from streamcheck.engines.catalogue import NUMERIC
+from streamcheck.engines.column_types import as_text
+from streamcheck.engines.database import Row, Statement
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import Computed
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import show
+from streamcheck.values.privacy import FEWEST_ROWS_SHOWN, looks_personal, may_identify
 
 _LONGEST_VALUE = 200
 

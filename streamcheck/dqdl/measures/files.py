@@ -9,17 +9,17 @@ from zoneinfo import ZoneInfo
 from streamcheck.dqdl.conditions import holds
 from streamcheck.dqdl.measures.dates import instant_of
 from streamcheck.dqdl.syntax import Moment
-from streamcheck.measure.definitions import Definition, Template, definition
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import Computed
-from streamcheck.measure.regex import translate_regex
-from streamcheck.measure.regex_search import is_found_in_name
-from streamcheck.measure.scope import Scope
-from streamcheck.measure.watchdog import raise_if_over
+from streamcheck.engines.errors import MeasureError
+from streamcheck.engines.regex_search import is_found_in_name
+from streamcheck.engines.watchdog import raise_if_over
+from streamcheck.metrics.metrics import Computed
+from streamcheck.metrics.regex import translate_regex
+from streamcheck.readers.definitions import Definition, Template, definition
+from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import Exact
 
 if TYPE_CHECKING:
-    from streamcheck.measure.files.info import FileInfo
+    from streamcheck.readers.files.info import FileInfo
 
 _NAMED_FILES = 3
 _CHUNK_BYTES = 2**20
@@ -150,7 +150,7 @@ def _name(file: "FileInfo") -> str:
 
 
 def _checksum(file: "FileInfo", algorithm: str, scope: Scope) -> str:
-    from streamcheck.measure.files.locate import open_file
+    from streamcheck.readers.files.locate import open_file
 
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with open_file(file, scope.session.config.storage) as stream:

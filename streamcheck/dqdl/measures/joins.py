@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from streamcheck.dqdl.measures.spread import rows_kept
-from streamcheck.measure.catalogue import Column
-from streamcheck.measure.column_types import comparable_pair
-from streamcheck.measure.database import Answer, Statement
-from streamcheck.measure.definitions import Source, definition
-from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.metrics import Frequencies, OwnStatement
-from streamcheck.measure.predicates import Predicate
-from streamcheck.measure.scope import Scope
+from streamcheck.engines.catalogue import Column
+from streamcheck.engines.column_types import comparable_pair
+from streamcheck.engines.database import Answer, Statement
+from streamcheck.engines.dialects import Dialect
+from streamcheck.metrics.metrics import Frequencies, OwnStatement
+from streamcheck.metrics.predicates import Predicate
+from streamcheck.readers.definitions import Source, definition
+from streamcheck.readers.scope import Scope
 
 Pairs: TypeAlias = tuple[tuple[str, str], ...]
 """Column names: each of the primary with the reference's."""

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamcheck.dqdl.measures.spread import rows_kept
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.metrics import OverGroups
-from streamcheck.measure.predicates import Predicate
-from streamcheck.measure.scope import Scope
+from streamcheck.metrics.metrics import OverGroups
+from streamcheck.metrics.predicates import Predicate
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
 
 
 @definition("BadKeys(source, columns, where)")

@@ -6,12 +6,12 @@ from typing import Any
 from streamcheck.dqdl import spellings
 from streamcheck.dqdl.measures.comparisons import compared
 from streamcheck.dqdl.measures.text import OnColumn, regex_test
-from streamcheck.measure.catalogue import NUMERIC, Column
-from streamcheck.measure.column_types import as_number, as_text, as_zero_or_one, wrong_type
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.errors import MeasureError, NoFiles
-from streamcheck.measure.metrics import Count, OfColumn, kept
-from streamcheck.measure.scope import Scope
+from streamcheck.engines.catalogue import NUMERIC, Column
+from streamcheck.engines.column_types import as_number, as_text, as_zero_or_one, wrong_type
+from streamcheck.engines.errors import MeasureError, NoFiles
+from streamcheck.metrics.metrics import Count, OfColumn, kept
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import Exact
 
 _WHOLE = Column("", "bigint", "integer", "")

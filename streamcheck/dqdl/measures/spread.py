@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from streamcheck.measure.catalogue import NUMERIC
-from streamcheck.measure.column_types import digits_of
-from streamcheck.measure.database import Answer, Statement
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.metrics import OfColumn, OverGroups, OwnStatement, kept
-from streamcheck.measure.predicates import Predicate
-from streamcheck.measure.scope import Scope
+from streamcheck.engines.catalogue import NUMERIC
+from streamcheck.engines.column_types import digits_of
+from streamcheck.engines.database import Answer, Statement
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import OfColumn, OverGroups, OwnStatement, kept
+from streamcheck.metrics.predicates import Predicate
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import exact, is_number
 
 _FLOAT_DIGITS = 15

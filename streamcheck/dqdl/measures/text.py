@@ -9,14 +9,14 @@ from streamcheck.config.files import CSV_SUFFIXES, FileOptions
 from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.measures.comparisons import compared
 from streamcheck.dqdl.syntax import Keyword
-from streamcheck.measure.catalogue import NESTED, NUMERIC, TEMPORAL, Column
-from streamcheck.measure.column_types import as_number, as_text, comparable, has_nanoseconds, wrong_type
-from streamcheck.measure.definitions import definition
-from streamcheck.measure.dialects import Dialect
-from streamcheck.measure.errors import MeasureError
-from streamcheck.measure.predicates import Predicate
-from streamcheck.measure.regex import regex_searches
-from streamcheck.measure.scope import Scope
+from streamcheck.engines.catalogue import NESTED, NUMERIC, TEMPORAL, Column
+from streamcheck.engines.column_types import as_number, as_text, comparable, has_nanoseconds, wrong_type
+from streamcheck.engines.dialects import Dialect
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.predicates import Predicate
+from streamcheck.metrics.regex import regex_searches
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import exact, is_nan
 
 _FEW = 16

@@ -20,8 +20,8 @@ from streamcheck.dqdl.measures.spread import (
 )
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.statistic import Statistic
-from streamcheck.measure.metrics import Count, Distinct, Frequencies, Mean, Metric, Present, Sum
-from streamcheck.measure.predicates import IsNull, Repeated, all_of
+from streamcheck.metrics.metrics import Count, Distinct, Frequencies, Mean, Metric, Present, Sum
+from streamcheck.metrics.predicates import IsNull, Repeated, all_of
 from streamcheck.values.numbers import exact, is_nan, share
 
 

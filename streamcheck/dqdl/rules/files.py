@@ -19,8 +19,8 @@ from streamcheck.dqdl.measures.files import (
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
 from streamcheck.dqdl.statistic import Statistic
 from streamcheck.dqdl.syntax import Condition
-from streamcheck.measure.definitions import Source
-from streamcheck.measure.metrics import Metric
+from streamcheck.metrics.metrics import Metric
+from streamcheck.readers.definitions import Source
 from streamcheck.values.numbers import share
 
 _FILTERS = ("recentFiles", "uriRegex")

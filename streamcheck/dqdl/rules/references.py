@@ -13,8 +13,8 @@ from streamcheck.dqdl.measures.custom_sql import CustomQuery, NotReturned, RowsR
 from streamcheck.dqdl.measures.joins import KeysFound, Pairs, RowsMatched, Unmatched
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.statistic import Statistic
-from streamcheck.measure.metrics import Count, Mean, Metric, Sum
-from streamcheck.measure.predicates import Predicate
+from streamcheck.metrics.metrics import Count, Mean, Metric, Sum
+from streamcheck.metrics.predicates import Predicate
 from streamcheck.values.numbers import exact, share, show
 
 _REFERENCE_COLUMNS = re.compile(r"(.+?)\.(\{.+\}|[^.]+)", re.DOTALL)

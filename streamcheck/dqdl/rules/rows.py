@@ -15,8 +15,8 @@ from streamcheck.dqdl.measures.text import AnyOf, CastsToDate, MatchesRegex, Tex
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
 from streamcheck.dqdl.statistic import Statistic
 from streamcheck.dqdl.syntax import Condition, Keyword, Now
-from streamcheck.measure.metrics import Share
-from streamcheck.measure.predicates import AllOf, Fails, IsNull, Predicate
+from streamcheck.metrics.metrics import Share
+from streamcheck.metrics.predicates import AllOf, Fails, IsNull, Predicate
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import share
 

@@ -7,10 +7,10 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.judging import ALL, held_to, some_of
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex
 from streamcheck.dqdl.statistic import Statistic
-from streamcheck.measure.catalogue import Column, Kind, refuse_misspelt
-from streamcheck.measure.metrics import Columns
-from streamcheck.measure.regex import translate_regex
-from streamcheck.measure.regex_search import is_found_in_name
+from streamcheck.engines.catalogue import Column, Kind, refuse_misspelt
+from streamcheck.engines.regex_search import is_found_in_name
+from streamcheck.metrics.metrics import Columns
+from streamcheck.metrics.regex import translate_regex
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import share
 

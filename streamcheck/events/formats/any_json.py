@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamcheck.config.expressions import evaluate
-from streamcheck.config.sources import EventSource
+from streamcheck.config.sources import EventSource, evaluate
 from streamcheck.events.announcements import Announcement, FileWritten, TableWritten
 from streamcheck.events.envelope import Event
 from streamcheck.events.errors import NotALanding, OtherFormat, shown

@@ -6,9 +6,8 @@ from pydantic import Field, StringConstraints, ValidationError
 
 from streamcheck.config.base import Text
 from streamcheck.events.envelope import Event
-from streamcheck.events.errors import Malformed, OtherFormat
-from streamcheck.events.limits import MAX_ID_CHARACTERS
-from streamcheck.values.results import Message
+from streamcheck.events.errors import MAX_ID_CHARACTERS, Malformed, OtherFormat
+from streamcheck.values.messages import Message
 
 # No control characters: PostgreSQL cannot store a NUL, and a line break would forge a line of a log.
 EventId = Annotated[Text, StringConstraints(max_length=MAX_ID_CHARACTERS, pattern=r"^[^\x00-\x1f]*$")]

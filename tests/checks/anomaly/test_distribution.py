@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamcheck.measure.definitions import Source
-from streamcheck.measure.metrics import Commonest, Mix
+from streamcheck.metrics.metrics import Commonest, Mix
+from streamcheck.readers.definitions import Source
 from tests.warehouses import DAY, own_items, statuses
 
 TODAY = date.fromisoformat(DAY)  # a Saturday

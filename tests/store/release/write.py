@@ -14,11 +14,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from streamcheck.runs.backfilling import BackfillOptions, begin_backfill
-from streamcheck.runs.project import load_checked_config
+from streamcheck.project import load_checked_config
+from streamcheck.scheduler.backfills import BackfillOptions, begin_backfill
 from streamcheck.store import recommendations, requests
 from streamcheck.values.errors import StreamcheckError
-from tests.runs.rig import Rig, day, eventually
+from tests.scheduler.rig import Rig, day, eventually
 from tests.services.postgres import Postgres
 from tests.warehouses import Warehouse
 

@@ -1,0 +1,134 @@
+"""Holding one number to its forecast. The `anomaly` check and DQDL's DetectAnomalies both do it here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self
+
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, SEASONALITIES, TOLERANCES, Basis, Seasonality, Tolerance
+from streamcheck.checks.context import CheckContext
+from streamcheck.checks.item import Evidence, Point, Recent, Verdict
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.values.calendar import Partition
+from streamcheck.values.numbers import is_number, show
+
+if TYPE_CHECKING:
+    from streamcheck.checks.anomaly.forecast import Forecast
+
+EXPECTED = "within the forecast range"
+# A metric that has had no value this often is not missed when it has none again.
+_OFTEN_NULL = 0.2
+
+
+@dataclass(frozen=True)
+class Detector:
+    name: str
+    """What messages call the number."""
+    seasonality: Seasonality
+    tolerance: Tolerance
+    """The whole dataset's."""
+    weight: int = 1
+    """How many forecasts it counts as, when the dataset's false alarms are shared out. With 0 it has its own."""
+    counts_a_segment: bool = False
+
+    @classmethod
+    def of(cls, name: str, context: CheckContext, *, is_row_count: bool) -> Self:
+        seasonality, tolerance = SEASONALITIES[context.dataset.calendar.grain], TOLERANCES[context.dataset.sensitivity]
+        # Watching many other metrics should not blunt the one that sees lost rows.
+        return (
+            cls(name, seasonality, tolerance.for_row_count, weight=0)
+            if is_row_count
+            else cls(name, seasonality, tolerance)
+        )
+
+    def lookback(self, metric: Metric) -> Recent:
+        return Recent(metric, self.seasonality.points)
+
+    def shared_by(self, forecasts: int) -> Self:
+        return replace(self, tolerance=self.tolerance.shared_by(forecasts))
+
+    def forecast(self, evidence: Evidence, series: Sequence[float], basis: Basis | None = None) -> "Forecast | None":
+        from streamcheck.checks.anomaly.forecast import forecast  # numpy is slow to import
+
+        return forecast(series, self.seasonality, self.tolerance.shared_by(evidence.forecasts * self.weight), basis)
+
+    def verdict(self, evidence: Evidence, value: Any, history: Sequence[Point], basis: Basis | None = None) -> Verdict:
+        """`history` is newest first."""
+        if value is None:
+            nulls = sum(point.value is None for point in history)
+            is_usual = len(history) < FEWEST_POINTS or nulls > _OFTEN_NULL * len(history)
+            return Verdict("skip" if is_usual else "fail", f"{self.name} is NULL")
+        if not is_number(value):
+            raise MeasureError(f"{self.name} is {show(value)}, not a number")
+        if not math.isfinite(value):
+            return Verdict("fail", f"{self.name} is {show(value)}", value)
+        return self._compare(evidence, value, self.series(evidence.partition, history), basis)
+
+    def verdict_on_no_rows(self, evidence: Evidence, row_counts: Sequence[Point]) -> Verdict:
+        """It is an anomaly only where rows were due: not on a Sunday, nor for a segment that comes and goes."""
+        verdict = self._compare(evidence, 0, self.series(evidence.partition, row_counts, gap=0))
+        if verdict.status == "fail":
+            return replace(verdict, message=f"there are no rows, where about {verdict.reference:.0f} were expected")
+        return Verdict("skip", "there are no rows, which is nothing unusual" if verdict.status == "pass" else "no rows")
+
+    def verdict_if_empty(self, evidence: Evidence, rows: Count) -> Verdict | None:
+        if not rows.source.has_rows or evidence.value(rows):
+            return None
+        return self.verdict_on_no_rows(evidence, evidence.history(self.lookback(rows)))
+
+    def _compare(self, evidence: Evidence, value: Any, series: Sequence[float], basis: Basis | None = None) -> Verdict:
+        found = self.forecast(evidence, series, basis)
+        if found is None:
+            return Verdict(
+                "skip", f"{self.name} is {show(value)}; a forecast needs {FEWEST_POINTS} earlier days", value
+            )
+        low, high = found.low, found.high
+        if self.counts_a_segment and value:
+            # Among many segments, some small one gains or loses a few rows every day, however steady it has been.
+            few = 2 * math.sqrt(found.expected + 1) * self.tolerance.slack
+            low, high = max(min(low, found.expected - few), 0), max(high, found.expected + few)
+        expected, low, high = _rounded(found.expected, low, high, whole=isinstance(value, int))
+        place = "below" if float(value) < low else "above" if float(value) > high else "within"
+        return Verdict(
+            "pass" if place == "within" else "fail",
+            f"{self.name} is {show(value)}, {place} the expected range of {show(low)} to {show(high)}",
+            value,
+            expected=f"between {show(low)} and {show(high)}",
+            reference=expected,
+            expected_range=(low, high),
+        )
+
+    def series(self, partition: Partition, history: Sequence[Point], gap: float = math.nan) -> list[float]:
+        """One value a partition, oldest first, from the oldest that is known."""
+        values = [
+            value if type(value) is float else float(value) if is_number(value) else math.nan for _, value in history
+        ]
+        later = _position(partition.name)
+        if not history or later - _position(history[-1].partition.name) == len(history):
+            return values[::-1]
+        series: list[float] = []
+        for (earlier, _), value in zip(history, values, strict=True):
+            missing = later - _position(earlier.name) - 1
+            # Closing up whole weeks without data keeps the weekdays in place, and a sparse past in reach.
+            series += [gap] * (missing % self.seasonality.week if math.isnan(gap) else missing)
+            series.append(value)
+            later -= missing + 1
+        return series[::-1]
+
+
+@lru_cache(maxsize=16384)
+def _position(name: str) -> int:
+    """Counted by the clock on the wall, so that 9 o'clock stays 24 hours from 9 o'clock when the clocks change."""
+    wall = datetime.fromisoformat(name)
+    return wall.toordinal() * 24 + wall.hour if "T" in name else wall.toordinal()
+
+
+def _rounded(expected: float, low: float, high: float, *, whole: bool) -> tuple[float, float, float]:
+    """The range is judged as it is shown, so it is rounded first: to whole numbers, or to a thousandth of its width."""
+    if whole and math.ceil(low) <= math.floor(high):
+        return round(expected), math.ceil(low), math.floor(high)
+    digits = 3 - math.floor(math.log10(min(high - low, abs(expected) or math.inf) or 1e-9))
+    return round(expected, digits), round(low, digits), round(high, digits)

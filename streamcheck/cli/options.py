@@ -1,0 +1,69 @@
+"""Options that several commands take."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from streamcheck import DEFAULT_CONFIG
+from streamcheck.config.base import Duration
+from streamcheck.values.errors import ConfigError, UsageError
+
+if TYPE_CHECKING:
+    from streamcheck.config.dataset import Dataset
+    from streamcheck.config.model import Config
+    from streamcheck.values.calendar import Partition
+
+config_option = click.option(
+    "--config",
+    "-c",
+    "config_path",
+    metavar="FILE",
+    default=DEFAULT_CONFIG,
+    envvar="STREAMCHECK_CONFIG",
+    help=f"The config. The default is $STREAMCHECK_CONFIG, or {DEFAULT_CONFIG}.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+date_option = click.option(
+    "--date", "-d", metavar="DATE", help="The partition: 2026-03-14, 2026-03-14T05, today or yesterday."
+)
+
+
+def partition_of(dataset: "Dataset", date: str | None) -> "Partition":
+    """What --date names. A dataset without partitions needs none."""
+    calendar = dataset.calendar
+    if date is None and dataset.partition is not None:
+        raise UsageError(f"say which partition of {dataset.name}, such as --date yesterday")
+    if date not in (None, "today", "yesterday") or calendar.grain != "day":
+        return calendar.parse(date or "")
+    today = calendar.containing(datetime.now(UTC))
+    return calendar.previous(today) if date == "yesterday" else today
+
+
+def config_for_rulesets(path: str) -> "Config":
+    """A fault in a dataset or a missing password must not stop anyone from saving the ruleset that it waits for."""
+    from streamcheck.config.loader import read_config
+    from streamcheck.config.model import Config
+
+    if path == DEFAULT_CONFIG and not Path(path).exists():
+        return Config()
+    config, problems = read_config(path)
+    # When a setting is refused they all fall back to their defaults, and the folder would be a guess.
+    if problems and not config.model_fields_set - {"datasets"}:
+        raise ConfigError(problems)
+    return config
+
+
+class _Duration(click.ParamType):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
+        try:
+            return TypeAdapter[timedelta](Duration).validate_python(value)
+        except ValidationError:
+            self.fail(f"{value!r} is not a duration of up to a year, such as 90s or 2h", param, ctx)
+
+
+DURATION = _Duration()

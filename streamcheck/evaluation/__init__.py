@@ -1,0 +1,1 @@
+"""Compiling a dataset's checks, measuring their metrics, and judging them against history."""

@@ -1,0 +1,66 @@
+"""A dataset's past, as checks see it."""
+
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from streamcheck.evaluation.evaluate import Evaluation
+from streamcheck.evaluation.history import Rows, Summary
+from streamcheck.store import metrics, new_normals, partitions
+from streamcheck.store.errors import StoreUnavailable
+from streamcheck.store.store import Store
+from streamcheck.values.time_limit import Cancelled
+
+T = TypeVar("T")
+
+
+class StoreRepository:
+    """It only reads. Where there is no store yet, there is no past."""
+
+    def __init__(self, store: Store, dataset: str) -> None:
+        self._store, self._dataset = store, dataset
+
+    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
+        return self._read(lambda connection: metrics.between(connection, self._dataset, first, last, only)) or {}
+
+    def summary(self) -> Summary:
+        def read(connection: Connection) -> Summary:
+            declared = {} if self._store.is_older else new_normals.of_dataset(connection, self._dataset)
+            first = partitions.first_date(connection, self._dataset)
+            return Summary(first, {date: each.values for date, each in declared.items()})
+
+        return self._read(read) or Summary()
+
+    def _read(self, read: Callable[[Connection], T]) -> T | None:
+        try:
+            if not self._store.exists():
+                return None
+            with self._store.reading() as connection:
+                return read(connection)
+        except StoreUnavailable as error:
+            raise Cancelled(str(error)) from error  # our own outage must not become a verdict
+
+
+class RepositoryWithPending:
+    """The stored past, and earlier dates that other threads are evaluating. Asking for one of those waits for it."""
+
+    def __init__(self, stored: StoreRepository, chunks: Sequence[tuple[str, Future[list[Evaluation]]]]) -> None:
+        """Each chunk comes with its last date."""
+        self._stored, self._chunks = stored, chunks
+
+    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
+        values = dict(self._stored.values(first, last, only)) or {}
+        for each in self._evaluations_since(first):
+            for date, measured in {**each.past_values, each.partition.name: each.values}.items():
+                if measured and first <= date <= last and (only is None or date in only):
+                    values[date] = {**values.get(date, {}), **measured}
+        return values
+
+    def summary(self) -> Summary:
+        return self._stored.summary()
+
+    def _evaluations_since(self, first: str) -> list[Evaluation]:
+        """Any of them may have measured an earlier date too."""
+        return [each for end, future in self._chunks if first <= end for each in future.result()]

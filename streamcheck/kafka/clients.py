@@ -1,0 +1,246 @@
+"""kafka-python clients for the configured cluster."""
+
+import logging
+import socket
+import ssl
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.compat import KafkaNetClient
+
+from streamcheck.config.kafka import KafkaSettings, Sasl, Tls
+from streamcheck.config.model import Config
+from streamcheck.kafka.embedded import find_embedded_broker
+from streamcheck.kafka.errors import KafkaProblem, KafkaRefusal, plain, plain_errors
+from streamcheck.kafka.records import MAX_RECORD_BYTES, Batches
+from streamcheck.values.errors import UsageError
+
+CONNECT_SECONDS = 5
+
+
+def ssl_context_for(tls: Tls) -> ssl.SSLContext:
+    setting = f"ca_file {tls.ca_file}"
+    try:
+        context = ssl.create_default_context(cafile=tls.ca_file)
+        if tls.cert_file:
+            setting = f"cert_file {tls.cert_file} and its key"
+            # With no password at all, OpenSSL would prompt on the terminal.
+            context.load_cert_chain(tls.cert_file, tls.key_file, tls.key_password or "")
+    except OSError as error:
+        raise UsageError(f"cannot load kafka.tls.{setting}: {error.strerror}") from error
+    if not tls.verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def knock(brokers: tuple[str, ...], context: ssl.SSLContext | None, sasl: Sasl | None) -> None:
+    """Returns if any broker lets us connect, shake hands and log in."""
+    causes = []
+    for broker in brokers:
+        bracketed, _, port = broker.rpartition(":")
+        host = bracketed.strip("[]")
+        try:
+            with socket.create_connection((host, int(port)), CONNECT_SECONDS) as connection:
+                if context:
+                    context.wrap_socket(connection, server_hostname=host).close()
+            if sasl:
+                with ThreadPoolExecutor(1) as thread:  # the caller's thread may have an event loop already
+                    thread.submit(_log_in, host, int(port), context, sasl).result()
+            return
+        except ssl.SSLCertVerificationError as error:
+            raise KafkaRefusal(
+                f"the certificate of Kafka at {broker} is not trusted: {error.verify_message}; "
+                "check kafka.tls.ca_file and the broker's name"
+            ) from error
+        except ssl.SSLError as error:
+            causes.append(f"{broker}: no TLS handshake ({error.reason}); is this its TLS port?")
+        except OSError as error:
+            causes.append(f"{broker}: {error.strerror or str(error) or 'no answer'}")
+    raise KafkaProblem(f"cannot reach Kafka at {'; '.join(causes)}")
+
+
+def _log_in(host: str, port: int, context: ssl.SSLContext | None, sasl: Sasl) -> None:
+    """With aiokafka, since kafka-python loses the broker's answer when the broker hangs up right after it."""
+    import asyncio
+
+    from aiokafka.conn import create_conn
+    from aiokafka.errors import KafkaError
+
+    async def attempt() -> None:
+        connection = await create_conn(
+            host,
+            port,
+            client_id="streamcheck",
+            request_timeout_ms=CONNECT_SECONDS * 1000,
+            ssl_context=context,
+            security_protocol="SASL_SSL" if context else "SASL_PLAINTEXT",
+            sasl_mechanism=sasl.mechanism,
+            sasl_plain_username=sasl.username,
+            sasl_plain_password=sasl.password,
+        )
+        connection.close()
+
+    try:
+        asyncio.run(attempt())
+    except KafkaError as error:
+        problem = plain(error, f"log in to Kafka at {host}:{port}")
+        if isinstance(problem, KafkaRefusal):
+            raise problem from error
+        raise ConnectionError(f"it hung up before the login was done; does it want kafka.tls? ({error})") from error
+
+
+REQUEST_SECONDS = 10
+SEND_SECONDS = 30
+# A record's key, headers and framing count towards the broker's limit too.
+RECORD_OVERHEAD_BYTES = 2048
+
+# It logs each failed attempt; we say what is wrong once, in the error.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+def kafka_settings(config: Config) -> KafkaSettings:
+    if config.kafka is None:
+        raise UsageError("the config has no `kafka` section; to try it out, add `kafka: {brokers: embedded}`")
+    return config.kafka
+
+
+class Cluster:
+    """The way to the brokers of one config."""
+
+    def __init__(self, config: Config) -> None:
+        self.settings = kafka_settings(config)
+        self._folder = config.folder
+
+    @property
+    def brokers(self) -> tuple[str, ...]:
+        if not self.settings.embedded:
+            return self.settings.brokers
+        address = find_embedded_broker(self._folder)
+        if address is None:
+            raise KafkaProblem("the embedded broker is not running: it lives in `streamcheck worker`, so start that")
+        return (address,)
+
+    @cached_property
+    def ssl_context(self) -> ssl.SSLContext | None:
+        return None if self.settings.tls is None else ssl_context_for(self.settings.tls)
+
+    @property
+    def fetch_wait_ms(self) -> int:
+        """Apache Kafka answers a fetch as soon as there is a record. The embedded broker sits out the whole wait."""
+        return 20 if self.settings.embedded else 250
+
+    @contextmanager
+    def admin(self) -> Iterator[KafkaAdminClient]:
+        with closing(self._connect(KafkaAdminClient)) as admin, plain_errors("ask Kafka"):
+            yield admin
+
+    @contextmanager
+    def consumer(self, **options: Any) -> Iterator[KafkaConsumer]:
+        defaults = {
+            "enable_auto_commit": False,
+            "allow_auto_create_topics": False,
+            "fetch_max_wait_ms": self.fetch_wait_ms,
+            "max_poll_records": 8,  # it counts records, however large they turn out to be
+            "metrics_enabled": False,
+        }
+        with closing(self._connect(KafkaConsumer, **defaults | options)) as consumer, plain_errors("read from Kafka"):
+            # A broker may compress what we publish.
+            _read_records_with_care(
+                consumer, max(MAX_RECORD_BYTES, self.settings.max_message_bytes + RECORD_OVERHEAD_BYTES)
+            )
+            yield consumer
+
+    @contextmanager
+    def producer(self) -> Iterator[KafkaProducer]:
+        producer = self._connect(
+            KafkaProducer,
+            # Readers must cope with repeats anyway, and older clusters want a further permission for idempotence.
+            enable_idempotence=False,
+            max_in_flight_requests_per_connection=1,  # so that a retry keeps the order
+            batch_size=min(128 * 1024, self.settings.max_message_bytes),
+            max_request_size=self.settings.max_message_bytes + RECORD_OVERHEAD_BYTES,
+            max_block_ms=CONNECT_SECONDS * 1000,
+            delivery_timeout_ms=SEND_SECONDS * 1000,
+            allow_auto_create_topics=self.settings.embedded,
+            metrics_enabled=False,
+        )
+        try:
+            with plain_errors("write to Kafka"):
+                yield producer
+        finally:
+            try:
+                producer.close(timeout=1)
+            except errors.KafkaTimeoutError:  # with records unsent, it raises and leaves its thread sending them
+                producer._sender.force_close()
+
+    def send(self, topic: str, records: Iterable[tuple[bytes | None, bytes | None]]) -> None:
+        """Send keys and values, and wait until the broker has them all."""
+        with self.producer() as producer:
+            deliver(producer, ((topic, key, value) for key, value in records))
+
+    def _connect(self, client: Any, **options: Any) -> Any:
+        brokers = self.brokers
+        knock(brokers, self.ssl_context, self.settings.sasl)
+        with ExitStack() as on_failure:
+
+            def network(**settings: Any) -> KafkaNetClient:
+                """A client that fails to start would leave this running."""
+                return on_failure.enter_context(closing(KafkaNetClient(**settings)))
+
+            try:
+                connected = client(kafka_client=network, **self._options(brokers), **options)
+            except errors.KafkaTimeoutError as error:
+                raise KafkaProblem(
+                    f"Kafka at {', '.join(brokers)} takes connections but does not answer: it may be starting, "
+                    "or it wants other security (kafka.tls, kafka.tls.cert_file, kafka.sasl)"
+                ) from error
+            except errors.KafkaError as error:
+                raise plain(error, f"connect to {', '.join(brokers)}") from error
+            on_failure.pop_all()
+        return connected
+
+    def _options(self, brokers: tuple[str, ...]) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            "bootstrap_servers": list(brokers),
+            "client_id": "streamcheck",
+            "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
+            "request_timeout_ms": REQUEST_SECONDS * 1000,
+            "reconnect_backoff_max_ms": 2000,
+            # kafka-python cannot read the embedded broker's list of versions.
+            "api_version": (2, 3) if self.settings.embedded else None,
+            "security_protocol": "SSL" if self.ssl_context else "PLAINTEXT",
+        }
+        if self.ssl_context:
+            options |= {"ssl_context": self.ssl_context, "ssl_check_hostname": self.ssl_context.check_hostname}
+        if sasl := self.settings.sasl:
+            options |= {
+                "security_protocol": f"SASL_{options['security_protocol']}",
+                "sasl_mechanism": sasl.mechanism,
+                "sasl_plain_username": sasl.username,
+                "sasl_plain_password": sasl.password,
+            }
+        return options
+
+
+def _read_records_with_care(consumer: KafkaConsumer, limit: int) -> None:
+    """Only this consumer is changed, since a subscriber's program may have others."""
+    unpack = consumer._fetcher.PartitionRecords
+    consumer._fetcher.PartitionRecords = lambda offset, tp, records, **options: unpack(
+        offset, tp, Batches(records, limit), **options
+    )
+
+
+def deliver(producer: KafkaProducer, records: Iterable[tuple[str, bytes | None, bytes | None]]) -> None:
+    """Send each (topic, key, value), and return only when the broker has accepted them all."""
+    sent = []
+    for topic, key, value in records:
+        with plain_errors(f"write to topic {topic}"):
+            sent.append((topic, producer.send(topic, key=key, value=value)))
+    for topic, receipt in sent:
+        with plain_errors(f"write to topic {topic}"):
+            receipt.get(SEND_SECONDS + REQUEST_SECONDS)

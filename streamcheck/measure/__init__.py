@@ -1,1 +1,0 @@
-"""Turning metrics into few SQL statements, and running them in the user's database."""

@@ -1,0 +1,1 @@
+"""Every metric, and the planner that turns them into few statements."""

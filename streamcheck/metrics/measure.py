@@ -1,0 +1,121 @@
+"""Running a plan, so that one broken metric leaves the others their values."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from typing import Any
+
+from streamcheck.engines.database import Answer
+from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
+from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.metrics.planner import CheckTimeout, Wanted, make_plan
+from streamcheck.metrics.scans import Scan
+from streamcheck.metrics.shortcuts import Shortcut
+from streamcheck.readers.session import Session
+from streamcheck.values.calendar import Partition
+from streamcheck.values.error_text import describe
+
+Readings = dict[Partition, dict[str, Any]]
+"""By date and metric key: a value, or the MeasureError that stands in its place."""
+
+
+def measure(session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout] | None = None) -> Readings:
+    """Raises only Cancelled."""
+    plan = make_plan(session, wanted, limits or {}, shortcuts=True)
+    work = _Work(session)
+    for partition, metric, error in plan.refused:
+        work.fail([partition], [metric], error)
+    try:
+        work.waiting += plan.scans
+        work.start_more()
+        for scope, computed in plan.computed:
+            try:
+                work.readings[scope.partition][computed.key] = computed.compute(scope)
+            except MeasureError as error:
+                work.fail([scope.partition], [computed], error)
+        work.finish()
+    except BaseException:
+        session.abandon()
+        wait(work.running)
+        raise
+    return work.readings
+
+
+class _Work:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.readings: Readings = defaultdict(dict)
+        self.waiting: list[Scan] = []
+        self.running: dict[Future[Answer], Scan] = {}
+        self.copies: dict[Scan, list[Partition]] = {}
+
+    def start_more(self) -> None:
+        while self.waiting:
+            scan = self.waiting[0]
+            try:
+                database = self.session.database(scan.scope.source)
+                # Half is left for other datasets, so that a slow one holds up no other.
+                if len(self.running) >= max(1, database.settings.max_connections // 2):
+                    return
+                self.running[self.session.submit(scan.scope.source, scan.scope.in_zone(scan.statement()))] = scan
+            except MeasureError as error:
+                self.fail(self._dates_of(scan), scan.metrics, error)
+            del self.waiting[0]
+
+    def finish(self) -> None:
+        while self.running:
+            for future in wait(self.running, return_when=FIRST_COMPLETED).done:
+                scan = self.running.pop(future)
+                try:
+                    self._keep(scan, future.result())
+                except MeasureError as error:
+                    self._narrow_down(scan, error)
+                except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                    self._narrow_down(scan, MeasureError(f"could not read the database's answer: {describe(error)}"))
+            self.start_more()
+
+    def fail(self, partitions: Iterable[Partition], metrics: Iterable[Metric], error: MeasureError) -> None:
+        for metric in metrics:
+            try:
+                value = metric.without_files(error) if isinstance(error, NoFiles) else error
+            except MeasureError as still:
+                value = still
+            for partition in partitions:
+                self.readings[partition][metric.key] = value
+
+    def _keep(self, scan: Scan, answer: Answer) -> None:
+        unanswered = dict.fromkeys(scan.partitions)
+        copies = self.copies.get(scan, ())
+        for partition, metric, value in list(scan.read(answer)):
+            unanswered.pop(partition, None)
+            if type(metric) is Count and value and not (metric.where or metric.column):
+                self.session.last_rows[metric.source] = value
+            for date in (partition, *copies):
+                self.readings[date][metric.key] = value
+        if unanswered and isinstance(scan, Shortcut):
+            self.waiting.append(scan.plain().on(tuple(unanswered)))
+        elif unanswered:
+            # Only the engine knows what an aggregate makes of no rows, but that is the same on every date.
+            first, *others = unanswered
+            self.waiting.append(replace(scan.on((first,)), no_rows=True))
+            self.copies[self.waiting[-1]] = others
+
+    def _narrow_down(self, scan: Scan, error: MeasureError) -> None:
+        if isinstance(error, Unavailable):
+            for other in [other for other in self.waiting if other.scope.source == scan.scope.source]:
+                self.waiting.remove(other)
+                self.fail(self._dates_of(other), other.metrics, error)
+        halves: list[Scan] = []
+        if isinstance(error, TimedOut) and len(scan.partitions) > 1:
+            halves = [scan.on((partition,)) for partition in scan.partitions]  # the limit is meant for one date
+        elif not isinstance(error, Unavailable | TimedOut):
+            halves = [scan.plain()] if isinstance(scan, Shortcut) else scan.halves()
+        if not halves:
+            self.fail(self._dates_of(scan), scan.metrics, error)
+        if scan in self.copies:
+            self.copies |= dict.fromkeys(halves, self.copies[scan])
+        self.waiting += halves
+
+    def _dates_of(self, scan: Scan) -> list[Partition]:
+        return [*scan.partitions, *self.copies.get(scan, ())]

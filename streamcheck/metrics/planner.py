@@ -1,0 +1,201 @@
+"""The one planner: it merges the metrics of every check, and of many dates, into few statements."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from streamcheck.engines.database import Statement
+from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.metrics import Aggregate, Commonest, Computed, Metric, OverGroups, PerSegment
+from streamcheck.metrics.scans import CommonestScan, GroupScan, LoneScan, Scan, SegmentScan
+from streamcheck.metrics.shortcuts import SHORTCUTS
+from streamcheck.readers.definitions import Source, Template
+from streamcheck.readers.partition_filter import PartitionFilter
+from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Session
+from streamcheck.values.calendar import Partition
+
+_USES_ZONE = r"from_unixtime|unix_timestamp"
+
+
+def offsets_of(scope: Scope) -> frozenset[timedelta | None]:
+    """Two if the clocks change during the partition, and none on an engine that needs no stand-in."""
+    if not scope.dialect.knows_zone:
+        return frozenset()
+    moments = scope.partition.start, scope.partition.end - timedelta(seconds=1)
+    return frozenset(moment.astimezone(scope.source.calendar.zone).utcoffset() for moment in moments)
+
+
+def zone_fault(metric: Metric, scope: Scope) -> MeasureError | None:
+    """An error if a user's SQL would read instants by a clock that is wrong for part of the date."""
+    source, dialect = scope.source, scope.dialect
+    if not (dialect.knows_zone and source.has_rows and len(offsets_of(scope)) > 1):
+        return None
+    try:
+        names = [re.escape(column.name) for column in scope.relation.columns or () if column.kind == "timestamptz"]
+        texts = [part.text for part in metric.parts() if isinstance(part, Template) and part != source.table]
+        texts += [source.column] if source.column and not scope.relation.find(source.column) else []
+        uses_zone = re.search(rf"\b({'|'.join([_USES_ZONE, *names])})\b", " ".join(texts), re.IGNORECASE)
+        asking = Statement(dialect.knows_zone.format(zone=dialect.literal(source.timezone)))
+        if not uses_zone or scope.query(asking).rows[0][0]:
+            return None
+    except MeasureError as error:
+        return error
+    return MeasureError(
+        f"the clocks change on this date, and the server does not know the `timezone` {source.timezone}, "
+        "so this SQL would read some times wrongly: load the server's time zone tables"
+    )
+
+
+MAX_DATES = 400  # in one statement
+FEW_ROWS = 5_000  # below this, one more statement costs more than it saves
+
+T = TypeVar("T")
+Wanted = Mapping[Partition, Collection[Metric]]
+
+
+@dataclass(frozen=True)
+class CheckTimeout:
+    """A check's own timeout. Its metrics get statements of their own, so that it times out alone."""
+
+    check: str
+    timeout: timedelta
+
+
+@dataclass
+class Plan:
+    scans: list[Scan] = field(default_factory=list)
+    computed: list[tuple[Scope, Computed]] = field(default_factory=list)
+    refused: list[tuple[Partition, Metric, MeasureError]] = field(default_factory=list)
+    """Metrics whose SQL cannot even be written, as when a column is missing."""
+
+
+def make_plan(
+    session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout], *, shortcuts: bool = False
+) -> Plan:
+    """It looks at partition columns of text or numbers, and with `shortcuts` at rows, to see which of those pay."""
+    plan = Plan()
+    session.expect(wanted)
+    _look_at_dates(session, wanted)
+    for source, partitions, metrics in _batches(session, wanted):
+        scope = session.scope(source, partitions[0])
+        splits = scope.dialect.splits_distinct and session.last_rows.get(source, FEW_ROWS) * len(partitions) >= FEW_ROWS
+        shares: dict[tuple[type[Scan], Hashable, CheckTimeout | None], list[Metric]] = defaultdict(list)
+        for metric in metrics:
+            limit = limits.get(metric) if limits else None
+            if fault := zone_fault(metric, scope):
+                plan.refused += [(partition, metric, fault) for partition in partitions]
+            elif isinstance(metric, Computed):
+                plan.computed.append((scope, metric))
+            elif shortcuts and (shortcut := _shortcut(metric, scope, partitions, limit)):
+                plan.scans.append(shortcut)
+            else:
+                shares[*_shape_of(metric, splits), limit].append(metric)
+        for (kind, _, limit), sharing in shares.items():
+            for chunk in _chunks(kind, sharing, scope, partitions, plan):
+                plan.scans.append(kind(scope, partitions, chunk, limit.timeout if limit else None))
+    return plan
+
+
+def _look_at_dates(session: Session, wanted: Wanted) -> None:
+    """Has each filter look at its column once for all of its dates, rather than once for each."""
+    dates_of: dict[PartitionFilter, list[Partition]] = defaultdict(list)
+    for partition in sorted(wanted):
+        for source in {metric.source for metric in wanted[partition]}:
+            with suppress(MeasureError):  # each metric will say so
+                if found := session.scope(source, partition).partition_filter:
+                    dates_of[found].append(partition)
+    for found, dates in dates_of.items():
+        for start in range(0, len(dates), MAX_DATES):
+            found.faults(dates[start : start + MAX_DATES])
+
+
+def _batches(session: Session, wanted: Wanted) -> Iterator[tuple[Source, tuple[Partition, ...], Sequence[Metric]]]:
+    """Dates that want the same metrics of a source go together, where one statement can tell them apart."""
+    dates_wanting: dict[tuple[Metric, ...], list[Partition]] = defaultdict(list)
+    for partition in sorted(wanted):
+        dates_wanting[tuple(wanted[partition])].append(partition)
+    for metrics, partitions in dates_wanting.items():
+        for (source, together), chosen in _grouped(
+            metrics, lambda metric: (metric.source, _spans_dates(metric))
+        ).items():
+            size = MAX_DATES if together and len(partitions) > 2 else 1  # two plain scans beat one grouped
+            by_setting = _grouped(partitions, partial(_setting, session, source) if size > 1 else lambda _: None)
+            for alike in by_setting.values():
+                for start in range(0, len(alike), size):
+                    yield source, tuple(alike[start : start + size]), chosen
+
+
+def _setting(session: Session, source: Source, partition: Partition) -> Hashable:
+    """What the dates of one statement have to share. Those that cannot be filtered go apart, and spoil no others."""
+    scope = session.scope(source, partition)
+    try:
+        if scope.partition_filter and (faults := scope.partition_filter.faults([partition])):
+            return str(faults[partition])
+        return scope.relation if source.files else offsets_of(scope)
+    except MeasureError as error:
+        return error
+
+
+def _spans_dates(metric: Metric) -> bool:
+    shareable = isinstance(metric, Aggregate | OverGroups | PerSegment | Commonest)
+    return shareable and metric.source.column is not None and not metric.dated
+
+
+def _shortcut(
+    metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: CheckTimeout | None
+) -> Scan | None:
+    try:
+        if scope.source.files and scope.relation and scope.session.parses(scope.source):
+            return None  # each further statement would parse the files again
+        for kind in SHORTCUTS:
+            if kind.suits(metric, scope):
+                shortcut = kind(scope, partitions, (metric,), limit.timeout if limit else None)
+                return shortcut if shortcut.is_worth_it() else None
+    except MeasureError:
+        pass  # the plain scan will say what is wrong
+    return None
+
+
+def _shape_of(metric: Metric, splits_distinct: bool) -> tuple[type[Scan], Hashable]:
+    """Metrics of one shape can share a statement."""
+    if isinstance(metric, Aggregate):
+        return Scan, metric.COSTLY and splits_distinct
+    if isinstance(metric, OverGroups):
+        return GroupScan, (metric.columns, metric.where)
+    if isinstance(metric, PerSegment):
+        return SegmentScan, metric.by
+    return CommonestScan if isinstance(metric, Commonest) else LoneScan, metric
+
+
+def _chunks(
+    kind: type[Scan], metrics: list[Metric], scope: Scope, partitions: tuple[Partition, ...], plan: Plan
+) -> Iterator[tuple[Metric, ...]]:
+    """Splits metrics at the engine's limit on columns, and sets aside those that cannot be written."""
+    chunk: list[Metric] = []
+    width = 0
+    for metric in metrics:
+        try:
+            needs = 1 if kind is LoneScan else len(kind.expressions(metric, scope))
+        except MeasureError as error:
+            plan.refused += [(partition, metric, error) for partition in partitions]
+            continue
+        if chunk and width + needs > scope.dialect.max_columns:
+            yield tuple(chunk)
+            chunk, width = [], 0
+        chunk.append(metric)
+        width += needs
+    if chunk:
+        yield tuple(chunk)
+
+
+def _grouped(items: Sequence[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

@@ -1,0 +1,174 @@
+"""Quicker statements for metrics whose plain ones are slow, used where a look at the data says that they pay.
+
+Each is exact. One that cannot vouch for a date says nothing about it, and the plain scan is run for that date.
+"""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamcheck.engines.database import Answer, Statement
+from streamcheck.metrics.metrics import Count, Distinct, Frequencies, Metric, Share
+from streamcheck.metrics.scans import GroupScan, Reading, Scan
+from streamcheck.readers.scope import Scope
+
+SAMPLE_ROWS = 20_000  # fewer than this in a statement are not worth a shortcut
+MOST_DISTINCT = 0.35  # of a sample's rows
+WIDEST_GAP = 8  # between neighbouring keys, on average
+REMEMBER_SECONDS = 3600
+
+
+@dataclass(frozen=True, eq=False)
+class Shortcut(Scan):
+    """For one metric."""
+
+    @classmethod
+    def suits(cls, metric: Metric, scope: Scope) -> bool:
+        raise NotImplementedError
+
+    def pays(self) -> bool | None:
+        """May run a small query. None means that there is no data to tell from."""
+        raise NotImplementedError
+
+    def plain(self) -> Scan:
+        kind = GroupScan if isinstance(self.metrics[0], Frequencies) else Scan
+        return kind(self.scope, self.partitions, self.metrics, self.timeout)
+
+    def remember(self, pays: bool) -> None:
+        self.scope.session.lessons[self._lesson] = pays, time.monotonic()
+
+    def is_worth_it(self) -> bool:
+        pays, learnt = self.scope.session.lessons.get(self._lesson, (False, -math.inf))
+        if time.monotonic() - learnt < REMEMBER_SECONDS:
+            return pays
+        found = self.pays()
+        if found is not None:
+            self.remember(found)
+        return bool(found)
+
+    @property
+    def _lesson(self) -> tuple[object, ...]:
+        return type(self), self.metrics[0].key, len(self.partitions) > 1
+
+    def _first_row(self, sql: str) -> Sequence[Any]:
+        return self.scope.query(Statement(sql, timeout=self.timeout)).rows[0]
+
+    def _sample(self, column: str) -> str:
+        return self.scope.dialect.limit.format(
+            query=self._select([f"{column} AS sc_0"], by_date=False), rows=SAMPLE_ROWS
+        )
+
+    def _by_date(self, answer: Answer) -> Iterator[tuple[Any, list[int]]]:
+        for row in answer.rows:
+            date = self.partitions[int(row[-1]) if len(self.partitions) > 1 else 0]
+            yield date, [int(cell or 0) for cell in row]
+
+
+@dataclass(frozen=True, eq=False)
+class OncePerValue(Shortcut):
+    """A Share whose predicate is slow, such as a regex, tested on each distinct value and not on each row."""
+
+    @classmethod
+    def suits(cls, metric: Metric, scope: Scope) -> bool:
+        column = metric.predicate.costly_column if isinstance(metric, Share) else None
+        # Equal values of other types can differ as text: 1.0 and 1.00.
+        return bool(scope.dialect.by_bytes) and column is not None and scope.column(column).kind == "text"
+
+    def pays(self) -> bool | None:
+        groups = f"SELECT COUNT(*) AS sc_rows FROM ({self._sample(self._column)}) AS sc_sample GROUP BY sc_0"
+        values, rows = self._first_row(f"SELECT COUNT(*), SUM(sc_rows) FROM ({groups}) AS sc_groups")
+        return rows == SAMPLE_ROWS and values <= MOST_DISTINCT * SAMPLE_ROWS if rows else None
+
+    def statement(self) -> Statement:
+        share: Share = self.metrics[0]
+        where = share.where.sql(self.scope) if share.where else None
+        exact = str(self.scope.dialect.by_bytes).format(self._column)
+        selected = [f"{exact} AS {self._column}", "COUNT(*) AS sc_rows"]
+        values = f"FROM ({self._select(selected, [exact], where, by_date=False)}) AS sc_values"
+        good = f"SUM(CASE WHEN {share.predicate.sql(self.scope)} THEN sc_rows ELSE 0 END)"
+        if len(self.partitions) == 1:
+            return Statement(f"SELECT SUM(sc_rows) - {good}, SUM(sc_rows)\n{values}", timeout=self.timeout)
+        # Dates share most of their values, so each is tested once for all of them.
+        sql = self._select([f"(SELECT SUM(sc_rows) - {good} {values})", "COUNT(*)"], where=where)
+        return Statement(sql, len(self.partitions), timeout=self.timeout)
+
+    def read(self, answer: Answer) -> Iterator[Reading]:
+        for date, (bad, rows, *_) in self._by_date(answer):
+            if not bad or len(self.partitions) == 1:
+                yield date, self.metrics[0], (rows - bad, rows)
+            else:
+                self.remember(False)
+
+    @property
+    def _column(self) -> str:
+        return self.scope.column(self.metrics[0].predicate.costly_column).sql
+
+
+@dataclass(frozen=True, eq=False)
+class AllDifferent(Shortcut):
+    """Frequencies of a column that turns out to be a key, from a count of its distinct values."""
+
+    @classmethod
+    def suits(cls, metric: Metric, scope: Scope) -> bool:
+        is_one_column = isinstance(metric, Frequencies) and len(metric.columns) == 1
+        return scope.dialect.slow_grouping and is_one_column and scope.column(_column_of(metric)).kind == "integer"
+
+    def pays(self) -> bool | None:
+        sample = self._sample(self.scope.column(_column_of(self.metrics[0])).sql)
+        distinct, values, rows = self._first_row(
+            f"SELECT COUNT(DISTINCT sc_0), COUNT(sc_0), COUNT(*) FROM ({sample}) s"
+        )
+        return distinct == values if rows else None
+
+    def statement(self) -> Statement:
+        metric = self.metrics[0]
+        counts = Distinct(metric.source, _column_of(metric), metric.where), Count(metric.source, metric.where)
+        selected = [sql for count in counts for sql in count.expressions(self.scope)]
+        return Statement(self._select(selected), len(self.partitions), timeout=self.timeout)
+
+    def read(self, answer: Answer) -> Iterator[Reading]:
+        metric = self.metrics[0]
+        for date, (distinct, valued, rows, *_) in self._by_date(answer):
+            if isinstance(metric, Distinct):
+                yield date, metric, (distinct, valued)
+            elif distinct == valued:
+                yield date, metric, (distinct, distinct, valued, rows - valued)
+            else:
+                self.remember(False)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseKeys(AllDifferent):
+    """Distinct integers counted as bits in 64-bit words, so that there are up to 64 times fewer groups."""
+
+    @classmethod
+    def suits(cls, metric: Metric, scope: Scope) -> bool:
+        counts_values = isinstance(metric, Distinct) or (isinstance(metric, Frequencies) and len(metric.columns) == 1)
+        return bool(scope.dialect.key_bit) and counts_values and scope.column(_column_of(metric)).kind == "integer"
+
+    def pays(self) -> bool | None:
+        key = self.scope.column(_column_of(self.metrics[0])).sql
+        first_date = replace(self, partitions=self.partitions[:1])
+        low, high, rows = self._first_row(first_date._select([f"MIN({key})", f"MAX({key})", f"COUNT({key})"]))
+        if not rows:
+            return None
+        # With fewer possible keys than rows there are repeats, and few enough groups for the plain scan.
+        return bool(rows * len(self.partitions) >= SAMPLE_ROWS and rows - 1 <= high - low <= WIDEST_GAP * rows)
+
+    def statement(self) -> Statement:
+        metric, dialect = self.metrics[0], self.scope.dialect
+        key = self.scope.column(_column_of(metric)).sql
+        bit = str(dialect.key_bit).format(key)
+        selected = [f"BIT_OR({bit}) AS sc_word", f"COUNT({key}) AS sc_valued", "COUNT(*) AS sc_rows"]
+        words = self._select(selected, [f"{key} >> 6"], metric.where.sql(self.scope) if metric.where else None)
+        sql = self._over(["SUM(BIT_COUNT(sc_word))", "SUM(sc_valued)", "SUM(sc_rows)"], words)
+        return Statement(sql, len(self.partitions), timeout=self.timeout)
+
+
+SHORTCUTS = (OncePerValue, DenseKeys, AllDifferent)
+
+
+def _column_of(metric: Any) -> str:
+    return str(metric.columns[0] if isinstance(metric, Frequencies) else metric.column)

@@ -1,0 +1,126 @@
+"""A loaded config, and what can be done with it. The CLI and the Python API both go through here."""
+
+from collections.abc import Callable, Collection
+from datetime import UTC, date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
+
+from streamcheck.config.dataset import Dataset
+from streamcheck.config.loader import read_config
+from streamcheck.config.model import Config
+from streamcheck.evaluation.compile import suite_of
+from streamcheck.evaluation.evaluate import Evaluator
+from streamcheck.evaluation.history import Repository, Rows, Summary
+from streamcheck.values.errors import ConfigError
+from streamcheck.values.lazy import lazy
+from streamcheck.values.messages import Run, score_of, status_of
+from streamcheck.values.time_limit import TimeLimit
+
+if TYPE_CHECKING:
+    from streamcheck.recommend.recommender import Recommendation
+    from streamcheck.scheduler.outbox import Publisher
+    from streamcheck.scheduler.runner import Runner
+
+
+def load_checked_config(path: str | Path) -> Config:
+    """The config, once all its checks have compiled. Raises ConfigError, with every problem."""
+    config, problems = read_config(path)
+    for dataset in config.datasets.values():
+        try:
+            suite_of(config, dataset)
+        except ConfigError as error:
+            problems += error.problems
+        if dataset.has_steps:
+            from streamcheck.steps.validation import step_problems
+
+            problems += step_problems(config, dataset)
+    if problems:
+        raise ConfigError(sorted(problems, key=lambda problem: (problem.place.file, problem.place.line or 0)))
+    return config
+
+
+class Project:
+    """Use it as a context manager, or call `close`. Dates are names such as "2026-03-14", or `datetime.date`s."""
+
+    def __init__(self, config: Config, make_publisher: "Callable[[Config], Publisher] | None" = None) -> None:
+        self.config = config
+        self.evaluator = Evaluator(config)
+        self._make_publisher = make_publisher
+
+    @cached_property
+    def runner(self) -> "Runner":
+        from streamcheck.scheduler.runner import Runner
+
+        publisher = self._make_publisher(self.config) if self._make_publisher and self.config.kafka else None
+        return Runner(self.config, self.evaluator, publisher)
+
+    def check(self, dataset: str | Dataset, date: str | date, *, past: Repository | None = None) -> Run:
+        """Measure and judge one date. Nothing is stored, published or changed, and no step runs."""
+        dataset = self.config.dataset(dataset) if isinstance(dataset, str) else dataset
+        partition, started = dataset.calendar.parse(date), datetime.now(UTC)
+        past = past or _LazyRepository(self, dataset.name)
+        [evaluation] = self.evaluator.evaluate(
+            dataset, [partition], past, clock=started, time_limit=TimeLimit(dataset.timeout)
+        )
+        return Run(
+            run_id=str(uuid4()),
+            dataset=dataset.name,
+            partition=partition.name,
+            status=status_of(evaluation.items),
+            owner=dataset.owner,
+            runbook=dataset.runbook,
+            trigger="check",
+            score=score_of(evaluation.items),
+            started_at=started,
+            finished_at=datetime.now(UTC),
+            checks=evaluation.items,
+            metrics=evaluation.metrics,
+        )
+
+    def run(self, dataset: str, date: str | date, **options: Any) -> Run:
+        """What the worker does for one landing: steps, checks, the store, and Kafka if it is configured."""
+        return self.runner.run(dataset, date, **options)
+
+    def backfill(self, dataset: str, start: str | date, end: str | date, **options: Any) -> list[Run]:
+        """`run` from `start` to `end`, both included. It publishes only with `publish=True`."""
+        return self.runner.backfill(dataset, start, end, **options)
+
+    def accept(self, dataset: str, date: str | date, reason: str, *, new_normal: bool = False) -> None:
+        """Let a failed date stand. With `new_normal`, its level is the one that later dates are held against."""
+        self.runner.accept(dataset, date, reason, new_normal=new_normal)
+
+    def recommend(self, dataset: str, to: str | date, days: int = 56) -> "Recommendation":
+        """Rules from the `days` partitions up to `to`. The store keeps them for 90 days."""
+        from streamcheck.recommend.recommender import recommend_and_keep
+
+        return recommend_and_keep(self.evaluator, self.runner.store, self.config.dataset(dataset), to, days)
+
+    def close(self) -> None:
+        if "runner" in vars(self):
+            self.runner.close()
+        self.evaluator.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _LazyRepository:
+    """Opens the store only if a check asks about the past, which most never do."""
+
+    def __init__(self, project: Project, dataset: str) -> None:
+        self._project, self._dataset = project, dataset
+
+    @lazy
+    def _past(self) -> Repository:
+        return self._project.runner.past(self._dataset)
+
+    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
+        return self._past.values(first, last, only)
+
+    def summary(self) -> Summary:
+        return self._past.summary()

@@ -1,0 +1,1 @@
+"""How a dataset's rows are reached: in a table, or in files."""

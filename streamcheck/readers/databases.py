@@ -1,0 +1,40 @@
+"""The config's connections, each opened when first needed."""
+
+import threading
+
+from streamcheck.config.connections import ConnectionSettings
+from streamcheck.config.model import Config
+from streamcheck.engines.database import Database
+from streamcheck.engines.errors import MeasureError
+from streamcheck.readers.definitions import FILES, Source
+
+
+class Databases:
+    def __init__(self, config: Config) -> None:
+        self.lessons: dict[tuple[object, ...], tuple[bool, float]] = {}
+        """Whether each shortcut paid when last tried, and when that was."""
+        self.last_rows: dict[Source, int] = {}
+        """How many rows each source had on the last date that had any."""
+        self._config = config
+        self._open: dict[tuple[str, str | None], Database] = {}
+        self._lock = threading.Lock()
+
+    def get(self, connection: str, database: str | None = None) -> Database:
+        with self._lock:
+            if (connection, database) not in self._open:
+                self._open[connection, database] = Database(
+                    connection or "files", self._settings(connection), self._config.folder, database
+                )
+            return self._open[connection, database]
+
+    def close(self) -> None:
+        with self._lock:
+            while self._open:
+                self._open.popitem()[1].close()
+
+    def _settings(self, connection: str) -> ConnectionSettings:
+        if connection == FILES:
+            return ConnectionSettings(url="duckdb:///:memory:streamcheck_files")
+        if connection not in self._config.connections:
+            raise MeasureError(f"there is no connection '{connection}'")
+        return self._config.connections[connection]

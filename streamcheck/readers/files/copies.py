@@ -1,0 +1,131 @@
+"""Making each file a plain local one that DuckDB can read.
+
+A remote file is downloaded once, so that every statement of a run sees the same bytes.
+"""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from streamcheck.config.files import CSV_SUFFIXES, FileFormat, FileOptions, StorageSettings
+from streamcheck.engines.watchdog import raise_if_over
+from streamcheck.readers.files.info import BadFile, FileInfo, is_http, is_s3
+from streamcheck.readers.files.locate import open_file
+from streamcheck.readers.files.temporary import temporary_folder
+from streamcheck.values.time_limit import TimeLimit
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+    ".zstd": zstd.open,
+}
+_FORMATS: dict[str, FileFormat] = {
+    **dict.fromkeys(CSV_SUFFIXES, "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+}
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    label: str
+    """What messages call it."""
+    path: Path
+    format: FileFormat
+    encoding: str
+
+    def lines(self, longest: int = -1) -> Iterator[str]:
+        """The text, with its line ends as they are. A line that is longer than `longest` comes in pieces."""
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        with self.decoding(), self.path.open(encoding=encoding, newline="") as text:
+            yield from text if longest < 0 else iter(lambda: text.readline(longest), "")
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise BadFile(
+                f"{self.label} is not {self.encoding} text; save it as UTF-8, or set file_options.encoding, "
+                "such as cp1252"
+            ) from None
+
+
+class Scratch:
+    """A temporary folder that exists only once it is needed, for work that can be called off."""
+
+    def __init__(self, cleanup: ExitStack, time_limits: tuple[TimeLimit, ...]) -> None:
+        self._cleanup = cleanup
+        self._time_limits = time_limits
+        self._numbers = count()
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._cleanup.enter_context(temporary_folder())
+
+    def new_path(self, label: str) -> Path:
+        """For a copy of the file with this label. It keeps the name=value folders, which are columns."""
+        folders = (folder for folder in label.split("/")[:-1] if "=" in folder)
+        folder = self._folder.joinpath(str(next(self._numbers)), *folders)
+        folder.mkdir(parents=True)
+        return folder / "copy"
+
+    def check_time_limit(self) -> None:
+        raise_if_over(*self._time_limits)
+
+    def copy(self, stream: IO[bytes], label: str) -> Path:
+        path = self.new_path(label)
+        with path.open("wb") as copy:
+            while block := stream.read(1 << 20):
+                self.check_time_limit()
+                copy.write(block)
+        return path
+
+
+def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scratch: Scratch) -> LocalFile | None:
+    """The file, downloaded and decompressed if need be. None if it has no bytes."""
+    path, name = Path(file.path), PurePosixPath(file.label.lower())
+    if is_http(file.path) or is_s3(file.path):
+        with open_file(file, storage) as stream:
+            path = scratch.copy(stream, file.label)
+    if decompress := _DECOMPRESSORS.get(name.suffix):
+        with _damage_reported(file), decompress(path) as stream:
+            path, name = scratch.copy(stream, file.label), name.with_suffix("")
+    with path.open("rb") as stream:
+        start = stream.read(4)
+    file_format = options.format or _FORMATS.get(name.suffix) or ("parquet" if start == b"PAR1" else None)
+    if not start and file_format != "parquet":  # no Parquet writer that finished leaves an empty file
+        return None
+    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise BadFile(f"{file.label} is a spreadsheet or a zip archive; save it as CSV")
+    if file_format is None:
+        raise BadFile(
+            f"{file.label}: its name does not tell its format; set file_options.format: csv, jsonl or parquet"
+        )
+    is_utf_16 = options.encoding == "utf-8" and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return LocalFile(file.label, path, file_format, "utf-16" if is_utf_16 else options.encoding)
+
+
+@contextmanager
+def _damage_reported(file: FileInfo) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError):
+        raise BadFile(f"{file.label} cannot be decompressed: it is damaged, cut short, or of another kind") from None

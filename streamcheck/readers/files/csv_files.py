@@ -1,0 +1,240 @@
+"""CSV files. DuckDB reads a well-formed one as it is, and any other from a tidied copy."""
+
+import csv
+import os
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+from duckdb import DuckDBPyConnection
+
+from streamcheck.config.files import FileOptions
+from streamcheck.engines.errors import NoFiles
+from streamcheck.readers.files.copies import LocalFile, Scratch
+from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, Layout, find_layout
+from streamcheck.readers.files.info import BadFile
+from streamcheck.readers.files.raw import Call, Format, Part, RawColumn
+from streamcheck.readers.files.sql import column_types, literal, quoted
+from streamcheck.readers.files.totals import LAST_ROWS, rows_of_totals
+
+_STRICT = (
+    f"strict_mode = true, compression = 'none', max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES}"
+)
+_LENIENT = "strict_mode = false, null_padding = true, parallel = false"
+_FIRST_ROWS = 200
+_TAIL_BYTES = 1 << 16
+_ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
+_QUOTE_ADVICE = "If quotes in this file are ordinary characters, set file_options.quote to none"
+
+
+class Csv(Format):
+    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
+        self._layouts = {file: layout for file in files if (layout := find_layout(file, options))}
+        if not self._layouts:
+            raise NoFiles(f"{files[0].label} is empty")
+        super().__init__(list(self._layouts), options, scratch)
+        for file in self.files:
+            is_plain = self._layouts[file].simple and file.encoding == "utf-8" and not options.skip_footer
+            if not is_plain or self._survey(file):
+                self._settle_quotes(file)
+            if not is_plain:
+                self._tidy(file)
+            if options.skip_footer is None:
+                self._refuse_totals(file)
+
+    def parts(self, duckdb: DuckDBPyConnection) -> list[Part]:
+        alike = defaultdict(list)
+        for file in self.files:
+            # Footers are counted from the end of each file.
+            alone = file if self.options.skip_footer else None
+            alike[self._layouts[file], file in self._copies, file.encoding, alone].append(file)
+        return [self._part(files) for files in alike.values()]
+
+    def recover(self, duckdb: DuckDBPyConnection) -> None:
+        for file in self.files:
+            if file not in self._copies:
+                self._settle_quotes(file)
+                self._tidy(file)
+
+    def require_same_columns(self) -> None:
+        names = {file: {name.casefold() for name in self._layouts[file].names} for file in self.files}
+        first = self.files[0]
+        for file in self.files:
+            if different := names[file] ^ names[first]:
+                raise BadFile(f"only one of {first.label} and {file.label} has the column {min(different)!r}")
+
+    def line_of(self, file: LocalFile, column: str, value: str) -> int | None:
+        names = [name.casefold() for name in self._layouts[file].names]
+        if column.casefold() not in names:
+            return None
+        index = names.index(column.casefold())
+        return next((line for line, cells in self._rows(file) if cells[index].strip() == value), None)
+
+    def delimiter_of(self, file: LocalFile) -> str:
+        return self._layouts[file].delimiter
+
+    def _part(self, files: list[LocalFile]) -> Part:
+        layout, is_copy = self._layouts[files[0]], files[0] in self._copies
+        columns, where = [RawColumn(name) for name in layout.names], self._where(layout)
+        if not is_copy:
+            original = Call("read_csv", _dialect(layout), where)
+            return Part(files, columns, replace(original, options=f"{original.options}, {_STRICT}"), original)
+        # Its rows are known to be whole, so DuckDB may overlook what is untidy in the original.
+        encoding = "latin-1" if files[0].encoding == "iso8859-1" else files[0].encoding
+        options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(encoding)}"
+        if self.options.skip_footer:
+            where += f" QUALIFY row_number() OVER () <= count(*) OVER () - {self.options.skip_footer}"
+        copy = replace(layout, lines_above_rows=1, has_quotes=True)
+        call = Call("read_csv", f"{_dialect(copy)}, {_STRICT}", self._where(layout))
+        cell = "nullif(ltrim({}, ' '), '')" if layout.spaced else "{}"
+        return Part(files, columns, call, Call("read_csv", options, where, cell))
+
+    def _keeps_empty_rows(self, layout: Layout) -> bool:
+        """With one column, an empty line is how a NULL is written."""
+        return self.options.empty_rows == "keep" or (self.options.empty_rows is None and len(layout.names) == 1)
+
+    def _where(self, layout: Layout) -> str:
+        if layout.has_only_data:
+            return ""
+        first, *others = layout.names
+        tests = []
+        if not self._keeps_empty_rows(layout):
+            tests.append(f"trim(concat({', '.join(map(quoted, layout.names))})) <> ''")
+        if others:  # files that were joined with `cat` repeat their header, and its byte-order mark
+            cells = [f"ltrim({quoted(first)}, chr(65279))", *map(quoted, others)]
+            tests.append(f"[{', '.join(cells)}] IS DISTINCT FROM [{', '.join(map(literal, layout.names))}]")
+        return f"WHERE {' AND '.join(tests)}" if tests else ""
+
+    def _survey(self, file: LocalFile) -> bool:
+        """Goes over the bytes for what DuckDB would not tell. True if a quote may be an ordinary character."""
+        layout, has_open_quote, has_other_rows, headers = self._layouts[file], False, False, 0
+        empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % re.escape(layout.delimiter.encode()))
+        if len(layout.names) == 1:
+            has_other_rows = not self._keeps_empty_rows(layout)
+        with file.path.open("rb") as stream, file.decoding():
+            header = stream.readline(MAX_ROW_BYTES).removeprefix(b"\xef\xbb\xbf").strip()
+            stream.seek(0)
+            while block := stream.read(1 << 20) + stream.readline():
+                self.scratch.check_time_limit()
+                if not block.isascii():
+                    block.decode()  # DuckDB looks only at the columns that a statement uses
+                if b'"' in block:
+                    quotes = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
+                    has_open_quote |= layout.delimiter == "\t" or b'"' in quotes.replace(b'""', b"")
+                headers += block.count(header)
+                has_other_rows = has_other_rows or b"\r" in header or bool(empty_row.search(b"\n" + block))
+        self._layouts[file] = replace(layout, has_only_data=headers == 1 and not has_other_rows)
+        return has_open_quote
+
+    def _settle_quotes(self, file: LocalFile) -> None:
+        """A stray quote makes one field of all the rows up to the next. Those lines each have a row's fields."""
+        layout = self._layouts[file]
+        if self.options.quote is not None:
+            return
+
+        def are_rows(lines: Iterator[str]) -> bool:
+            return all(line.count(layout.delimiter) == len(layout.names) - 1 for line in lines if line.strip())
+
+        lines, position, swallowing = file.lines(), 0, None
+        try:
+            for first, last, _ in self._records(file):
+                if last > first:
+                    if not are_rows(islice(lines, first - 1 - position, last - position)):
+                        return  # a field with a line break, so its writer does quote
+                    position, swallowing = last, swallowing or first
+        except BadFile:
+            if layout.delimiter != "\t":
+                raise
+        else:
+            if swallowing is None:
+                return
+        # Tab-separated values have no quoting, unless the file shows it.
+        if layout.delimiter == "\t" and are_rows(islice(file.lines(), layout.lines_above_rows, None)):
+            self._layouts[file] = replace(layout, has_quotes=False)
+        elif swallowing:
+            raise BadFile(
+                f"{file.label}, line {swallowing}: a quote joins lines that could each be a row. {_QUOTE_ADVICE}; "
+                "if the field does have line breaks, set it to double"
+            )
+
+    def _refuse_totals(self, file: LocalFile) -> None:
+        layout, path = self._layouts[file], self.path_of(file)
+        width = len(layout.names)
+
+        def every_row() -> Iterator[list[str]]:
+            return (cells for _, cells in self._rows(file) if "".join(cells).strip())
+
+        first = list(islice(every_row(), _FIRST_ROWS + LAST_ROWS + 1))
+        first, last = first[:-LAST_ROWS], first[-LAST_ROWS:]
+        if len(first) > _FIRST_ROWS:
+            with path.open("rb") as stream:
+                stream.seek(max(0, stream.seek(0, os.SEEK_END) - max(_TAIL_BYTES, 256 * width)))
+                lines = re.split("[\r\n]+", stream.read().decode(errors="replace"))[1:]
+            last = []
+            for line in lines[::-1]:
+                with suppress(csv.Error):
+                    cells = next(replace(layout, has_quotes=layout.has_quotes or file in self._copies).reader([line]))
+                    if len(cells) >= width and "".join(cells).strip():
+                        last.insert(0, cells[:width])
+                if len(last) == LAST_ROWS:
+                    break
+        if count := rows_of_totals(first, last, every_row):
+            rows = deque((line for line, cells in self._rows(file) if "".join(cells).strip()), count)
+            raise BadFile(
+                f"{file.label}, line {rows[0]} has the total of the rows above it, which would be counted twice. "
+                f"Set file_options.skip_footer to {count} to leave it out, or to 0 if it is data"
+            )
+
+    def _tidy(self, file: LocalFile) -> None:
+        layout, path = self._layouts[file], self.scratch.new_path(file.label)
+        with path.open("w", encoding="utf-8", newline="") as copy:
+            writer = csv.writer(copy, delimiter=layout.delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n")
+            writer.writerow(layout.names)
+            writer.writerows(cells for _, cells in self._rows(file))
+        self._copies[file] = path
+        self._layouts[file] = replace(layout, has_only_data=False)
+
+    def _rows(self, file: LocalFile) -> Iterator[tuple[int, list[str]]]:
+        """Each row of data with the line that it starts on, or a BadFile at the first that is malformed."""
+        layout = self._layouts[file]
+        width, keeps_empty = len(layout.names), self._keeps_empty_rows(layout)
+        held_back: deque[tuple[int, list[str]]] = deque()
+        for line, _, cells in self._records(file):
+            if "".join(cells).strip() or (keeps_empty and max(len(cells), 1) == width):
+                held_back.append((line, cells or [""]))
+            if len(held_back) > (self.options.skip_footer or 0):
+                first, row = held_back.popleft()
+                if len(row) < width or "".join(row[width:]).strip():
+                    raise BadFile(
+                        f"{file.label}, line {first}: the row has {len(row)} field{'s' * (len(row) > 1)}, and the "
+                        f"header has {width}. Repair it; if it is a note below the data, set file_options.skip_footer"
+                    )
+                yield first, row[:width]
+
+    def _records(self, file: LocalFile) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record below the header, with its first line and its last."""
+        layout = self._layouts[file]
+        reader = layout.reader(islice(file.lines(), layout.lines_above_rows, None))
+        ended = layout.lines_above_rows
+        try:
+            for cells in reader:
+                if ended % 4096 == 0:
+                    self.scratch.check_time_limit()
+                yield ended + 1, layout.lines_above_rows + reader.line_num, cells
+                ended = layout.lines_above_rows + reader.line_num
+        except csv.Error as error:
+            cause = f"a field is over {MAX_ROW_BYTES:,} characters long, or " if "field limit" in str(error) else ""
+            raise BadFile(
+                f"{file.label}, line {ended + 1}: {cause}a quote is not closed where its field ends. {_QUOTE_ADVICE}"
+            ) from None
+
+
+def _dialect(layout: Layout) -> str:
+    quote = literal('"' if layout.has_quotes else "")
+    return (
+        f"auto_detect = false, skip = {layout.lines_above_rows}, delim = {literal(layout.delimiter)}, "
+        f"quote = {quote}, escape = {quote}, columns = {column_types(dict.fromkeys(layout.names, 'VARCHAR'))}"
+    )

@@ -1,0 +1,170 @@
+"""JSON Lines, with one object on each line, and JSON arrays of objects."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from streamcheck.config.files import FileOptions
+from streamcheck.readers.files.copies import LocalFile, Scratch
+from streamcheck.readers.files.info import BadFile
+from streamcheck.readers.files.raw import Call, Format, Part, RawColumn
+from streamcheck.readers.files.sql import column_types, literal, path_list
+
+# Every row is looked at. Dates are left as text, since DuckDB would guess at 01-02-2024 and drop time zones.
+_DETECT = (
+    "records = true, sample_size = -1, union_by_name = true, map_inference_threshold = -1, "
+    "field_appearance_threshold = 0, dateformat = 'never %Y', timestampformat = 'never %Y'"
+)
+# Numbers that a float may not tell from their neighbours. No program prints a float with 18 digits.
+_LONG_INTEGER = r"-?\d{16,}"
+_LONG_DECIMAL = r"-?(?:\d{13,}\.\d+|[1-9][\d.]{18,}|0\.0*[1-9]\d{17,})"
+_STRING_OR_LONG_NUMBER = re.compile(rf'"(?:[^"\\]|\\.)*"|(?<![\w.+-])({_LONG_DECIMAL})(?![\w.])')
+
+
+class JsonLines(Format):
+    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
+        super().__init__(files, options, scratch)
+        self._known: dict[tuple[LocalFile, ...], Part] = {}
+        self._as_utf_8 = {file: self._copy(file, str.strip) for file in files if file.encoding != "utf-8"}
+        self._copies |= self._as_utf_8
+
+    def parts(self, duckdb: DuckDBPyConnection) -> list[Part]:
+        layouts = defaultdict(list)
+        for file in self.files:
+            layouts["array" if _is_array(file) else "newline_delimited"].append(file)
+        for layout, files in layouts.items():
+            if tuple(files) not in self._known:
+                self._known[tuple(files)] = self._part(duckdb, files, f"format = '{layout}'")
+        return [self._known[tuple(files)] for files in layouts.values()]
+
+    def recover(self, duckdb: DuckDBPyConnection) -> None:
+        for file in self.files:
+            for _ in self._records(file):
+                pass
+            if file not in self._copies:
+                self._copies[file] = self._as_utf_8[file] = self._copy(file, str.strip)
+
+    def line_of(self, file: LocalFile, column: str, value: str) -> int | None:
+        for line, record in self._records(file):
+            found = (item for key, item in record.items() if key.casefold() == column.casefold())
+            if any(str(item).strip().casefold() == value.casefold() for item in found):
+                return line
+        return None
+
+    def _part(self, duckdb: DuckDBPyConnection, files: list[LocalFile], layout: str) -> Part:
+        arguments = (
+            f"{path_list(self._as_utf_8.get(file, file.path) for file in files)}, {layout}, hive_partitioning = false"
+        )
+        described = duckdb.execute(f"SELECT * FROM read_json({arguments}, {_DETECT}) LIMIT 0").description
+        types = {name: str(sql_type) for name, sql_type, *_ in described}
+        objects = f"read_json_objects({arguments})"
+        long = rf"regexp_extract(json, '[:,\[]\s*({_LONG_INTEGER}|{_LONG_DECIMAL})\s*[,\]}}]', 1)"
+        has_long = f"regexp_matches(json, '[0-9.]{{15}}') AND {long} <> ''"
+        if not any(re.search("DOUBLE|JSON", each) for each in types.values()):
+            has_long = "false"
+        # `read_json` takes a bare `null` for a row of NULLs, which then cannot be told from `{}`.
+        cases = f"CASE WHEN NOT starts_with(json, '{{') THEN 'other' WHEN {has_long} THEN 'long' END"
+        found = {row[0] for row in duckdb.execute(f"SELECT DISTINCT {cases} FROM {objects}").fetchall()}
+        if "other" in found:
+            self.recover(duckdb)
+        columns = [_column(name, detected, "long" in found) for name, detected in types.items()]
+        call = Call("read_json", f"{layout}, columns = {column_types({each.name: each.type for each in columns})}")
+        if _has_renamed_twin(list(types)):
+            columns, call = self._in_any_case(duckdb, objects, columns), Call("read_json_objects", layout)
+        if "long" in found:
+            self._copies |= {file: self._copy(file, _with_long_numbers_quoted) for file in files}
+        return Part(files, columns, call)
+
+    def _in_any_case(self, duckdb: DuckDBPyConnection, objects: str, detected: list[RawColumn]) -> list[RawColumn]:
+        """One column for the keys that differ only in letter case."""
+        for file in self.files:
+            for line, record in self._records(file):
+                if len({key.casefold() for key in record}) < len(record):
+                    raise BadFile(f"{file.label}, line {line}: two keys differ only in letter case")
+        keys = defaultdict(list)
+        for (key,) in duckdb.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1").fetchall():
+            keys[key.casefold()].append(key)
+        twins = defaultdict(list)
+        for column in detected:
+            folded = column.name.casefold()
+            twins[folded if column.name in keys.get(folded, ()) else folded.rpartition("_")[0]].append(column)
+        columns = []
+        for folded, (first, *others) in twins.items():
+            column = first if all(other.type == first.type for other in others) else RawColumn(first.name)
+            pointers = ("/" + key.replace("~", "~0").replace("/", "~1") for key in keys[folded])
+            value = f"coalesce({', '.join(f'json_extract(json, {literal(each)})' for each in pointers)})"
+            columns.append(replace(column, sql=f"json_transform({value}, {literal(json.dumps(column.type))})"))
+        return columns
+
+    def _copy(self, file: LocalFile, change: Callable[[str], str]) -> Path:
+        path = self.scratch.new_path(file.label)
+        with path.open("w", encoding="utf-8") as copy:
+            for line in file.lines():
+                self.scratch.check_time_limit()
+                copy.write(change(line) + "\n")
+        return path
+
+    def _records(self, file: LocalFile) -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, record in _values(file):
+            self.scratch.check_time_limit()
+            if not isinstance(record, dict):
+                raise BadFile(f"{file.label}, line {line}: not a JSON object")
+            yield line, record
+
+
+def _with_long_numbers_quoted(line: str) -> str:
+    """DuckDB's parser would round them."""
+    return _STRING_OR_LONG_NUMBER.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], line.strip())
+
+
+def _is_array(file: LocalFile) -> bool:
+    return next((text for line in file.lines(4096) if (text := line.strip())), "").startswith("[")
+
+
+def _values(file: LocalFile) -> Iterator[tuple[int, Any]]:
+    """Each row, with the line that it starts on."""
+    decoder, line = json.JSONDecoder(parse_float=str, parse_int=str), 1
+    try:
+        if not _is_array(file):
+            for line, text in enumerate(file.lines(), start=1):
+                if text.strip():
+                    yield line, decoder.decode(text.strip())
+            return
+        text = "".join(file.lines())
+        decoder.decode(text)
+        end, gap = 0, re.compile(r"\s*[\[,]\s*(?=[^\s\]])")
+        while before := gap.match(text, end):
+            line += before[0].count("\n")
+            record, end = decoder.raw_decode(text, before.end())
+            yield line, record
+            line += text.count("\n", before.end(), end)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise BadFile(
+            f"{file.label}, line {line + getattr(error, 'lineno', 1) - 1}: not a whole JSON object "
+            f"({getattr(error, 'msg', 'nested too deeply')}); write one object on each line, or one array of objects"
+        ) from None
+
+
+def _column(name: str, detected: str, has_long_numbers: bool) -> RawColumn:
+    if detected == "JSON":  # values of several types, or only nulls
+        return RawColumn(name)
+    if detected in ("VARCHAR", "UUID", "TIME", "DATE") or detected.startswith("TIMESTAMP"):
+        return RawColumn(name, may_spell="dates")
+    if has_long_numbers and detected == "DOUBLE":
+        return RawColumn(name, is_text=False)
+    return RawColumn(
+        name, re.sub(r"DOUBLE(?=[,)\[])", "VARCHAR", detected) if has_long_numbers else detected, "nothing"
+    )
+
+
+def _has_renamed_twin(names: list[str]) -> bool:
+    """DuckDB reads the keys id and ID as the columns id and ID_1."""
+    folded = {name.casefold() for name in names}
+    stems = (re.sub(r"_\d+$", "", name) for name in names)
+    return any(stem not in names and stem.casefold() in folded for stem in stems)

@@ -1,0 +1,79 @@
+"""Turning files into SQL that DuckDB can run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+
+from duckdb import DuckDBPyConnection
+
+from streamcheck.config.files import ColumnKind, FileFormat, FileOptions, StorageSettings
+from streamcheck.engines.errors import NoFiles
+from streamcheck.readers.files.conversion import Conversion, Reading, Typing
+from streamcheck.readers.files.copies import Scratch, localise
+from streamcheck.readers.files.csv_files import Csv
+from streamcheck.readers.files.info import BadFile, FileInfo
+from streamcheck.readers.files.json_lines import JsonLines
+from streamcheck.readers.files.lake import refuse_tables
+from streamcheck.readers.files.local import plain_errors
+from streamcheck.readers.files.names import same_column
+from streamcheck.readers.files.parquet import Parquet
+from streamcheck.readers.files.raw import Format
+from streamcheck.readers.files.sql import quoted
+from streamcheck.values.time_limit import TimeLimit
+
+_FORMATS: dict[FileFormat, type[Format]] = {"csv": Csv, "jsonl": JsonLines, "parquet": Parquet}
+
+
+@contextmanager
+def open_files(
+    files: Sequence[FileInfo], options: FileOptions, storage: StorageSettings, *time_limits: TimeLimit
+) -> Iterator[Format]:
+    """The files, ready to be read. Any temporary copies of them last until the block ends."""
+    if not files:
+        raise NoFiles("there are no files")
+    refuse_tables((file.path for file in files), storage)
+    with ExitStack() as cleanup:
+        scratch = Scratch(cleanup, time_limits)
+        local = []
+        for file in files:
+            with plain_errors(file.label):
+                if found := localise(file, options, storage, scratch):
+                    local.append(found)
+        if not local:
+            raise NoFiles(f"{files[0].label} is empty")
+        if other := next((file for file in local if file.format != local[0].format), None):
+            raise BadFile(f"{local[0].label} and {other.label} differ in format; use a pattern that matches only one")
+        with plain_errors(local[0].label):
+            opened = _FORMATS[local[0].format](local, options, scratch)
+        yield opened
+
+
+def read(
+    duckdb: DuckDBPyConnection, files: Format, kinds: Mapping[str, ColumnKind] | None = None, from_sample: bool = False
+) -> Reading:
+    """Look at every row, and give the SQL that reads every column, for a load.
+
+    `kinds` are those of the table that the rows are meant for. Any other column gets the type that its values prove,
+    if they all stay different in it, and is otherwise text. `from_sample` looks at the first rows only; then the SQL
+    may raise an error, after which the files have to be read again without it.
+    """
+    files.require_same_columns()
+    typing, kinds = Typing(duckdb, files, from_sample), kinds or {}
+    names = typing.table.columns
+    wanted = {name: kinds[known] for name in names if (known := same_column(name, kinds))} | typing.declared
+    conversions = {}
+    for name, each in typing.convert([(name, wanted.get(name)) for name in names]).items():
+        if isinstance(each, BadFile):
+            raise each
+        conversions[name] = each
+    distinct = typing.stay_distinct({name: each for name, each in conversions.items() if name not in wanted})
+    conversions |= {name: Conversion(typing.text(name), "VARCHAR") for name in distinct if not distinct[name]}
+
+    def select(as_text: bool) -> str:
+        cells = (
+            f"{typing.guarded(name, (as_text and each.standard_text) or each.sql, each)} AS {quoted(name)}"
+            for name, each in conversions.items()
+        )
+        return f"(SELECT {', '.join(cells)} FROM {typing.table.sql()})"
+
+    types = {name: each.type for name, each in conversions.items()}
+    return Reading(select(False), select(True), types, frozenset(name for name in names if conversions[name].is_empty))

@@ -1,0 +1,98 @@
+"""Files in S3 or a compatible store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from streamcheck.config.files import S3Settings
+from streamcheck.engines.errors import MeasureError, Unavailable
+from streamcheck.readers.files.info import FileInfo
+from streamcheck.values.secrets import redact
+
+_BLOCK_BYTES = 8 << 20
+
+
+class S3Tree:
+    """Asks S3 directly, because s3fs's own `glob` and `exists` list too much and can take a refusal for absence."""
+
+    def __init__(self, settings: S3Settings) -> None:
+        self._s3 = _file_system(settings)
+
+    def file(self, path: str) -> FileInfo | None:
+        bucket, key = _split(path)
+        with _plain_errors(path):
+            try:
+                head = self._s3.call_s3("head_object", Bucket=bucket, Key=key)
+            except FileNotFoundError:
+                return None  # if it is the bucket that is missing, the listing that follows says so
+        return FileInfo(path, head["ContentLength"], head["LastModified"])
+
+    def entries(self, folder: str, prefix: str) -> Iterator[tuple[str, FileInfo | None]]:
+        bucket, key = _split(folder)
+        request = {"Bucket": bucket, "Prefix": key + prefix, "Delimiter": "/"}
+        while True:
+            with _plain_errors(folder):
+                page = self._s3.call_s3("list_objects_v2", **request)
+            for entry in page.get("CommonPrefixes", ()):
+                yield entry["Prefix"][len(key) : -1], None
+            for entry in page.get("Contents", ()):
+                name = entry["Key"][len(key) :]
+                if name and not name.endswith("_$folder$"):  # how the console and EMR mark a folder
+                    yield name, FileInfo(folder + name, entry["Size"], entry["LastModified"])
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[BinaryIO]:
+        with _plain_errors(path), self._s3.open("/".join(_split(path)), "rb", block_size=_BLOCK_BYTES) as stream:
+            yield stream
+
+
+def _split(path: str) -> tuple[str, str]:
+    bucket, _, key = path.partition("://")[2].partition("/")
+    return bucket, key
+
+
+@lru_cache(maxsize=8)
+def _file_system(settings: S3Settings) -> Any:
+    try:
+        from s3fs import S3FileSystem
+    except ImportError:
+        raise MeasureError("reading from S3 needs an extra: pip install 'streamcheck[s3]'") from None
+    file_system = S3FileSystem(
+        endpoint_url=settings.endpoint or None,
+        key=settings.access_key_id or None,
+        secret=settings.secret_access_key or None,
+        token=settings.session_token or None,
+        anon=settings.anonymous,
+        profile=settings.profile or None,
+        client_kwargs={"region_name": settings.region or None},
+        config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 1}},
+        use_listings_cache=False,
+        skip_instance_cache=True,
+    )
+    file_system.retries = 3  # with botocore's retries on top, an outage would hold a run for minutes
+    return file_system
+
+
+@contextmanager
+def _plain_errors(path: str) -> Iterator[None]:
+    from aiohttp import ClientError as TransferError
+    from botocore import exceptions
+
+    try:
+        yield
+    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError):
+        raise MeasureError(
+            f"cannot read {path}: no AWS credentials; set storage.s3 in the config, or the usual AWS variables"
+        ) from None
+    except PermissionError as error:
+        raise MeasureError(redact(f"access to {path} is denied: {error}")) from None
+    except (FileNotFoundError, ValueError) as error:
+        raise MeasureError(redact(f"cannot read {path}: {error}")) from None
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, TransferError, OSError) as error:
+        raise Unavailable(redact(f"cannot reach {path}: {error}")) from None
+    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+        raise MeasureError(redact(f"cannot read {path}: {error}")) from None

@@ -1,0 +1,123 @@
+"""All the files as one table, with no value changed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from duckdb import DuckDBPyConnection, Error, InterruptException
+
+from streamcheck.readers.files.copies import LocalFile
+from streamcheck.readers.files.info import NO_FOLDER_VALUE, BadFile, folder_values
+from streamcheck.readers.files.raw import Call, Format, Part, RawColumn
+from streamcheck.readers.files.sql import literal, path_list, quoted
+from streamcheck.values.error_text import database_message
+
+FILE = "sc_file"
+"""The column that has each row's file."""
+Originals = Callable[[Sequence[LocalFile]], str]
+"""Gives the SQL that names files as their users know them."""
+
+
+class RawTable:
+    def __init__(self, duckdb: DuckDBPyConnection, files: Format) -> None:
+        self.files = files
+        self._duckdb = duckdb
+        self.own_names: set[str] = set()
+        """The columns that are in the files, and not in their folders' names."""
+        self._parts = self._recovering(self._find_parts)
+        holders = defaultdict(list)
+        for part in self._parts:
+            for column in part.columns:
+                holders[column.name.casefold()].append((part.files[0], column))
+        self.columns = {column.name: column for column in map(self._merged, holders.values())}
+
+    def sql(self, *, with_file: bool = False, originals: Originals | None = None) -> str:
+        """A SELECT in brackets."""
+        merged = {name.casefold(): column for name, column in self.columns.items()}
+        selects = []
+        for part in self._parts:
+            call = (part.call_on_originals if originals else None) or part.call
+            paths = originals(part.files) if originals else path_list(map(self.files.path_of, part.files))
+            cells = [_cell(column, merged[column.name.casefold()], call) for column in part.columns] + [
+                FILE
+            ] * with_file
+            filename = f", filename = '{FILE}'" if any(FILE in cell for cell in cells) else ""
+            reader = f"{call.function}({paths}, {call.options}, hive_partitioning = false{filename})"
+            selects.append(f"SELECT {', '.join(cells)} FROM {reader} {call.clauses}".rstrip())
+        return f"({' UNION ALL BY NAME '.join(selects)})"
+
+    def query(self, sql: Callable[[str], str], *, with_file: bool = False) -> list[Any]:
+        """Runs what `sql` makes of the table's SQL. A malformed file is a BadFile."""
+        return self._recovering(lambda: self._duckdb.execute(sql(self.sql(with_file=with_file))).fetchall())
+
+    def files_at(self, paths: Sequence[str]) -> list[LocalFile]:
+        """The files that values of the column FILE stand for."""
+        wanted = set(paths)
+        return [file for file in self.files.files if str(self.files.path_of(file)) in wanted]
+
+    def _find_parts(self) -> list[Part]:
+        parts = self.files.parts(self._duckdb)
+        self.own_names = {column.name for part in parts for column in part.columns}
+        return list(map(_with_folder_columns, parts))
+
+    def _recovering(self, work: Callable[[], list[Any]]) -> list[Any]:
+        try:
+            return work()
+        except InterruptException:
+            raise
+        except Error:
+            self.files.recover(self._duckdb)
+        try:
+            self._parts = self._find_parts()
+            return work()
+        except InterruptException:
+            raise
+        except Error as error:
+            labels = [file.label for file in self.files.files]
+            raise BadFile(f"{labels[0]} cannot be read: {database_message(error, *labels)}") from None
+
+    def _merged(self, holders: list[tuple[LocalFile, RawColumn]]) -> RawColumn:
+        first = replace(holders[0][1], sql=None)
+        by_type = {column.type: (file, column) for file, column in holders[::-1] if column.type != '"NULL"'}
+        if len(by_type) < 2:
+            return next((replace(column, name=first.name, sql=None) for _, column in by_type.values()), first)
+        nulls = [f"NULL::{each}" for each in by_type]
+        one, *others = (each[1] for each in self._duckdb.execute(f"SELECT {', '.join(nulls)}").description)
+        if all(_agree(one, other) for other in others):
+            return replace(
+                first, type=str(self._duckdb.execute(f"SELECT coalesce({', '.join(nulls)})").description[0][1])
+            )
+        has = " and ".join(f"{each.lower()} in {file.label}" for each, (file, _) in list(by_type.items())[::-1][:2])
+        return RawColumn(first.name, is_text="VARCHAR" in by_type, conflict=f"the column {first.name!r} is {has}")
+
+
+def _agree(one: Any, other: Any) -> bool:
+    """Whether DuckDB joins two types without loss, as it does integers, and structs of which one has more fields."""
+    if one.id == other.id and one.id in ("struct", "list", "map"):
+        fields = dict(one.children)
+        return all(_agree(fields[name], child) for name, child in other.children if name in fields)
+    return one == other or all(re.fullmatch(r"u?(tiny|small|big)?int(eger)?|null", each.id) for each in (one, other))
+
+
+def _cell(column: RawColumn, merged: RawColumn, call: Call) -> str:
+    sql = column.sql or call.cell.format(quoted(column.name))
+    if column.type != merged.type:
+        sql = f"CAST({sql} AS {merged.type})"
+    return sql if sql == quoted(merged.name) else f"{sql} AS {quoted(merged.name)}"
+
+
+def _with_folder_columns(part: Part) -> Part:
+    """Each name=value folder is a column, unless the files have one of that name."""
+    values = [folder_values(file.label) for file in part.files]
+    columns = {column.name.casefold(): column for column in part.columns}
+    for name in dict.fromkeys(name for each in values for name in each):
+        if len({each.get(name) for each in values}) == 1:
+            sql = literal(values[0][name])
+        else:
+            spelled = "".join(each if each.isalnum() else f"(?:{re.escape(each)}|%..)" for each in name)
+            found = f"regexp_extract({FILE}, {literal(f'.*/{spelled}=([^/]*)/')}, 1)"
+            sql = f"url_decode(nullif(nullif({found}, ''), '{NO_FOLDER_VALUE}'))"
+        columns.setdefault(name.casefold(), RawColumn(name, sql=sql))
+    return replace(part, columns=list(columns.values()))

@@ -1,0 +1,255 @@
+"""The conditions that pick partitions, and the look at a text or number column that proves them right."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from typing import Any
+
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, Kind, Relation, kind_of, unquoted
+from streamcheck.engines.database import Row
+from streamcheck.engines.errors import MeasureError
+from streamcheck.engines.user_sql import bracketed
+from streamcheck.readers.date_columns import (
+    DateColumn,
+    EpochColumn,
+    FormattedColumn,
+    IsoColumn,
+    Range,
+    Span,
+    SpeltColumn,
+    any_of,
+    first_of,
+    one_of,
+    within,
+)
+from streamcheck.readers.definitions import Source
+from streamcheck.values.calendar import Partition
+from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat
+from streamcheck.values.numbers import is_number
+
+MOST_SPELLINGS = 500_000
+"""The rows that `ask` must be ready to give: one for each hour and offset that it finds."""
+
+_EXPRESSION = re.compile(r"[(*/'|+]|::| - ")
+_EPOCH_HINT = "`format: epoch_s` (or epoch_ms, epoch_us, epoch_ns)"
+
+Ask = Callable[[str], Sequence[Row]]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """How one statement tells several partitions apart."""
+
+    condition: str
+    group_by: str
+    index: str
+    """A row's place in the list of partitions; it can be selected after grouping by `group_by`."""
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionFilter:
+    """Right for the rows that `relation` had when it was asked, and that `where` keeps. Make another after a write."""
+
+    source: Source
+    relation: Relation
+    dates: DateColumn
+    hour_column: Column | None
+    ask: Ask | None
+    where: tuple[str, ...]
+    _faults: dict[Partition, MeasureError | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, source: Source, relation: Relation, ask: Ask | None = None, where: Sequence[str] = ()
+    ) -> "PartitionFilter | None":
+        """None if every row counts. `ask` runs a query; it is None only if there are no rows to look at."""
+        if source.column is None:
+            return None
+        column = _column(source.column, relation)
+        if relation.dialect.dates_are_text and column.kind in TEMPORAL:
+            column = replace(column, kind="unknown" if source.format else "text")
+        column = _typed(column, relation, ask, where)
+        hour_column = relation.column(source.hour_column) if source.hour_column else None
+        if hour_column and hour_column.kind not in (*NUMERIC, "text", "unknown"):
+            raise MeasureError(f"the `hour_column` '{hour_column.name}' is {hour_column.type}, not a number or text")
+        return cls(source, relation, _dates(column, source, relation), hour_column, ask, tuple(where))
+
+    @property
+    def column(self) -> Column:
+        """As the catalogue has it, unless it is an expression."""
+        return self.relation.find(self.dates.column.name) or self.dates.column
+
+    def condition(self, partition: Partition) -> str:
+        self._prove([partition])
+        if not self.hour_column:
+            return self.dates.condition(self._spans([partition]))
+        calendar = self.source.calendar
+        return any_of(
+            [
+                f"{self.dates.condition(self._spans([hour]))} AND {self._is_hour([hour.wall_start.hour])}"
+                for hour in map(calendar.containing, Span.of(partition, calendar).walls(calendar.step))
+            ]
+        )
+
+    def grouping(self, partitions: Sequence[Partition]) -> Grouping:
+        """`partitions` are in order."""
+        self._prove(partitions)
+        if self.hour_column:
+            conditions = [self.condition(partition) for partition in partitions]
+            return Grouping(any_of(conditions), first_of(conditions), first_of(conditions))
+        spans = self._spans(partitions)
+        index = self.dates.index(spans)
+        is_quicker = self.dates.has_few_values and self.dates.column in (self.relation.columns or ())
+        return Grouping(self.dates.condition(spans), self.dates.column.sql if is_quicker else index, index)
+
+    def values(self, partition: Partition) -> dict[Column, str]:
+        """Literals that put a row into the partition."""
+        if not self.hour_column:
+            return {self.column: self.dates.value(partition)}
+        day = self.dates.calendar.containing(partition.wall_start)
+        return {self.column: self.dates.value(day), self.hour_column: str(partition.wall_start.hour)}
+
+    def faults(self, partitions: Collection[Partition]) -> dict[Partition, MeasureError]:
+        """Why some of them cannot be filtered rightly. It looks at those that are new to it, all at once."""
+        if new := sorted(set(partitions) - self._faults.keys()):
+            try:
+                self._faults.update(dict.fromkeys(new) | self._look_at(new))
+            except MeasureError as error:
+                self._faults.update(dict.fromkeys(new, error))
+        return {partition: fault for partition in partitions if (fault := self._faults[partition])}
+
+    def unreadable(self, ranges: Sequence[Range] = ((None, None),)) -> list[Any]:
+        """Values whose date cannot be told: one or two of each sort, by default from the whole column."""
+        dates, dialect = self.dates, self.relation.dialect
+        if self.ask is None or not isinstance(dates, SpeltColumn):
+            return []
+        tests = [within(self.dates.column.sql, bounds, dialect.seldom) for bounds in ranges]
+        if dialect.prunes_or or self.source.files:  # each SELECT would open all the files again
+            tests = [any_of(tests)]
+        found = " UNION ALL ".join(f"SELECT DISTINCT {dates.column.sql} AS sc_value {self._rows(t)}" for t in tests)
+        likeness = ", ".join(dates.likeness("sc_value"))
+        rows = self.ask(f"SELECT MIN(sc_value), MAX(sc_value) FROM ({found}) AS sc_spellings GROUP BY {likeness}")
+        is_padded = re.match(r"(n?char|character|bpchar)(\(|$)", self.dates.column.type)
+        values = (v.rstrip(" ") if is_padded and isinstance(v, str) else v for row in rows for v in row)
+        unread = [value for value in dict.fromkeys(values) if not dates.read(value)]
+        if len(rows) >= MOST_SPELLINGS and not unread:
+            raise MeasureError(f"the partition column '{self.column.name}' has too many hours and offsets to look at")
+        return unread
+
+    def refusal(self, value: Any) -> MeasureError:
+        """It gives only the value's shape, since a shifted line can put anything into this column."""
+        assert isinstance(self.dates, SpeltColumn)
+        text = str(value)[:40]
+        shape = re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", text))
+        fix = _EPOCH_HINT if is_number(value) and abs(value) > 10**8 else "`format`"
+        return MeasureError(
+            f"the partition column '{self.column.name}' has a value shaped like '{shape}', which is not "
+            f"{self.dates.expected}, so its row's {self.source.grain} cannot be told: "
+            f"say how the column spells dates with the partition's {fix}, or leave such rows out with `where`"
+        )
+
+    def has_nulls(self) -> bool:
+        """Whether any row has no date, and so is in no partition."""
+        query = f"SELECT 1 AS sc_one {self._rows(f'{self.dates.column.sql} IS NULL')}"
+        return bool(self.ask and self.ask(self.relation.dialect.limit.format(query=query, rows=1)))
+
+    def _prove(self, partitions: Sequence[Partition]) -> None:
+        for fault in self.faults(partitions).values():
+            raise fault.with_traceback(None)
+
+    def _look_at(self, partitions: Sequence[Partition]) -> dict[Partition, MeasureError]:
+        faults: dict[Partition, MeasureError] = {}
+        spans = self._spans(partitions)
+        if isinstance(self.dates, SpeltColumn) and (unread := self.unreadable(self.dates.suspects(spans))):
+            for partition in partitions:
+                [span] = self._spans([partition])
+                if (value := next((v for v in unread if self.dates.concerns(v, span)), None)) is not None:
+                    faults[partition] = self.refusal(value)
+        if self.hour_column and self.ask:
+            no_hour = f"({self.hour_column.sql} IS NULL OR NOT ({self._is_hour(range(24))}))"
+            rows = self._rows(f"{self.dates.condition(spans)} AND {no_hour}")
+            days = {spans[int(row[0])] for row in self.ask(f"SELECT DISTINCT {self.dates.index(spans)} {rows}")}
+            fault = MeasureError(
+                f"on this day the `hour_column` '{self.hour_column.name}' has a value that is no hour from 0 to 23, "
+                "so its row's hour cannot be told: leave such rows out with `where`"
+            )
+            faults |= {partition: fault for partition in partitions if self._spans([partition])[0] in days}
+        return faults
+
+    def _spans(self, partitions: Sequence[Partition]) -> list[Span]:
+        """As the date column sees them: whole days, if the hour is in another."""
+        calendar = self.dates.calendar
+        own = dict.fromkeys(calendar.containing(partition.wall_start) for partition in partitions)
+        return [Span.of(partition, calendar) for partition in (own if self.hour_column else partitions)]
+
+    def _is_hour(self, hours: Sequence[int]) -> str:
+        assert self.hour_column
+        kind = self.hour_column.kind
+        values = [str(hour) for hour in hours if kind != "text"]
+        if kind == "text" or (kind == "unknown" and self.relation.dialect.dates_are_text):
+            values += dict.fromkeys(text for hour in hours for text in (f"'{hour:02}'", f"'{hour}'"))
+        return one_of(self.hour_column.sql, values)
+
+    def _rows(self, condition: str) -> str:
+        return f"FROM {self.relation.sql} WHERE {' AND '.join([condition, *self.where])}"
+
+
+def _column(written: str, relation: Relation) -> Column:
+    is_named = relation.columns is not None and relation.find(written)
+    if not is_named and _EXPRESSION.search(written) and unquoted(written) == written:
+        return Column(written, "", "unknown", bracketed(written))
+    try:
+        return relation.column(written)
+    except MeasureError as error:
+        raise MeasureError(f"{error} (set the partition column, or `partition: none`)") from None
+
+
+def _typed(column: Column, relation: Relation, ask: Ask | None, where: Sequence[str]) -> Column:
+    """The column with the kind that its values have, where the catalogue does not say or is not to be believed."""
+    dialect = relation.dialect
+    query = f"SELECT {column.sql} AS sc_value FROM {relation.sql}"
+    if ask and column.kind == "unknown" and dialect.type_of:
+        spelled = str(ask(dialect.type_of.format(query=query))[0][0]).lower()
+        column = replace(column, type=spelled, kind=kind_of(spelled, dialect))
+    elif ask and (column.kind == "unknown" or (dialect.dates_are_text and column.kind != "text")):
+        query += f" WHERE {' AND '.join([f'{column.sql} IS NOT NULL', *where])}"
+        for (value,) in ask(dialect.limit.format(query=query, rows=1)):
+            return replace(column, type=column.type or type(value).__name__, kind=_kind_of_value(value))
+    if column.type.startswith("enum"):  # it sorts in the order of its definition
+        return replace(column, sql=f"CAST({column.sql} AS {dialect.text})")
+    return column
+
+
+def _kind_of_value(value: Any) -> Kind:
+    if isinstance(value, datetime):
+        return "timestamptz" if value.tzinfo else "timestamp"
+    if is_number(value):
+        return "float" if isinstance(value, float) and not value.is_integer() else "decimal"
+    return "date" if isinstance(value, date) else "text" if isinstance(value, str | bytes) else "other"
+
+
+def _dates(column: Column, source: Source, relation: Relation) -> DateColumn:
+    dialect, about = relation.dialect, f"the partition column '{column.name}'"
+    calendar = replace(source.calendar, grain="day") if source.hour_column else source.calendar
+    if column.kind in TEMPORAL:
+        if column.kind == "date" and calendar.grain == "hour":
+            raise MeasureError(f"{about} holds no hour: name an `hour_column`")
+        return DateColumn(column, dialect, calendar)
+    if column.kind in ("boolean", "other"):
+        raise MeasureError(f"{about} is {column.type}, which holds no date: name another `column`, or an expression")
+    if source.format in EPOCH_UNITS:
+        if column.kind == "text":
+            column = replace(column, sql=f"CAST({column.sql} AS DECIMAL(38, 9))")
+        return EpochColumn(column, dialect, calendar, EPOCH_UNITS[str(source.format)])
+    if column.kind == "float":
+        raise MeasureError(f"{about} is {column.type}: if it counts from 1970, set the partition's {_EPOCH_HINT}")
+    declared = DateFormat(source.format, calendar.grain) if source.format else None
+    if column.kind not in NUMERIC:
+        if declared is None or declared.is_iso:
+            return IsoColumn(column, dialect, calendar, declared)
+        return FormattedColumn(replace(column, kind="text"), dialect, calendar, declared)
+    spelling = declared or DateFormat("%Y%m%d%H" if calendar.grain == "hour" else "%Y%m%d", calendar.grain)
+    if not spelling.digits or not (spelling.sorts_by_time or spelling.head == spelling.codes):
+        raise MeasureError(f"{about} is a number, which the `format` {spelling.written} does not suit")
+    return FormattedColumn(column, dialect, calendar, spelling)

@@ -1,0 +1,233 @@
+"""What a sample of rows says about a dataset and its columns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from statistics import median
+from typing import Any, Literal
+
+import numpy as np
+
+from streamcheck.checks.anomaly.model import Floats
+from streamcheck.values import privacy
+from streamcheck.values.calendar import Partition
+from streamcheck.values.privacy import named_like_a_measure, named_like_identifier, words_of
+
+Kind = Literal["integer", "number", "text", "boolean", "moment", "token", "other"]
+"""A token, such as a UUID, can be compared and nothing else. Of any other kind it is only known where it is NULL."""
+
+LONGEST_TEXT = 200
+"""Text is cut to this length in the sample."""
+
+FEW_VALUES = 12
+MOSTLY_FILLED = 0.95
+ENOUGH_PARTITIONS = 14
+"""With fewer, a quiet spell cannot be told from a steady column, and rules get wider margins."""
+
+_CALENDAR_WORDS = {"year", "yr", "season", "quarter", "month", "week", "day", "weekday", "dow", "date", "dt", "ds"}
+_CALENDAR_WORDS |= {"hour", "hr"}
+# A column moves if its partition explains this much of its values' ranks, or if they shift this far over the window.
+_EXPLAINED_BY_PARTITION = 0.25
+_SHIFT_IN_RANK = 0.1
+_ONE_WAY = 0.7
+_RECURRING = 0.98
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    name: str
+    kind: Kind
+    cells: Sequence[Any]
+    """One for each sampled row. Numbers are ints or finite floats."""
+    partitions: Sequence[Partition]
+    """The partition of each sampled row."""
+    kept: str = "is not null"
+    """What a row's value must be for its cell not to be None."""
+    private: bool = False
+
+    @cached_property
+    def values(self) -> list[Any]:
+        return [cell for cell in self.cells if cell is not None]
+
+    @cached_property
+    def counts(self) -> Counter[Any]:
+        return Counter(self.values)
+
+    @cached_property
+    def counts_by_partition(self) -> dict[Partition, Counter[Any]]:
+        """Oldest first."""
+        grouped: dict[Partition, list[Any]] = defaultdict(list)
+        for partition, cell in zip(self.partitions, self.cells, strict=True):
+            if cell is not None:
+                grouped[partition].append(cell)
+        return {partition: Counter(grouped[partition]) for partition in sorted(grouped)}
+
+    @cached_property
+    def nulls(self) -> np.ndarray[Any, np.dtype[np.bool_]]:
+        return np.array([cell is None for cell in self.cells], dtype=bool)
+
+    @property
+    def filled(self) -> float:
+        return len(self.values) / len(self.cells)
+
+    @property
+    def sql(self) -> str:
+        """Its name inside a `where`."""
+        return f"`{self.name}`"
+
+    @property
+    def without_nulls(self) -> str:
+        """The clause that keeps a rule on values from failing on NULLs."""
+        return f' where "{self.sql} {self.kept}"'
+
+    @property
+    def where_filled(self) -> str:
+        """The same for a rule whose threshold has room for a stray NULL."""
+        return self.without_nulls if self.filled < 1 else ""
+
+    @property
+    def without_zeros(self) -> "ColumnProfile":
+        return replace(self, cells=[cell or None for cell in self.cells], kept="<> 0")
+
+    @property
+    def named_like_identifier(self) -> bool:
+        return named_like_identifier(self.name)
+
+    @property
+    def named_like_a_measure(self) -> bool:
+        return named_like_a_measure(self.name)
+
+    @property
+    def named_like_a_date(self) -> bool:
+        return not _CALENDAR_WORDS.isdisjoint(words_of(self.name))
+
+    @property
+    def is_identifier(self) -> bool:
+        """Of an open set of things, unlike a status code."""
+        return self.named_like_identifier and len(self.counts) > FEW_VALUES
+
+    @property
+    def nearly_unique(self) -> bool:
+        return len(self.counts) > 0.95 * len(self.values)
+
+    @cached_property
+    def describes_partition(self) -> bool:
+        """It holds one value a partition, such as the month or a batch id, and so will not hold today's for long."""
+        groups = self.counts_by_partition
+        if len(self.values) < 2 * len(groups) or any(len(counts) > 1 for counts in groups.values()):
+            return False
+        value, start = str(self.values[0]).lower(), next(iter(groups)).wall_start
+        spells_year = any(str(partition.wall_start.year) in value for partition in groups)
+        names_date = value in f"{start:%B %b %A %a}".lower().split()
+        return len(self.counts) > 1 or spells_year or names_date or self.named_like_a_date
+
+    @cached_property
+    def moves(self) -> bool:
+        """Its values depend on the date, as a counter's or a temperature's do, so what was seen will not last."""
+        if len(self.counts_by_partition) < ENOUGH_PARTITIONS and self.kind == "integer" and self.nearly_unique:
+            return True
+        if len(self.counts_by_partition) < 2 or len(self.counts) < 2:
+            return False
+        sizes, means, variance = self._ranks
+        by_chance = (len(sizes) - 1) / sizes.sum()
+        explained = (sizes * means**2).sum() / variance / sizes.sum() - by_chance
+        third = max(len(sizes) // 3, 1)
+        early, late = slice(third), slice(-third, None)
+        shift = abs(np.average(means[early], weights=sizes[early]) - np.average(means[late], weights=sizes[late]))
+        shift_by_chance = 3 * (variance / sizes[early].sum() + variance / sizes[late].sum()) ** 0.5
+        return bool(explained > _EXPLAINED_BY_PARTITION or shift > max(_SHIFT_IN_RANK, shift_by_chance))
+
+    @property
+    def runs_one_way(self) -> bool:
+        """It moves one way, as a counter does, so it would leave any range."""
+        if not self.moves or len(self.counts_by_partition) < 3:
+            return self.moves
+        means = self._ranks[1]
+        return bool(means.std() and abs(np.corrcoef(means, np.arange(len(means)))[0, 1]) > _ONE_WAY)
+
+    @cached_property
+    def recurs(self) -> bool:
+        """The last partitions hold the values of the first, as with weekdays and unlike months."""
+        groups = list(self.counts_by_partition.values())
+        third = len(groups) // 3
+        if third < 2 or len(self.counts) < 2:
+            return False
+        early, late = set().union(*groups[:third]), sum(groups[-third:], Counter[Any]())
+        return sum(late[value] for value in early) >= _RECURRING * late.total()
+
+    @cached_property
+    def is_counter(self) -> bool:
+        """Each partition's integers take up where those of the one before ended."""
+        if self.kind != "integer" or len(self.counts_by_partition) < 3 or self.describes_partition:
+            return False
+        follows = [max(earlier) < min(later) for earlier, later in pairwise(self.counts_by_partition.values())]
+        return sum(follows) > _ONE_WAY * len(follows)
+
+    @cached_property
+    def _ranks(self) -> tuple[Floats, Floats, float]:
+        """Each partition's number of values and their mean rank, from -0.5 to 0.5; and the variance of all ranks."""
+        ranks, below = {}, 0
+        for value, count in sorted(self.counts.items()):
+            ranks[value] = (below + count / 2) / len(self.values) - 0.5
+            below += count
+        groups = self.counts_by_partition.values()
+        sizes = np.array([counts.total() for counts in groups], dtype=float)
+        sums = np.array([sum(ranks[value] * count for value, count in counts.items()) for counts in groups])
+        return sizes, sums / sizes, sum(ranks[value] ** 2 * count for value, count in self.counts.items()) / below
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: dict[Partition, int]
+    """How many rows each partition has in all, oldest first. Empty partitions are left out."""
+    column_names: tuple[str, ...]
+    columns: tuple[ColumnProfile, ...]
+    partition_columns: frozenset[str]
+    sampled: int
+    is_whole_table: bool
+    before_these_columns: frozenset[Partition] = frozenset()
+    """The files or tables from before the first that has the newest one's columns."""
+
+    @property
+    def is_short(self) -> bool:
+        """Counted in days, since many hours may still hold no weekend."""
+        return len({partition.wall_start.date() for partition in self.rows}) < ENOUGH_PARTITIONS
+
+    @property
+    def usual_rows(self) -> float:
+        return median(self.rows.values())
+
+    @cached_property
+    def date_column(self) -> ColumnProfile | None:
+        """The partition column, if a rule can read each row's date from it."""
+        for column in self.columns:
+            if column.name in self.partition_columns and column.kind in ("moment", "text"):
+                pairs = zip(column.cells, column.partitions, strict=True)
+                if all(str(cell)[:10] == partition.name[:10] for cell, partition in pairs):
+                    return column
+        return None
+
+
+HIDE_VALUES = ' with hideValues = "true"'
+
+_MANY_TEXTS = 20
+
+
+def looks_personal(column: ColumnProfile) -> bool:
+    if column.private or (column.kind == "text" and any(map(privacy.may_identify, column.counts))):
+        return True
+    has_values = column.kind in ("text", "integer", "number")
+    return column.kind != "boolean" and privacy.looks_personal(column.name, column.counts if has_values else ())
+
+
+def may_hold_anything(column: ColumnProfile) -> bool:
+    """A token may stand for a person, and free text may name one, whatever the sample had."""
+    if column.kind != "text":
+        return column.kind == "token"
+    # Counted by value, since most rows may hold one stock phrase.
+    one_offs = sum(" " in value and count == 1 for value, count in column.counts.items())
+    is_mostly_distinct = 2 * len(column.counts) > len(column.values)
+    sentences = sum(" " in value for value in column.counts)
+    return 2 * sentences > len(column.counts) and (is_mostly_distinct or one_offs >= _MANY_TEXTS)

@@ -1,1 +1,0 @@
-"""The one run path that the CLI, the Python API and the worker share."""

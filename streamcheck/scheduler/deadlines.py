@@ -1,0 +1,83 @@
+"""Deadlines. A dataset that has one always has one request for it, and taking that up makes the next."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from streamcheck.config.dataset import Dataset, Deadline
+from streamcheck.store import partitions, requests, runs
+from streamcheck.store.requests import DEADLINE, Request
+from streamcheck.values.calendar import Partition
+from streamcheck.values.errors import UsageError
+
+
+def schedule_deadlines(connection: Connection, owned: Mapping[str, Dataset], now: datetime) -> None:
+    """Make the store's deadlines agree with the config. One that passed while no worker was up stays due."""
+    known = {each.dataset: each for each in requests.deadlines(connection) if each.dataset in owned}
+    wanted = {name: _current(dataset, known.get(name), now) for name, dataset in owned.items()}
+    requests.remove(connection, [request for name, request in known.items() if request != wanted[name]])
+    requests.add(connection, [each for name, each in wanted.items() if each and each != known.get(name)])
+
+
+def following_deadline(dataset: Dataset, request: Request, now: datetime) -> list[Request]:
+    partition = _partition_of(dataset, request)
+    if dataset.deadline is None or partition is None:
+        return []
+    return [_first_from(dataset, dataset.deadline, dataset.calendar.next(partition), now)]
+
+
+def was_answered(connection: Connection, request: Request) -> bool:
+    """Whether the date has passed, or people have been told what is wrong with it."""
+    standing = partitions.get(connection, request.dataset, request.partition)
+    if standing is None or standing.owes_steps:
+        return False
+    return standing.passed or standing.published_faults is not None
+
+
+def had_the_last_run(connection: Connection, request: Request) -> bool:
+    """Whether it was the deadline that last ran the date, so that no landing has been run since."""
+    standing = partitions.get(connection, request.dataset, request.partition)
+    run = runs.get(connection, standing.run_id) if standing else None
+    return run is not None and run.trigger == "deadline"
+
+
+def has_landed(connection: Connection, request: Request) -> bool:
+    others = requests.between(connection, request.dataset, request.partition, request.partition)
+    return any(other.slot != DEADLINE and other.publish for other in others)
+
+
+def may_look_first(dataset: Dataset) -> bool:
+    """Whether rows in the partition are proof enough that it has landed."""
+    has_marker = any(claim.names_marker_file for claim in dataset.landed_when)
+    return dataset.partition is not None and dataset.has_rows and not dataset.has_steps and not has_marker
+
+
+def _current(dataset: Dataset, known: Request | None, now: datetime) -> Request | None:
+    if dataset.deadline is None:
+        return None
+    # The first deadline that has not passed yet: nobody promised us the dataset's past.
+    upcoming = dataset.calendar.containing(now - dataset.deadline.after)
+    partition = _partition_of(dataset, known) if known else None
+    if known is None or partition is None:
+        return _first_from(dataset, dataset.deadline, upcoming, now)
+    # The known one can lie too far ahead, if `weekdays` or `start_date` have changed since.
+    current = _first_from(dataset, dataset.deadline, min(partition, upcoming), known.created_at)
+    return replace(current, run_id=known.run_id)
+
+
+def _first_from(dataset: Dataset, deadline: Deadline, partition: Partition, now: datetime) -> Request:
+    partition = max(partition, dataset.first_partition or partition)
+    while partition.wall_start.weekday() not in deadline.weekdays:
+        partition = dataset.calendar.next(partition)
+    return Request(dataset.name, partition.name, "deadline", now, partition.end + deadline.after, slot=DEADLINE)
+
+
+def _partition_of(dataset: Dataset, request: Request) -> Partition | None:
+    """None if the dataset's grain has changed since."""
+    try:
+        partition = dataset.calendar.parse(request.partition)
+    except UsageError:
+        return None
+    return partition if partition.name == request.partition else None

@@ -1,0 +1,325 @@
+"""Running a batch: steps, checks, and whether what came of them is the verdict or is tried again. It stores nothing."""
+
+import logging
+import math
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from streamcheck.config.dataset import Dataset
+from streamcheck.engines.errors import MeasureError, TimedOut
+from streamcheck.engines.watchdog import Threads
+from streamcheck.evaluation.evaluate import Evaluation
+from streamcheck.evaluation.repository import RepositoryWithPending, StoreRepository
+from streamcheck.scheduler import deadlines
+from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, runs_steps
+from streamcheck.scheduler.context import RunContext
+from streamcheck.scheduler.step_inputs import failed_dates, is_read_as_number
+from streamcheck.store.errors import StoreUnavailable
+from streamcheck.store.requests import Request
+from streamcheck.values.calendar import Calendar, Partition
+from streamcheck.values.error_text import describe
+from streamcheck.values.errors import UsageError
+from streamcheck.values.messages import PASSING, Run, RunStatus, StepResult, score_of, status_of
+from streamcheck.values.secrets import redact
+from streamcheck.values.time_limit import Cancelled
+
+if TYPE_CHECKING:
+    from streamcheck.steps.context import Phase
+
+SECOND_LOOK_SECONDS = (2, 3, 5)
+RETRY_SECONDS = (1, 2, 4, 8, 15, 30)
+COMMAND_RETRY_SECONDS = (0.5, 1, 2)  # somebody is watching
+RECHECK_SECONDS = 15
+RECHECK_WITH_STEPS_SECONDS = 300  # each try may load files and start jobs
+
+
+def second_look(request: Request, now: datetime) -> Request | None:
+    """For an empty partition: a catalogue can announce one before its data is there."""
+    if request.trigger != "event" or request.looks >= len(SECOND_LOOK_SECONDS):
+        return None
+    later = now + timedelta(seconds=SECOND_LOOK_SECONDS[request.looks])
+    return replace(request, started=False, looks=request.looks + 1, not_before=later)
+
+
+def after_fault(dataset: Dataset, request: Request, now: datetime) -> Request | None:
+    """For a database that could not be reached. The run stays started, so later dates keep their place behind it."""
+    if request.trigger == "recheck":
+        return recheck(dataset, request, now)
+    delays = COMMAND_RETRY_SECONDS if request.trigger in ("manual", "backfill") else RETRY_SECONDS
+    if request.attempts >= len(delays):
+        return None
+    later = now + timedelta(seconds=delays[request.attempts])
+    return replace(request, started=True, attempts=request.attempts + 1, not_before=later)
+
+
+def recheck(dataset: Dataset, request: Request, now: datetime) -> Request:
+    """For a date whose outage has been reported. It is tried in silence until the database is back."""
+    seconds = RECHECK_WITH_STEPS_SECONDS if runs_steps(dataset, request) else RECHECK_SECONDS
+    return Request(
+        request.dataset,
+        request.partition,
+        "recheck",
+        request.created_at,
+        now + timedelta(seconds=seconds),
+        landing_id=request.landing_id,
+        attempts=request.attempts + 1,
+        checks_only=request.checks_only,
+    )
+
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# Statements and jobs end by themselves sooner than this. It is for the rest: a user's function, a store of files.
+_GIVE_UP_SECONDS = 8
+_threads = Threads(sys.maxsize, "streamcheck-timed", _GIVE_UP_SECONDS)
+
+
+def execute(context: RunContext, batch: Batch, parallel: int = 1) -> BatchResult:
+    execution = _Execution(context, batch, parallel)
+    try:
+        return execution.run()
+    except (Cancelled, StoreUnavailable) as reason:
+        log.info("%s will be run again: %s", batch.dataset.name, reason, extra={"dataset": batch.dataset.name})
+        return BatchResult.put_back(batch)
+    except Exception as error:
+        if len(batch.requests) > 1:
+            return BatchResult.put_back(batch, alone=True)
+        if isinstance(error, TimedOut):
+            return execution.without_checks("error", str(error))
+        log.exception("the run broke off", extra={"dataset": batch.dataset.name})
+        return execution.without_checks("error", f"the run broke off: {describe(error)}")
+
+
+class _Execution:
+    def __init__(self, context: RunContext, batch: Batch, parallel: int) -> None:
+        self._context, self._batch, self._parallel = context, batch, parallel
+        self._dataset, self._first = batch.dataset, batch.requests[0]
+        self._started_at = context.clock()
+        self._ending = BatchResult(batch)
+
+    def run(self) -> BatchResult:
+        if self._first.crashes >= GIVE_UP_AFTER_CRASHES:
+            message = f"given up: the process died, or lost its lease, in each of {self._first.crashes} tries"
+            return self.without_checks("error", message)
+        dates = {request.partition: self._partition(request) for request in self._batch.requests}
+        if self._first.trigger == "deadline" and self._settled_deadline(self._first, dates[self._first.partition]):
+            return self._ending
+        if runs_steps(self._dataset, self._first):
+            self._run_with_steps(self._first, dates[self._first.partition])
+            return self._ending
+        evaluations = {each.partition.name: each for each in self._evaluate(sorted(dates.values()))}
+        if self._batch.time_limit.expired and len(dates) > 1:
+            return BatchResult.put_back(self._batch, alone=True)  # `timeout` is each date's own
+        for request in self._batch.requests:
+            evaluation = evaluations[request.partition]
+            if evaluation.empty and self._stands_for_deadline(request):
+                self._conclude_missing(request, evaluation.partition)
+            elif not self._postponed(request, evaluation.unavailable, empty=evaluation.empty):
+                self._conclude(request, evaluation.partition, self._judged(request, evaluation, []), evaluation)
+        return self._ending
+
+    def without_checks(self, status: RunStatus, message: str) -> BatchResult:
+        request = self._first
+        try:
+            partition = self._partition(request)
+        except UsageError:
+            partition = Calendar("hour" if "T" in request.partition else "day").parse(request.partition)
+        return BatchResult(
+            self._batch, [FinishedRun(request, partition, self._run(request, status, message=redact(message)))]
+        )
+
+    def _partition(self, request: Request) -> Partition:
+        partition = self._dataset.calendar.parse(request.partition)
+        if partition.name != request.partition:
+            raise UsageError(f"{request.partition} is an hour, and the dataset has since become daily")
+        return partition
+
+    def _settled_deadline(self, request: Request, partition: Partition) -> bool:
+        """False if the date should be checked after all."""
+        batch, now = self._batch, self._context.clock()
+        if batch.landed and not batch.blocker:
+            return True  # it landed while the deadline waited for the database, and that landing gives the verdict
+        has_rows = not batch.landed and deadlines.may_look_first(self._dataset) and self._has_rows(partition)
+        if has_rows is not False:
+            if not batch.blocker:
+                return False
+            later = Request(request.dataset, request.partition, "event" if has_rows else "recheck", now, now)
+            self._ending.follow_ups.append(later)
+        self._conclude_missing(request, partition)
+        return True
+
+    def _has_rows(self, partition: Partition) -> bool | None:
+        try:
+            return self._context.evaluator.has_rows(self._dataset, partition, self._batch.time_limit)
+        except MeasureError:
+            return None  # a broken database is not missing data; the checks will say what is wrong
+
+    def _stands_for_deadline(self, request: Request) -> bool:
+        """A deadline that passed in an outage leaves a recheck. A landing would have taken that one's place."""
+        if request.trigger != "recheck":
+            return request.trigger == "deadline"
+        with self._context.store.reading() as connection:
+            return deadlines.had_the_last_run(connection, request)
+
+    def _conclude_missing(self, request: Request, partition: Partition) -> None:
+        cause = f"it is still {self._batch.blocker}" if self._batch.blocker else "nothing has landed"
+        run = self._run(request, "missing", message=f"the deadline has passed, and {cause}")
+        self._conclude(request, partition, run, None)
+
+    def _evaluate(self, dates: Sequence[Partition]) -> list[Evaluation]:
+        def evaluate(chunk: Sequence[Partition], past: StoreRepository | RepositoryWithPending) -> list[Evaluation]:
+            return self._in_time(
+                lambda: self._context.evaluator.evaluate(
+                    self._dataset,
+                    chunk,
+                    past,
+                    clock=self._started_at,
+                    time_limit=self._batch.time_limit,
+                    backfill=self._first.backfill is not None,
+                )
+            )
+
+        stored = StoreRepository(self._context.store, self._dataset.name)
+        size = math.ceil(len(dates) / self._parallel)
+        if size == len(dates):
+            return evaluate(dates, stored)
+        chunks: list[tuple[str, Future[list[Evaluation]]]] = []
+        with ThreadPoolExecutor(self._parallel) as pool:
+            try:
+                for chunk in (dates[start : start + size] for start in range(0, len(dates), size)):
+                    future = pool.submit(evaluate, chunk, RepositoryWithPending(stored, list(chunks)))
+                    chunks.append((chunk[-1].name, future))
+                return [evaluation for _, future in chunks for evaluation in future.result()]
+            except BaseException:
+                self._batch.time_limit.cancel()
+                raise
+
+    def _run_with_steps(self, request: Request, partition: Partition) -> None:
+        from streamcheck.steps.run import UNAVAILABLE, skipped
+
+        evaluation = None
+        steps = self._steps("before", partition, self._run(request, "pass"))
+        if _failed(steps):
+            run = self._run(request, "error", steps=steps + skipped("on_pass", self._dataset.on_pass))
+        else:
+            [evaluation] = self._evaluate([partition])
+            # What `before` has just loaded will not grow by waiting.
+            if self._postponed(request, evaluation.unavailable, empty=evaluation.empty and not self._dataset.before):
+                return
+            run = self._judged(request, evaluation, steps)
+            if run.status in PASSING or run.status == "fail":
+                steps = steps + self._steps("on_pass" if run.status in PASSING else "on_fail", partition, run)
+                run = run.model_copy(update={"steps": steps, "finished_at": self._context.clock()})
+        if failed := _failed(steps):
+            if failed.message.startswith(UNAVAILABLE) and self._postponed(request, failed.message):
+                return
+            message = f"the {failed.phase} step '{failed.name}' failed: {failed.message}"
+            run = run.model_copy(update={"status": "error", "message": redact(message)})
+        wrote = run.status in PASSING or any(step.phase == "on_pass" and step.status == "ok" for step in steps)
+        self._conclude(request, partition, run, evaluation, wrote=wrote)
+
+    def _steps(self, phase: "Phase", partition: Partition, run: Run) -> list[StepResult]:
+        from streamcheck.steps.context import StepContext
+        from streamcheck.steps.run import run_steps
+
+        context, batch = self._context, self._batch
+        step_context = StepContext(
+            context.config,
+            context.evaluator.databases,
+            self._dataset,
+            partition,
+            batch.time_limit,
+            run,
+            newer_published=batch.newest_written if (batch.newest_written or "") > partition.name else None,
+            force=self._first.force,
+            repeated=batch.repeated,
+            confirm_lease=lambda: context.holder.confirm(self._dataset.name, batch.token),
+            failed_dates=lambda: failed_dates(context.store, self._dataset, partition),
+            is_read_as_number=lambda column: is_read_as_number(context.evaluator, self._dataset, partition, column),
+        )
+        steps = getattr(self._dataset, phase)
+        return self._in_time(lambda: run_steps(phase, steps, step_context)) if steps else []
+
+    def _in_time(self, work: Callable[[], T]) -> T:
+        """Raises TimedOut if the work does not stop at the dataset's timeout. It then goes on, but cannot commit."""
+        time_limit = self._batch.time_limit
+        if time_limit.timeout is None:
+            return work()
+        future = _threads.submit(work, time_limits=[time_limit])
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            time_limit.cancel()
+            wait([future])
+            raise
+
+    def _postponed(self, request: Request, unavailable: str | None, *, empty: bool = False) -> bool:
+        """Whether the request is to run again later, in place of a verdict now."""
+        now = self._context.clock()
+        if unavailable:
+            again = after_fault(self._dataset, request, now)
+            if again is None:
+                self._ending.outage = unavailable
+                if self._can_recheck(request):
+                    self._ending.follow_ups.append(recheck(self._dataset, request, now))
+        else:
+            again = second_look(request, now) if empty else None
+        if again:
+            seconds = (again.not_before - now) / timedelta(seconds=1)
+            where = {"dataset": request.dataset, "partition": request.partition, "run_id": request.run_id}
+            log.info("trying again in %g s: %s", seconds, unavailable or "the partition is empty", extra=where)
+            self._ending.follow_ups.append(replace(again, crashes=0))
+        return again is not None
+
+    def _can_recheck(self, request: Request) -> bool:
+        return request.publish and self._context.config.kafka is not None  # without Kafka there is no worker to do it
+
+    def _met_silence(self, request: Request, run: Run, evaluation: Evaluation | None) -> bool:
+        """Whether an error calls for a recheck. That of a recheck never does: its own query may stall the server."""
+        cut_short = _failed(run.steps) or (evaluation and evaluation.timed_out)
+        is_first = request.trigger != "recheck" and not self._ending.outage
+        return bool(self._batch.time_limit.met_silence and cut_short and is_first and self._can_recheck(request))
+
+    def _conclude(
+        self, request: Request, partition: Partition, run: Run, evaluation: Evaluation | None, *, wrote: bool = False
+    ) -> None:
+        self._ending.outcomes.append(
+            FinishedRun(request, partition, run, evaluation.values if evaluation else {}, wrote)
+        )
+        if self._met_silence(request, run, evaluation):
+            self._ending.follow_ups.append(recheck(self._dataset, request, self._context.clock()))
+        past = self._ending.past_values
+        for name, values in evaluation.past_values.items() if evaluation else ():
+            past[name] = {**past.get(name, {}), **values}
+
+    def _judged(self, request: Request, evaluation: Evaluation, steps: list[StepResult]) -> Run:
+        items = evaluation.items
+        return self._run(
+            request, status_of(items), checks=items, score=score_of(items), metrics=evaluation.metrics, steps=steps
+        )
+
+    def _run(self, request: Request, status: RunStatus, **details: Any) -> Run:
+        folded = (each.landing_id for each in self._batch.covered if each.partition == request.partition)
+        return Run(
+            run_id=request.run_id,
+            dataset=request.dataset,
+            partition=request.partition,
+            status=status,
+            id=next(filter(None, folded), request.landing_id),
+            owner=self._dataset.owner,
+            runbook=self._dataset.runbook,
+            trigger=request.trigger,
+            started_at=self._started_at,
+            finished_at=self._context.clock(),
+            **details,
+        )
+
+
+def _failed(steps: Sequence[StepResult]) -> StepResult | None:
+    return next((step for step in steps if step.status == "error"), None)

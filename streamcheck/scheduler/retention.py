@@ -1,0 +1,35 @@
+"""Keeping the store from growing for ever, without taking anything from a rule or a gauge."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from streamcheck.scheduler.context import RunContext
+from streamcheck.store import backfills, datasets, holders, pruning
+from streamcheck.store.recommendations import prune_recommendations
+
+# Longer than any rolling change of the config, in which a worker may not know a dataset yet.
+REMOVED_AFTER = timedelta(days=1)
+
+
+def apply_retention(context: RunContext, wanted: Callable[[str], bool]) -> None:
+    """Prune each dataset that is wanted, in a short transaction of its own."""
+    now = context.clock()
+    before = now - context.config.retention
+    prune_recommendations(context.store, now)
+    with context.store.writing() as connection:
+        holders.remove_dead(connection)
+        rows = datasets.read_all(connection)
+    for row in (row for row in rows if wanted(row.name)):
+        dataset = context.config.datasets.get(row.name)
+        lookback = context.evaluator.lookback(dataset) if dataset else 0
+        with context.store.writing() as connection:
+            datasets.lock(connection, [row.name])
+            pruning.prune_runs(connection, row.name, before, row.newest_partition, now)
+            backfills.drop_abandoned(connection, row.name, now)
+            if dataset is None:
+                # If it comes back, it is new, and does not report the time between as missing.
+                # Its metrics stay, as there is no telling what its rules will need then.
+                pruning.prune_deadlines(connection, row.name, now - REMOVED_AFTER)
+            elif row.newest_partition:
+                edge = min(dataset.calendar.containing(before).name, row.newest_partition)
+                pruning.prune_metrics(connection, row.name, before, edge, lookback)

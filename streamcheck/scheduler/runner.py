@@ -1,0 +1,148 @@
+"""What commands and the Python API do with the store."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from streamcheck.config.dataset import Dataset
+from streamcheck.config.model import Config
+from streamcheck.evaluation.evaluate import Evaluator
+from streamcheck.evaluation.repository import StoreRepository
+from streamcheck.events.errors import too_far_ahead
+from streamcheck.scheduler import verdicts
+from streamcheck.scheduler.backfills import BackfillOptions, BackfillPlan, Date, begin_backfill, plan_backfill, span_of
+from streamcheck.scheduler.clock import Clock, system_clock
+from streamcheck.scheduler.context import RunContext
+from streamcheck.scheduler.dependencies import Order
+from streamcheck.scheduler.errors import NoVerdict
+from streamcheck.scheduler.foreground import ForegroundRunner
+from streamcheck.scheduler.leases import LeaseOwner
+from streamcheck.scheduler.outbox import Publisher
+from streamcheck.scheduler.retention import apply_retention
+from streamcheck.store import partitions
+from streamcheck.store.partitions import PartitionState
+from streamcheck.store.requests import Request
+from streamcheck.store.store import Store
+from streamcheck.values.errors import StreamcheckError, UsageError
+from streamcheck.values.messages import Run
+
+PRUNE_EVERY_RUNS = 100  # there may be no worker to do it
+
+OnRun = Callable[[Run], None]
+
+
+class Runner:
+    """With Kafka in the config and no publisher, messages stay in the outbox for a worker."""
+
+    def __init__(
+        self, config: Config, evaluator: Evaluator, publisher: Publisher | None = None, *, clock: Clock = system_clock
+    ) -> None:
+        self.config, self.clock = config, clock
+        self._evaluator, self._publisher = evaluator, publisher
+        self.store = Store(config.store)
+        self._untouched_store = Store(config.store, create=False, allow_older=True)
+
+    def past(self, dataset: str) -> StoreRepository:
+        """For looking only: it neither creates nor migrates a store."""
+        return StoreRepository(self._untouched_store, dataset)
+
+    def run(
+        self,
+        dataset: str,
+        date: Date,
+        *,
+        checks_only: bool = False,
+        force: bool = False,
+        ignore_order: bool = False,
+        on_run: OnRun = lambda run: None,
+    ) -> Run:
+        """What a worker does for one landing. Raises NoVerdict if the date has to wait for another."""
+        found = self.config.dataset(dataset)
+        partition, now = found.calendar.parse(date), self.clock()
+        if reason := too_far_ahead(partition, now):
+            raise UsageError(reason)
+        with self._foreground_runner(found, on_run) as foreground_runner:
+            slot = foreground_runner.context.holder.id
+            options: dict[str, Any] = {"checks_only": checks_only, "force": force, "ignore_order": ignore_order}
+            foreground_runner.carry_out([Request(dataset, partition.name, "manual", now, now, slot=slot, **options)])
+        if foreground_runner.blocked:
+            raise NoVerdict(f"{dataset} {partition} is {foreground_runner.blocked[0].blocker}")
+        return foreground_runner.runs[0]
+
+    def backfill(self, dataset: str, start: Date, end: Date, **options: Any) -> list[Run]:
+        """`run` over a range, both ends included. The options are those of BackfillOptions."""
+        return self.carry_out(self.plan_backfill(dataset, start, end, BackfillOptions(**options)))
+
+    def plan_backfill(self, dataset: str, start: Date, end: Date, options: BackfillOptions) -> BackfillPlan:
+        return plan_backfill(self.store, self.config.dataset(dataset), start, end, options, self.clock())
+
+    def carry_out(self, plan: BackfillPlan, on_run: OnRun = lambda run: None) -> list[Run]:
+        """Raises NoVerdict, with the runs so far, if the remaining dates have to wait."""
+        if not (plan.dates or plan.resumes):
+            return []
+        with self._foreground_runner(
+            plan.dataset, on_run, reverse=plan.options.reverse, parallel=plan.options.parallel
+        ) as foreground_runner:
+            if own := begin_backfill(self.store, plan, foreground_runner.context.holder.id, self.clock()):
+                foreground_runner.carry_out(own)
+        left = len(plan.dates) - len(foreground_runner.runs)
+        if foreground_runner.blocked:
+            first = foreground_runner.blocked[0]
+            others = f", and {left - 1} more wait too" if left > 1 else ""
+            raise NoVerdict(f"{first.dataset} {first.partition} is {first.blocker}{others}", foreground_runner.runs)
+        if foreground_runner.outage and left:
+            raise StreamcheckError(
+                f"stopped with {left} dates to go; the same backfill resumes it: {foreground_runner.outage}"
+            )
+        return foreground_runner.runs
+
+    def wait(self, dataset: str, date: Date, timeout: timedelta, *, origin: str | None = None) -> Run:
+        """The date's verdict, once nothing newer is on its way. With `origin`, not before that landing's."""
+        found = self.config.dataset(dataset)
+        return verdicts.wait_for_verdict(
+            self.store, found, found.calendar.parse(date).name, timeout, origin, self.clock
+        )
+
+    def standing(self, dataset: str, date: Date) -> PartitionState | None:
+        name = self.config.dataset(dataset).calendar.parse(date).name
+        with self.store.reading() as connection:
+            return partitions.get(connection, dataset, name)
+
+    def accept(self, dataset: str, date: Date, reason: str, *, new_normal: bool = False) -> PartitionState:
+        """Let a failed date stand: its alert clears, and what waits on it goes ahead. Returns how it stood."""
+        found = self.config.dataset(dataset)
+        suite = self._evaluator.suite(found) if new_normal else None
+        partition = found.calendar.parse(date)
+        return verdicts.accept(self.store, Order(self.config), found, partition, reason, self.clock(), suite)
+
+    def history(
+        self, dataset: str, *, start: Date | None = None, end: Date | None = None, limit: int = 30
+    ) -> verdicts.RunHistory:
+        found = self.config.dataset(dataset)
+        first = span_of(found, start)[0].name if start else None
+        last = span_of(found, end)[1].name if end else None
+        if first and last and last < first:
+            raise UsageError(f"the range runs backwards: {first} is after {last}")
+        return verdicts.read_history(self.store, dataset, first, last, limit, self.clock())
+
+    def close(self) -> None:
+        self.store.close()
+        self._untouched_store.close()
+        if self._publisher:
+            self._publisher.close()
+
+    @contextmanager
+    def _foreground_runner(
+        self, dataset: Dataset, on_run: OnRun, *, reverse: bool = False, parallel: int = 1
+    ) -> Iterator[ForegroundRunner]:
+        holder = LeaseOwner(self.store, is_worker=False)
+        context = RunContext(self.config, self._evaluator, self.store, holder, self.clock)
+        foreground_runner = ForegroundRunner(context, dataset, self._publisher, on_run, reverse, parallel)
+        holder.start()
+        try:
+            yield foreground_runner
+        finally:
+            holder.stop()
+        if any((run.sequence or 0) % PRUNE_EVERY_RUNS == 0 for run in foreground_runner.runs):
+            apply_retention(context, lambda name: name == dataset.name)

@@ -1,0 +1,70 @@
+"""What steps need to know of a dataset's checks and verdicts, which they cannot import."""
+
+from dataclasses import dataclass
+from numbers import Number
+
+from streamcheck.config.checks import ColumnCheck
+from streamcheck.config.dataset import Dataset
+from streamcheck.engines.catalogue import Column, Kind, Relation, unquoted
+from streamcheck.evaluation.evaluate import Evaluator
+from streamcheck.metrics.planner import make_plan
+from streamcheck.readers.definitions import Source
+from streamcheck.readers.files.names import same_column
+from streamcheck.readers.session import Session
+from streamcheck.store import partitions
+from streamcheck.store.errors import StoreUnavailable
+from streamcheck.store.store import Store
+from streamcheck.values.calendar import Partition
+from streamcheck.values.time_limit import Cancelled, TimeLimit
+
+
+def failed_dates(store: Store, dataset: Dataset, running: Partition) -> list[str]:
+    """The other dates whose last run did not pass, and that nobody has accepted."""
+    try:
+        with store.reading() as connection:
+            standings = partitions.between(connection, dataset.name, "0", "9")
+    except StoreUnavailable as error:
+        raise Cancelled(str(error)) from None  # no verdict could be recorded either
+    others = (name for name in standings if name != running.name and len(name) == len(running.name))  # of this grain
+    return [name for name in others if not standings[name].passed]
+
+
+def is_read_as_number(evaluator: Evaluator, dataset: Dataset, partition: Partition, column: str) -> bool:
+    """Whether some check can be made on the column if it holds numbers, and not if it holds text."""
+    for check in (check for check in dataset.checks if isinstance(check, ColumnCheck) and not check.table):
+        for name, rules in check.column_mapping.items():
+            bounds = [bound for kind, rule in rules.items() if kind in ("min", "max") for bound in rule.bounds.values()]
+            if same_column(unquoted(name), [column]) and any(isinstance(bound, Number) for bound in bounds):
+                return True
+    suite = evaluator.suite(dataset)
+    own = (metric for metric in suite.metrics if metric.source.table == suite.source.table)
+    metrics = [metric for metric in own if repr(column)[1:-1].casefold() in repr(metric).casefold()]
+
+    def refused(kind: Kind) -> set[object]:
+        with _Supposing(evaluator, column, kind) as session:
+            return {metric for _, metric, _ in make_plan(session, {partition: metrics}, {}).refused}
+
+    return bool(metrics and refused("text") - refused("decimal"))
+
+
+@dataclass(frozen=True, eq=False)
+class _Supposed(Relation):
+    name: str = ""
+    kind: Kind = "unknown"
+
+    def find(self, written: str) -> Column | None:
+        found = super().find(written)
+        if found and found.name.casefold() == self.name.casefold():
+            return Column(found.name, self.kind, self.kind, found.sql)
+        return found
+
+
+class _Supposing(Session):
+    """Asks no database, and takes one column to be of the given kind."""
+
+    def __init__(self, evaluator: Evaluator, column: str, kind: Kind) -> None:
+        super().__init__(evaluator.config, evaluator.databases, TimeLimit(), lambda date: date.end, offline=True)
+        self._column, self._kind = column, kind
+
+    def table_relation(self, source: Source, name: str) -> Relation:
+        return _Supposed(name, name, self.dialect(source), None, name=self._column, kind=self._kind)

@@ -1,0 +1,223 @@
+"""What people ask of stored verdicts: their history, to wait for one, and to accept one."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from streamcheck.checks.baseline import is_finite
+from streamcheck.checks.item import DaysBack
+from streamcheck.config.dataset import Dataset
+from streamcheck.evaluation.compile import Suite
+from streamcheck.scheduler.clock import Clock
+from streamcheck.scheduler.dependencies import Order
+from streamcheck.scheduler.errors import NoVerdict
+from streamcheck.store import backfills, datasets, landings, metrics, new_normals, partitions, requests, runs
+from streamcheck.store.backfills import Backfill
+from streamcheck.store.datasets import DatasetRow
+from streamcheck.store.errors import StoreUnavailable
+from streamcheck.store.metrics import Values
+from streamcheck.store.new_normals import NewNormal
+from streamcheck.store.partitions import PartitionState
+from streamcheck.store.requests import Request, new_id
+from streamcheck.store.runs import StoredRun
+from streamcheck.store.store import Store
+from streamcheck.values.calendar import Partition
+from streamcheck.values.errors import UsageError
+from streamcheck.values.messages import PASSING, Run
+
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class RunHistory:
+    runs: list[Run] = field(default_factory=list)
+    """The newest date first, and each date's latest run first."""
+    accepted: dict[str, PartitionState] = field(default_factory=dict)
+    """By the id of the run that was accepted."""
+    requests: list[Request] = field(default_factory=list)
+    """What is still to run, by date."""
+    backfills: list[Backfill] = field(default_factory=list)
+    """Those that are not finished."""
+    counting: set[str] = field(default_factory=set)
+    """The ids of the runs by which their dates stand."""
+    new_normals: dict[str, NewNormal] = field(default_factory=dict)
+    """By date."""
+
+
+def read_history(store: Store, name: str, first: str | None, last: str | None, limit: int, now: datetime) -> RunHistory:
+    if not store.exists():
+        return RunHistory()
+    with store.reading() as connection:
+        found = runs.newest(connection, name, first, last, limit)
+        standings = partitions.between(connection, name, found[-1].partition, found[0].partition) if found else {}
+        still_open = [
+            request
+            for request in requests.of_dataset(connection, name)
+            if (first or request.partition) <= request.partition <= (last or request.partition)
+        ]
+        accepted = {standing.run_id: standing for standing in standings.values() if standing.accepted_at}
+        counting = {standing.run_id for standing in standings.values()}
+        unfinished = backfills.unfinished(connection, name, now)
+        return RunHistory(found, accepted, still_open, unfinished, counting, new_normals.of_dataset(connection, name))
+
+
+def describe(request: Request, now: datetime) -> str:
+    """Where an open request stands, in words."""
+    at = request.not_before.isoformat(timespec="seconds")
+    if request.blocker:
+        return request.blocker if request.is_blocked(now) else f"due; when last looked at, it was {request.blocker}"
+    if request.trigger == "recheck":
+        return "to be checked again when its database is back"
+    if request.not_before <= now:
+        return "running" if request.started else "due"
+    if request.started:
+        return f"its database could not be reached; trying again at {at}"
+    if request.trigger == "deadline":
+        return f"expected by {at}"
+    return f"empty; looking again at {at}" if request.looks else f"in its quiet period until {at}"
+
+
+def accept(
+    store: Store,
+    order: Order,
+    dataset: Dataset,
+    partition: Partition,
+    reason: str,
+    now: datetime,
+    new_normal_for: Suite | None = None,
+) -> PartitionState:
+    """Each acceptance takes the place of the date's last, so one without `new_normal_for` takes a new normal back."""
+    date = partition.name
+    if not reason.strip():
+        raise UsageError("give a reason, for whoever wonders later why this date was let through")
+    no_run = UsageError(f"{dataset.name} {date} has no run to accept, and nothing waits for it")
+    if not store.exists():
+        raise no_run
+    waiting = order.waiting_on(dataset)
+    with store.writing() as connection:
+        rows = datasets.lock(connection, {dataset.name, *waiting})
+        standing = partitions.get(connection, dataset.name, date)
+        if standing is None:
+            coming = [each for each in requests.between(connection, dataset.name, date, date) if each.promises_verdict]
+            if coming:
+                raise UsageError(f"{dataset.name} {date} has no run to accept yet: {describe(coming[0], now)}")
+            if not order.is_awaited(connection, dataset, date):
+                raise no_run
+            standing = _store_as_missing(connection, rows[dataset.name], partition, now)
+        was_new_normal = new_normals.remove(connection, dataset.name, date)
+        if new_normal_for:
+            levels = _failed_levels(connection, new_normal_for, standing)
+            new_normals.put(connection, dataset.name, date, NewNormal(now, reason, levels))
+        if standing.status in PASSING and not (standing.owes_steps and dataset.has_steps):
+            if new_normal_for or was_new_normal:
+                return standing
+            raise UsageError(f"{dataset.name} {date} has passed, so there is nothing to accept")
+        partitions.accept(connection, dataset.name, date, reason, now)
+        if not standing.accepted_at:
+            publish = standing.published_faults is not None
+            requests.add(connection, order.downstream_requests(connection, dataset.name, date, now, publish=publish))
+            requests.wake(connection, waiting, [date], now)
+    return standing
+
+
+def _failed_levels(connection: Connection, suite: Suite, standing: PartitionState) -> Values:
+    """What the run's failed items measured, for those that are held against a baseline. A warning counts."""
+    name, date = standing.dataset, standing.partition
+    run = runs.get(connection, standing.run_id)
+    failed = {(each.name, each.item) for each in (run.checks if run else ()) if each.status in ("fail", "warn")}
+    stored = metrics.between(connection, name, date, date).get(date, {})
+    keys = [
+        item.metrics[0].key
+        for item in suite.items
+        if (item.name, item.item) in failed
+        and any(isinstance(each, DaysBack) and each.reference == "last_good" for each in item.lookbacks)
+    ]
+    levels = {key: stored[key] for key in keys if is_finite(stored.get(key)) or isinstance(stored.get(key), tuple)}
+    if not levels:
+        raise UsageError(
+            f"{name} {date} has no level to take as the new normal: that needs an `interval` item with "
+            "`reference: last_good` that measured a number and failed. To let the date stand, accept it without that"
+        )
+    return levels
+
+
+def _store_as_missing(connection: Connection, row: DatasetRow, partition: Partition, now: datetime) -> PartitionState:
+    """For a date that will never land, such as a holiday. Nobody is told."""
+    run = Run(
+        run_id=new_id(),
+        dataset=row.name,
+        partition=partition.name,
+        status="missing",
+        sequence=row.sequence + 1,
+        trigger="manual",
+        message="nothing had landed when it was accepted",
+        started_at=now,
+        finished_at=now,
+    )
+    row.count(run)
+    standing = PartitionState(row.name, partition.name, partition.start, run.status, row.sequence, run.run_id, now)
+    runs.add(connection, [StoredRun(run, run.model_dump_json(), published=False)])
+    partitions.record(connection, [standing])
+    datasets.save(connection, [row])
+    return standing
+
+
+def wait_for_verdict(
+    store: Store, dataset: Dataset, date: str, timeout: timedelta, origin: str | None, clock: Clock
+) -> Run:
+    end = time.monotonic() + timeout.total_seconds()
+    while True:
+        try:
+            found = _verdict(store, dataset, date, origin, clock())
+        except StoreUnavailable as error:
+            if time.monotonic() >= end:
+                raise
+            found = str(error)
+        if isinstance(found, Run):
+            return found
+        if time.monotonic() >= end:
+            raise NoVerdict(f"{dataset.name} {date} has no verdict after {timeout.total_seconds():g} s: {found}")
+        time.sleep(POLL_SECONDS)
+
+
+def _verdict(store: Store, dataset: Dataset, date: str, origin: str | None, now: datetime) -> Run | str:
+    """The date's verdict, or why it has none yet."""
+    name = dataset.name
+    if not store.exists():
+        return f"the store {store.name} does not exist yet"
+    with store.reading() as connection:
+        # A landing becomes a request, and a request a run. Reading them in that order misses none on its way.
+        if origin and not landings.has(connection, name, date, origin):
+            return "no worker has taken in the landing"
+        still_open = requests.between(connection, name, date, date)
+        standing = partitions.get(connection, name, date)
+        for request in still_open:
+            if request.promises_verdict and not (request.is_blocked(now) and _is_missing_since(request, standing)):
+                return describe(request, now)
+        if standing is None:
+            return "nothing has landed"
+        if standing.owes_steps and dataset.has_steps:
+            return "it has been checked without its steps"
+        return runs.get(connection, standing.run_id) or _without_details(standing)
+
+
+def _without_details(standing: PartitionState) -> Run:
+    """Retention removes a run, but never where its date stands."""
+    return Run(
+        run_id=standing.run_id,
+        dataset=standing.dataset,
+        partition=standing.partition,
+        status=standing.status,
+        sequence=standing.sequence,
+        trigger="unknown",
+        message="the details of this run are past the store's retention",
+        started_at=standing.finished_at,
+        finished_at=standing.finished_at,
+    )
+
+
+def _is_missing_since(request: Request, standing: PartitionState | None) -> bool:
+    """A date that is still blocked at its deadline has that for its verdict."""
+    return standing is not None and standing.status == "missing" and standing.finished_at >= request.created_at

@@ -1,1 +1,0 @@
-"""Kafka: the Faust worker and the clients of the commands."""

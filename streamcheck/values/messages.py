@@ -1,0 +1,138 @@
+"""What goes over Kafka: a landing, the result of a run, and a result that waits in the outbox."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+@dataclass(frozen=True)
+class Landing:
+    """Two landings with the same dataset, partition and origin are one event, delivered twice."""
+
+    dataset: str
+    partition: str
+    origin: str
+    """Where the event came from, as `origin_of` writes it."""
+    id: str | None = None
+    """The sender's own name for the event. It is echoed, and identifies nothing."""
+
+
+def origin_of(topic: str, partition: int, offset: int, timestamp_ms: int) -> str:
+    """The timestamp tells apart the repeated offsets of a topic that was deleted and made again."""
+    return f"{topic}/{partition}/{offset}@{timestamp_ms}"
+
+
+Severity = Literal["error", "warn"]
+ItemStatus = Literal["pass", "warn", "fail", "error", "skip"]
+RunStatus = Literal["pass", "warn", "fail", "error", "missing"]
+Change = Literal["new", "ongoing", "recovered"]
+
+PASSING: tuple[RunStatus, ...] = ("pass", "warn")
+FAILING: tuple[RunStatus, ...] = ("fail", "error", "missing")
+EXIT_STATUS: dict[RunStatus, int] = {"pass": 0, "warn": 0, "fail": 1, "missing": 1, "error": 3}
+
+
+def _only_if_set(description: str) -> Any:
+    return Field(default=None, description=description, exclude_if=lambda value: value is None)
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+class ItemResult(Message):
+    """The verdict on one metric, column statistic, statement or top-level DQDL rule."""
+
+    name: str
+    """The check's name."""
+    item: str
+    """What was judged. With `name`, it identifies the item within its dataset."""
+    type: str
+    status: ItemStatus
+    severity: Severity = "error"
+    value: Any = None
+    """What was measured. NaN, infinities and decimals too long for a float are strings."""
+    reference: Any = None
+    """What it was compared with, if that came from the data."""
+    reference_partition: str | None = None
+    expected: str = ""
+    message: str = ""
+    metrics: dict[str, Any] = {}
+    """For DQDL, the rule's metrics under Glue's names."""
+    labels: dict[str, str] = {}
+    expected_range: tuple[float, float] | None = _only_if_set("The range that a forecast allows.")
+    failed_rows: int | None = _only_if_set("How many rows broke a row-level item.")
+    sql: str | None = _only_if_set("A query for those rows.")
+    sample: list[dict[str, Any]] | None = _only_if_set("A few of those rows, if the dataset names `sample_columns`.")
+
+
+class StepResult(Message):
+    """How one load, transform, merge or job ended."""
+
+    phase: Literal["before", "on_pass", "on_fail"]
+    type: Literal["load", "transform", "merge", "job"]
+    name: str
+    status: Literal["ok", "error", "skipped"]
+    rows: int | None = None
+    seconds: float = 0
+    message: str = ""
+    output: str | None = _only_if_set("The tail of a job's output.")
+
+
+class Run(Message):
+    """The verdict on one partition of one dataset."""
+
+    schema_version: Literal[1] = 1
+    run_id: str
+    """A repeated message has the same id and content."""
+    dataset: str
+    partition: str
+    status: RunStatus
+    sequence: int | None = None
+    """Rises with each stored run of the dataset."""
+    id: str | None = None
+    """The `id` of the landing that caused the run; the last one, if several folded into it."""
+    owner: str | None = None
+    runbook: str | None = None
+    change: Change | None = None
+    trigger: str
+    score: float | None = None
+    """The share of judged items that passed. Skipped ones do not count."""
+    message: str = ""
+    """Why the run is `missing`, why it is `error` when no item says so, or why it leaves a failure standing."""
+    started_at: datetime
+    finished_at: datetime
+    steps: list[StepResult] = []
+    checks_only: bool | None = _only_if_set("True if the dataset has steps and this run left them out.")
+    checks: list[ItemResult] = []
+    metrics: dict[str, Any] = {}
+    """What DQDL analyzers measured, under Glue's names."""
+    omitted_checks: int | None = _only_if_set("How many items were left out to fit the broker's size limit.")
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+def status_of(items: Iterable[ItemResult]) -> RunStatus:
+    seen = {item.status for item in items}
+    worst_first: tuple[RunStatus, ...] = ("fail", "error", "warn")
+    return next((status for status in worst_first if status in seen), "pass")
+
+
+def score_of(items: Iterable[ItemResult]) -> float | None:
+    judged = [item.status for item in items if item.status != "skip"]
+    return judged.count("pass") / len(judged) if judged else None
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    dataset: str
+    """The message's key."""
+    sequence: int
+    body: bytes
+    """The run as JSON, already under the broker's size limit."""
+    is_failure: bool
+    """Whether it goes to the failures topic as well as to the results topic."""

@@ -1,0 +1,1 @@
+"""The Faust worker. Faust appears nowhere else."""

@@ -1,0 +1,127 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import yaml
+from sqlalchemy import make_url
+
+from tests.recommend import shop
+
+
+def test_writes_a_project_that_passes_as_it_stands(warehouse, invoke, tmp_path, monkeypatch):
+    shop.create(warehouse, 4, "orders")
+    warehouse.create("countries", {"code": "text", "joined": "date"}, [("de", shop.day(-900)), ("fr", shop.day(0))])
+    warehouse.create("unused", {"id": "bigint"})
+    result = invoke("init", "--from", warehouse.url)
+    assert result.exit_code == 0, result.stderr
+    assert "unused: left out" in result.stderr
+
+    text = (tmp_path / "streamcheck.yaml").read_text()
+    partitions = {name: dataset["partition"] for name, dataset in yaml.safe_load(text)["datasets"].items()}
+    assert partitions == {"countries": "none", "orders": {"column": "ds"}}
+    if password := make_url(warehouse.url).password:
+        assert password not in text + result.output
+        monkeypatch.setenv("DATABASE_PASSWORD", password)
+    assert invoke("check", "orders", "--date", shop.day(3)).exit_code == 0
+    assert invoke("check", "countries").exit_code == 0
+    warehouse.insert("orders", [shop.orders(3)[0].values()])
+    assert invoke("check", "orders", "--date", shop.day(3)).exit_code == 1
+
+
+def test_a_table_that_rests_at_weekends_fails_only_when_rows_were_due(sqlite, invoke):
+    rows = [row.values() for number in range(26) if number % 7 < 5 for row in shop.orders(number)]
+    sqlite.create("orders", shop.COLUMNS, rows)
+    assert invoke("init", "--from", sqlite.url).exit_code == 0
+    friday_to_monday = [invoke("check", "orders", "--date", shop.day(number)).exit_code for number in range(25, 29)]
+    assert friday_to_monday == [0, 0, 0, 1]
+    sqlite.execute(f"UPDATE orders SET status = 'lost' WHERE ds = '{shop.day(25)}' AND order_id % 50 = 0")
+    assert invoke("check", "orders", "--date", shop.day(25)).exit_code == 1
+
+
+def test_prefers_the_time_of_arrival_and_finds_its_database_from_another_folder(sqlite, invoke, tmp_path):
+    columns = {"updated_at": "timestamp", "paid_at": "timestamp", "createdAt": "text"}
+    sqlite.create("Web Orders", columns, [[f"{shop.day(number)} 10:00:00"] * 3 for number in range(9)])
+    assert invoke("init", "project", "--from", "sqlite:///warehouse.sqlite").exit_code == 0
+    config = tmp_path / "project" / "streamcheck.yaml"
+    assert yaml.safe_load(config.read_text())["datasets"]["web_orders"]["partition"] == {"column": "createdAt"}
+    assert invoke("check", "web_orders", "--date", shop.day(8), "-c", config).exit_code == 0
+
+
+def test_takes_a_stand_in_date_and_a_name_like_a_variable(sqlite, invoke, tmp_path):
+    yesterday = datetime.now(UTC).date() - timedelta(1)
+    sqlite.execute('CREATE TABLE "${HOME}" (ds DATE)')
+    for ds in ("0001-01-01", "9999-12-31", *(yesterday - timedelta(back) for back in range(5))):
+        sqlite.execute(f"INSERT INTO \"${{HOME}}\" VALUES ('{ds}')")
+    assert invoke("init", "--from", sqlite.url).exit_code == 0
+    assert yaml.safe_load((tmp_path / "streamcheck.yaml").read_text())["datasets"]["home"]["partition"] == {
+        "column": "ds"
+    }
+    assert invoke("check", "home", "--date", yesterday).exit_code == 0
+
+
+def test_looks_in_other_schemas_when_the_default_is_empty(new_warehouse, invoke, tmp_path):
+    for engine in ("postgres", "duckdb"):
+        warehouse = new_warehouse(engine)
+        warehouse.execute("CREATE SCHEMA shop", "CREATE TABLE shop.items AS SELECT 1 AS id")
+        for folder, options in ((engine, []), (f"{engine}2", ["--schema", "shop"])):
+            assert invoke("init", folder, "--from", warehouse.url, *options).exit_code == 0
+            assert [path.name[-15:] for path in (tmp_path / folder / "rulesets").iterdir()] == ["shop_items.dqdl"]
+
+
+def test_writes_nothing_when_it_cannot_finish(sqlite, invoke, tmp_path):
+    shop.create(sqlite, 1)
+    assert invoke("init", "new", "--from", "not a url").exit_code == 2
+    assert invoke("init", "new", "--from", "sqlite:///absent.db").exit_code == 3
+    assert invoke("init", "new", "--from", sqlite.url, "--table", "t", "--table", "absent").exit_code == 3
+    assert invoke("init", "new", "--table", "t").exit_code == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["warehouse.sqlite"]
+
+
+def days_ago(days):
+    return datetime.now(UTC).date() - timedelta(days)
+
+
+def statuses_on(invoke, day, *names):
+    return [json.loads(invoke("check", name, "--date", day, "--json").stdout)["status"] for name in names]
+
+
+@pytest.mark.parametrize(("column", "kind"), [("created_at", "timestamp"), ("date", "date"), ("signup_day", "text")])
+def test_emptying_a_dimension_or_spoiling_its_old_rows_fails(new_warehouse, invoke, tmp_path, column, kind):
+    warehouse = new_warehouse("duckdb")
+    columns = {"id": "bigint", "tier": "text", column: kind}
+    warehouse.create("customers", columns, [(n, ["gold", "basic"][n % 7 % 2], days_ago(n % 30)) for n in range(900)])
+    warehouse.create("products", columns, [(n, "basic", days_ago(n % 15 * 2)) for n in range(300)])
+    assert invoke("init", "--from", warehouse.url).exit_code == 0
+    assert "nothing proves that its old rows never change" in (tmp_path / "streamcheck.yaml").read_text()
+    assert statuses_on(invoke, days_ago(1), "customers", "products") == ["pass", "pass"]
+    warehouse.insert("customers", [(900 + n, ["gold", "basic"][n % 2], days_ago(-1 - n % 60)) for n in range(1800)])
+    assert statuses_on(invoke, days_ago(1), "customers") == ["pass"]
+    warehouse.execute("UPDATE customers SET tier = '???' WHERE id % 30 > 3", "DELETE FROM products")
+    assert statuses_on(invoke, days_ago(1), "customers", "products") == ["fail", "fail"]
+
+
+def test_emptying_a_table_that_may_rest_fails(sqlite, invoke):
+    sqlite.create("t", {"ds": "date", "n": "integer"}, [(days_ago(back), n) for back in (1, 4, 9) for n in range(20)])
+    assert invoke("init", "--from", sqlite.url).exit_code == 0
+    assert statuses_on(invoke, days_ago(2), "t") == ["pass"]
+    sqlite.execute("DELETE FROM t")
+    assert statuses_on(invoke, days_ago(2), "t") == ["fail"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "junk"), [("text", ["n/a", "", "jo@example.test", "0000-00-00", "14/03/2026", None]), ("bigint", [-1, 0])]
+)
+def test_junk_among_dates_costs_a_table_neither_its_partitions_nor_its_rows(warehouse, invoke, tmp_path, kind, junk):
+    days = [str(days_ago(back)) if kind == "text" else int(f"{days_ago(back):%Y%m%d}") for back in range(1, 21)]
+    rows = [(day, n) for day in days for n in range(20)]
+    warehouse.create("t", {"ds": kind, "n": "integer"}, rows + [(value, 1) for value in junk])
+    assert invoke("init", "--from", warehouse.url).exit_code == 0
+    config = tmp_path / "streamcheck.yaml"
+    assert "example.test" not in config.read_text()
+    assert yaml.safe_load(config.read_text())["datasets"]["t"]["partition"] == {"column": "ds"}
+    config.write_text(config.read_text().replace("${DATABASE_PASSWORD}", make_url(warehouse.url).password or ""))
+    assert statuses_on(invoke, days_ago(1), "t") == ["pass"]
+    warehouse.execute(f"DELETE FROM t WHERE ds = {warehouse.dialect.literal(days[0])}")
+    assert [statuses_on(invoke, days_ago(back), "t") for back in (1, 2)] == [["fail"], ["pass"]]
+    warehouse.insert("t", [(junk[0], 1)])
+    assert statuses_on(invoke, days_ago(2), "t") == ["fail"]
