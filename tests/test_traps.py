@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import pytest
 
-from streamcheck.metrics.metrics import Present
+from streamcheck.metrics.counts import Present
 from tests.warehouses import DAY, own_items, statuses
 
 DAY_BEFORE, WEEK_BEFORE = "2026-03-13", "2026-03-07"

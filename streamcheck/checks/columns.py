@@ -12,8 +12,10 @@ from streamcheck.config.checks import ColumnCheck, ColumnRule, Statistic
 from streamcheck.config.templates import is_template
 from streamcheck.engines.catalogue import unquoted
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import Count, Distinct, Extreme, Metric, Present
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count, Distinct, Present
 from streamcheck.metrics.predicates import Holds, IsNull, Predicate, Repeated, all_of
+from streamcheck.metrics.statistics import Extreme
 from streamcheck.readers.definitions import Source
 from streamcheck.values.numbers import exact, is_number, show
 

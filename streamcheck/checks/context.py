@@ -11,7 +11,7 @@ from streamcheck.config.checks import CheckBase
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.engines.dialects import Dialect, dialect_named
-from streamcheck.metrics.metrics import Metric
+from streamcheck.metrics.base import Metric
 from streamcheck.readers.definitions import Source, Template
 
 

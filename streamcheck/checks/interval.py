@@ -21,7 +21,9 @@ from streamcheck.checks.item import DaysBack, Evidence, Item, Step, Verdict, pas
 from streamcheck.checks.segments import by_segment, of_all_segments
 from streamcheck.config.checks import IntervalCheck
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import Count, Metric, PerSegment, expression_metric
+from streamcheck.metrics.base import Metric, PerSegment
+from streamcheck.metrics.counts import Count
+from streamcheck.metrics.queries import expression_metric
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemStatus

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple, Protocol
 
-from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
 from streamcheck.readers.definitions import Template
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemStatus, Severity

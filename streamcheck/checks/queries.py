@@ -11,7 +11,7 @@ from streamcheck.checks.item import Evidence, Item, Verdict, passes_if
 from streamcheck.config.checks import QueryCheck, SqlCheck, ThresholdCheck, ValueCheck
 from streamcheck.config.templates import without_tags
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import Query
+from streamcheck.metrics.queries import FirstRow
 from streamcheck.readers.definitions import Template
 from streamcheck.values.numbers import exact, is_nan, show
 
@@ -59,13 +59,13 @@ def compile_threshold(spec: ThresholdCheck, context: CheckContext) -> list[Item]
         within = above[0] >= above[1] and below[0] <= below[1]
         return Verdict(passes_if(within), f"{show(row[0])} is {'' if within else 'not '}{expected}", row[0], expected)
 
-    metrics = [query, *(bound for bound in bounds if isinstance(bound, Query))]
+    metrics = [query, *(bound for bound in bounds if isinstance(bound, FirstRow))]
     templates = [bound for bound in bounds if isinstance(bound, Template)]
     return [context.item(ITEM, metrics, judge, templates=templates)]
 
 
-def _query(spec: QueryCheck, context: CheckContext) -> Query:
-    return Query(context.source, context.template(spec.sql), json.dumps(spec.parameters))
+def _query(spec: QueryCheck, context: CheckContext) -> FirstRow:
+    return FirstRow(context.source, context.template(spec.sql), json.dumps(spec.parameters))
 
 
 def _judge_row(row: Sequence[Any] | None, is_right: Callable[[Any], bool], expected: str) -> Verdict:
@@ -85,15 +85,15 @@ def _spells(cell: Any, wanted: str) -> bool:
     return str(cell) == wanted or (is_flag and str(bool(cell)) == wanted)
 
 
-def _bound(text: str, context: CheckContext) -> Query | Template:
+def _bound(text: str, context: CheckContext) -> FirstRow | Template:
     template = context.template(text)
     has_words = re.search("[a-zA-Z]{2}", without_tags(template.text, "1"))
     is_number = not has_words if template.dated else exact(template.text) is not None
-    return template if is_number else Query(context.source, template)
+    return template if is_number else FirstRow(context.source, template)
 
 
-def _value_of(bound: Query | Template, evidence: Evidence) -> Any:
-    if isinstance(bound, Query):
+def _value_of(bound: FirstRow | Template, evidence: Evidence) -> Any:
+    if isinstance(bound, FirstRow):
         row = evidence.value(bound)
         return row[0] if row else None
     text = evidence.render(bound)

@@ -6,26 +6,12 @@ from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Verdict, passes_if
 from streamcheck.config.checks import TableCheck, TableRule
 from streamcheck.config.templates import without_tags
-from streamcheck.engines.database import Statement
 from streamcheck.engines.user_sql import bracketed, level_of
-from streamcheck.metrics.metrics import Count, Metric, OwnStatement, Share, expression_metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count, Share
 from streamcheck.metrics.predicates import Fails, Holds
-from streamcheck.readers.definitions import Template, definition
-from streamcheck.readers.scope import Scope
+from streamcheck.metrics.queries import Answers, expression_metric
 from streamcheck.values.numbers import count_of
-
-
-@definition("Answers(source, condition)")
-class Answers(OwnStatement):
-    """(true answers, answers) of a condition that may be about each row or about all: the database knows."""
-
-    condition: Template
-
-    def statement(self, scope: Scope) -> Statement:
-        answer = f"CASE WHEN {scope.expression(self.condition)} THEN 1 END AS sc_true"
-        answers = f"SELECT {answer} FROM {scope.relation.sql} WHERE {scope.filter}"
-        count = scope.dialect.count
-        return Statement(f"SELECT {count}(sc_true), {count}(*)\nFROM ({answers}) AS sc_answers")
 
 
 def compile_table(spec: TableCheck, context: CheckContext) -> list[Item]:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamcheck.checks.item import Evidence, Item, Verdict
-from streamcheck.dqdl.measures.distribution import BinsOrCommonest
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import statistics_of
 from streamcheck.dqdl.statistic import Statistic, named_values
 from streamcheck.dqdl.syntax import Rule
 from streamcheck.engines.catalogue import NUMERIC
 from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.base import Computed, Metric
+from streamcheck.metrics.distribution import BinsOrCommonest
 from streamcheck.metrics.measure import measure
-from streamcheck.metrics.metrics import Computed, Metric
 from streamcheck.metrics.planner import CheckTimeout
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.scope import Scope

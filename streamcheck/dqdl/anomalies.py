@@ -9,14 +9,15 @@ from streamcheck.checks.anomaly.detector import EXPECTED, Detector
 from streamcheck.checks.anomaly.settings import Basis
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.checks.segments import WORST_FIRST
-from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue, RuleError
-from streamcheck.dqdl.measures.numbers import NumberIs
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import statistics_of
 from streamcheck.dqdl.signatures import SIGNATURES
 from streamcheck.dqdl.statistic import Statistic, applicable, named_values
-from streamcheck.metrics.metrics import Commonest, Count, Metric, Mix, Share
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.comparisons import NumberIs, is_finite
+from streamcheck.metrics.counts import Count, Share
+from streamcheck.metrics.distribution import Commonest, Mix
 from streamcheck.metrics.predicates import Fails, IsNull
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import exact, share, show

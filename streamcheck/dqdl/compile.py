@@ -15,7 +15,7 @@ from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import rule_item
 from streamcheck.dqdl.syntax import Composite, Rule
 from streamcheck.engines.errors import MeasureError, NoColumn, NoFiles, Unavailable
-from streamcheck.metrics.metrics import Aggregate
+from streamcheck.metrics.base import Aggregate
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.scope import Scope
 from streamcheck.values.messages import ItemStatus

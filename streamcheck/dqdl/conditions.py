@@ -1,6 +1,5 @@
 """Whether a value meets a condition, and what the expressions in a condition come to."""
 
-import math
 import operator
 import statistics
 from collections.abc import Callable, Sequence
@@ -10,11 +9,9 @@ from typing import Any
 from streamcheck.dqdl.errors import RuleError
 from streamcheck.dqdl.syntax import Arithmetic, Call, Condition, Operand
 from streamcheck.values.errors import did_you_mean
-from streamcheck.values.numbers import Exact, exact, is_nan
+from streamcheck.values.numbers import Exact, exact
 
 LONGEST_HISTORY = 1000
-
-_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SUMMARIES: dict[str, Callable[[list[Any]], Any]] = {
     "avg": lambda values: _divide(sum(values), len(values)),
     "median": lambda values: _divide(statistics.median_low(values) + statistics.median_high(values), 2),
@@ -28,24 +25,6 @@ _FUNCTIONS = ("last", "index", "abs", *_SUMMARIES)
 
 class TooLittleHistory(Exception):
     """The condition needs earlier values that do not exist yet, so the rule is skipped."""
-
-
-def holds(comparison: str, value: Any, operands: Sequence[Any]) -> bool:
-    """Compares numbers, or anything else that has an order. NaN meets no condition, not even `!=`."""
-    if is_nan(value) or any(map(is_nan, operands)):
-        return False
-    if comparison in _COMPARISONS:
-        return bool(_COMPARISONS[comparison](value, operands[0]))
-    inside = operands[0] < value < operands[1] if comparison.endswith("between") else value in operands
-    return inside != is_negative(comparison)
-
-
-def is_finite(value: Exact) -> bool:
-    return not isinstance(value, float) or math.isfinite(value)
-
-
-def is_negative(comparison: str) -> bool:
-    return comparison.startswith(("not ", "!"))
 
 
 def bounds(condition: Condition, history: Sequence[Exact] = ()) -> list[Exact]:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from fractions import Fraction
 
 from streamcheck.checks.item import Evidence, Item, Verdict, passes_if
-from streamcheck.dqdl.conditions import TooLittleHistory, bounds, history_needed, holds, is_negative
+from streamcheck.dqdl.conditions import TooLittleHistory, bounds, history_needed
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.statistic import Statistic, named_values
 from streamcheck.dqdl.syntax import Condition
-from streamcheck.metrics.metrics import Count
+from streamcheck.metrics.comparisons import holds, is_negative
+from streamcheck.metrics.counts import Count
 from streamcheck.metrics.predicates import all_of
 from streamcheck.values.numbers import Exact, show
 

@@ -14,20 +14,9 @@ from streamcheck.dqdl.errors import DqdlError, Mistake
 from streamcheck.dqdl.grammar import dqdl_grammar
 from streamcheck.dqdl.hints import MISSING_COMMA, explain_character, explain_token
 from streamcheck.dqdl.signatures import MANY, SIGNATURES, Signature
-from streamcheck.dqdl.syntax import (
-    Arithmetic,
-    Call,
-    Composite,
-    Condition,
-    Day,
-    Expression,
-    Keyword,
-    Kind,
-    Now,
-    Operand,
-    Rule,
-    Ruleset,
-)
+from streamcheck.dqdl.syntax import Arithmetic, Call, Composite, Condition, Expression, Kind, Operand, Rule, Ruleset
+from streamcheck.metrics.dates import Day, Now
+from streamcheck.metrics.text import Keyword
 from streamcheck.values.errors import did_you_mean
 
 # A lark Tree or Token. The grammar fixes which one stands where, and a type checker cannot see that.

@@ -12,12 +12,14 @@ from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Verdict
 from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
-from streamcheck.dqdl.measures.custom_sql import SparkCondition, is_shifted
-from streamcheck.dqdl.syntax import Condition, Day, Keyword, Moment, Operand, Rule
+from streamcheck.dqdl.syntax import Condition, Operand, Rule
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import Metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.custom_sql import SparkCondition, is_shifted
+from streamcheck.metrics.dates import Day, Moment
 from streamcheck.metrics.predicates import Predicate
 from streamcheck.metrics.regex_syntax import read_regex
+from streamcheck.metrics.text import Keyword
 from streamcheck.readers.definitions import FILES, Source
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import Exact

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from streamcheck.checks.item import Evidence, Point, Recent
-from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue
 from streamcheck.engines.errors import MeasureError, NoColumn
-from streamcheck.metrics.metrics import Metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.comparisons import is_finite
 from streamcheck.metrics.predicates import Predicate
 from streamcheck.values.numbers import Exact, exact
 

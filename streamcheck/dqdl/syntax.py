@@ -5,21 +5,14 @@ Those that can be part of a metric write out their own repr, because its stored 
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import time, timedelta
-from enum import Enum
+from datetime import timedelta
 from fractions import Fraction
 from typing import Literal, TypeAlias
 
+from streamcheck.metrics.dates import Moment
+from streamcheck.metrics.text import Keyword
+
 Kind = Literal["number", "string", "date", "duration", "size"]
-
-
-class Keyword(Enum):
-    NULL = "NULL"
-    EMPTY = "EMPTY"
-    WHITESPACES_ONLY = "WHITESPACES_ONLY"
-
-    def __repr__(self) -> str:
-        return f"<Keyword.{self.value}: {self.value!r}>"
 
 
 @dataclass(frozen=True)
@@ -38,26 +31,7 @@ class Arithmetic:
     rest: tuple[tuple[str, "Expression"], ...]
 
 
-@dataclass(frozen=True)
-class Day:
-    """A quoted YYYY-MM-DD. It stays text, because DQDL accepts days that are not on the calendar."""
-
-    text: str
-
-    def __repr__(self) -> str:
-        return f"Day(text={self.text!r})"
-
-
-@dataclass(frozen=True)
-class Now:
-    offset: timedelta = timedelta()
-
-    def __repr__(self) -> str:
-        return f"Now(offset={self.offset!r})"
-
-
 Expression: TypeAlias = Fraction | Call | Arithmetic
-Moment: TypeAlias = Day | Now | time
 # A size is its number of bytes, and a duration is a timedelta.
 Operand: TypeAlias = Expression | Moment | timedelta | str | Keyword
 

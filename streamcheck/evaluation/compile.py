@@ -12,7 +12,8 @@ from streamcheck.config.checks import CheckBase
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.templates import date_variables, render
-from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
 from streamcheck.metrics.planner import CheckTimeout
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.values.errors import ConfigError, Problem, StreamcheckError

@@ -12,8 +12,9 @@ from streamcheck.evaluation.compile import Suite, suite_of
 from streamcheck.evaluation.history import History, Repository, Wants, merged, reach_of
 from streamcheck.evaluation.judge import EvaluationContext
 from streamcheck.evaluation.references import MeasuredReferences
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
 from streamcheck.metrics.measure import measure
-from streamcheck.metrics.metrics import Count, Metric
 from streamcheck.readers.databases import Databases
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.session import Session

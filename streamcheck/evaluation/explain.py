@@ -10,7 +10,7 @@ from streamcheck.engines.errors import MeasureError, NoFiles, NoTable, Unavailab
 from streamcheck.evaluation.compile import Suite
 from streamcheck.evaluation.evaluate import Evaluator, first_wants
 from streamcheck.evaluation.history import EmptyRepository, History
-from streamcheck.metrics.metrics import Metric
+from streamcheck.metrics.base import Metric
 from streamcheck.metrics.planner import Plan, make_plan
 from streamcheck.metrics.scans import Scan
 from streamcheck.readers.definitions import Source

@@ -12,8 +12,9 @@ from streamcheck.checks.item import DaysBack, Lookback, Point, Recent
 from streamcheck.config.dataset import Dataset
 from streamcheck.engines.errors import MeasureError, NoColumn, NoFiles, NoTable, TimedOut, Unavailable
 from streamcheck.evaluation.privacy import may_store
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
 from streamcheck.metrics.measure import Readings
-from streamcheck.metrics.metrics import Count, Metric
 from streamcheck.readers.definitions import Source
 from streamcheck.values.calendar import Calendar, Partition
 from streamcheck.values.lazy import lazy

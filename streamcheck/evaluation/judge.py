@@ -12,7 +12,8 @@ from streamcheck.evaluation.compile import Suite
 from streamcheck.evaluation.history import History
 from streamcheck.evaluation.privacy import screened, screened_metrics
 from streamcheck.evaluation.references import MeasuredReferences
-from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.readers.session import Session
 from streamcheck.values.calendar import Partition

@@ -13,8 +13,10 @@ from streamcheck.checks.item import Item
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.templates import without_tags
 from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.base import Metric, PerSegment
 from streamcheck.metrics.measure import Readings
-from streamcheck.metrics.metrics import Expression, Extreme, Metric, PerSegment, Query
+from streamcheck.metrics.queries import Expression, FirstRow
+from streamcheck.metrics.statistics import Extreme
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemResult
 from streamcheck.values.numbers import exact, show, to_json
@@ -86,7 +88,7 @@ def _row_values(metric: Metric, value: Any, dataset: Dataset) -> Iterator[Any]:
             yield value
         case PerSegment():
             yield from (cell for _, each in value for cell in _row_values(metric.metric, each, dataset))
-        case Query():
+        case FirstRow():
             names = _selected_names(metric.sql.text) if dataset.private or dataset.sample_columns else ()
             for name, cell in zip(names if len(names) == len(value) else repeat(""), value, strict=False):
                 is_read = is_listed(name, dataset.private) or not _is_computed(cell)
@@ -106,7 +108,7 @@ def _is_computed(cell: Any) -> bool:
 
 
 def _is_in_sql(text: str, metric: Metric) -> bool:
-    return isinstance(metric, Query | Expression) and "'{}'".format(text.replace("'", "''")) in metric.sql.text
+    return isinstance(metric, FirstRow | Expression) and "'{}'".format(text.replace("'", "''")) in metric.sql.text
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ from streamcheck.checks.item import DaysBack, Reference, Step
 from streamcheck.engines.errors import MeasureError, TimedOut, Unavailable
 from streamcheck.evaluation.compile import Suite
 from streamcheck.evaluation.history import UNKNOWN, History, Wants, with_its_rows
-from streamcheck.metrics.metrics import Metric
+from streamcheck.metrics.base import Metric
 from streamcheck.values.calendar import Partition
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from streamcheck.engines.database import Answer
 from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
-from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
 from streamcheck.metrics.planner import CheckTimeout, Wanted, make_plan
 from streamcheck.metrics.scans import Scan
 from streamcheck.metrics.shortcuts import Shortcut

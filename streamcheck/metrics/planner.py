@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from streamcheck.engines.database import Statement
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import Aggregate, Commonest, Computed, Metric, OverGroups, PerSegment
+from streamcheck.metrics.base import Aggregate, Computed, Metric, OverGroups, PerSegment
+from streamcheck.metrics.distribution import Commonest
 from streamcheck.metrics.scans import CommonestScan, GroupScan, LoneScan, Scan, SegmentScan
 from streamcheck.metrics.shortcuts import SHORTCUTS
 from streamcheck.readers.definitions import Source, Template

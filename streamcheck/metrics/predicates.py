@@ -1,4 +1,4 @@
-"""Conditions on a row."""
+"""Conditions on a row, and the ways to combine them."""
 
 from streamcheck.readers.definitions import Definition, Template, definition
 from streamcheck.readers.scope import Scope
@@ -14,6 +14,21 @@ class Predicate(Definition):
     def costly_column(self) -> str | None:
         """Its only column, if it is so slow to test (a regex) that testing each distinct value once may pay."""
         return None
+
+
+def kept(sql: str, where: Predicate | None, scope: Scope) -> str:
+    """`sql` on the rows that `where` keeps, and NULL on the others, which aggregates pass over."""
+    return f"CASE WHEN {where.sql(scope)} THEN {sql} END" if where else sql
+
+
+def rows_kept(where: Predicate | None, scope: Scope) -> str:
+    """FROM and WHERE."""
+    return f"FROM {scope.relation.sql} WHERE {scope.filter}" + (f" AND {where.sql(scope)}" if where else "")
+
+
+@definition()
+class OnColumn(Predicate):
+    column: str
 
 
 @definition("Holds(condition)")
@@ -57,6 +72,23 @@ def all_of(*predicates: Predicate | None) -> Predicate | None:
     return AllOf(given) if len(given) > 1 else next(iter(given), None)
 
 
+@definition("AnyOf(predicates)")
+class AnyOf(Predicate):
+    predicates: tuple[Predicate, ...]
+
+    def sql(self, scope: Scope) -> str:
+        return any_of([predicate.sql(scope) for predicate in self.predicates])
+
+    @property
+    def costly_column(self) -> str | None:
+        columns = {predicate.costly_column for predicate in self.predicates}
+        return columns.pop() if len(columns) == 1 else None
+
+
+def any_of(tests: list[str]) -> str:
+    return f"({' OR '.join(tests)})" if tests else "1 = 0"
+
+
 @definition("Repeated(columns, where)")
 class Repeated(Predicate):
     """The row's values in `columns` occur again among the partition's rows that `where` keeps."""
@@ -77,3 +109,17 @@ class Repeated(Predicate):
         some_value = " OR ".join(f"{key} IS NOT NULL" for key in keys)
         repeated = f"(SELECT {selected} {rows}) AS repeated"
         return f"EXISTS (SELECT 1 FROM {repeated} WHERE {same} AND ({some_value}){scope.dialect.uncached})"
+
+
+@definition("HasBadKey(columns, where)")
+class HasBadKey(Predicate):
+    """Picks those rows. Its subquery does not refer to the row, so it runs only once."""
+
+    columns: tuple[str, ...]
+    where: Predicate | None = None
+
+    def sql(self, scope: Scope) -> str:
+        names = [scope.comparable(column) for column in self.columns]
+        key, complete = ", ".join(names), " AND ".join(f"{name} IS NOT NULL" for name in names)
+        repeated = f"SELECT {key} {rows_kept(self.where, scope)} AND {complete} GROUP BY {key} HAVING COUNT(*) > 1"
+        return f"(NOT ({complete}) OR ({key}) IN ({repeated}))"

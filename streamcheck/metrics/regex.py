@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
+from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.regex_search import compiled
 from streamcheck.metrics.regex_syntax import (
@@ -193,3 +194,13 @@ class _Writer:
 def _quantifier(fewest: int, most: int | None) -> str:
     short = {(0, None): "*", (1, None): "+", (0, 1): "?"}.get((fewest, most))
     return short or (f"{{{fewest}}}" if fewest == most else f"{{{fewest},{most or ''}}}")
+
+
+def regex_test(sql: str, pattern: str, dialect: Dialect, *, whole: bool = True) -> str:
+    if dialect.regex_match is None:
+        raise dialect.cannot("match a regex")
+    tests = (
+        ("" if wanted else "NOT ") + dialect.regex_match.format(value=sql, pattern=dialect.literal(search))
+        for search, wanted in regex_searches(pattern, dialect.regex_flavour, whole=whole)
+    )
+    return f"({' AND '.join(tests)})"

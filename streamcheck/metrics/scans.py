@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from streamcheck.engines.database import Answer, Row, Statement
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import MAX_SEGMENTS, Aggregate, Commonest, Metric, OverGroups, OwnStatement, PerSegment
+from streamcheck.metrics.base import MAX_SEGMENTS, Aggregate, Metric, OverGroups, OwnStatement, PerSegment
+from streamcheck.metrics.distribution import Commonest
 from streamcheck.readers.scope import Scope
 from streamcheck.values.calendar import Partition
 from streamcheck.values.lazy import lazy

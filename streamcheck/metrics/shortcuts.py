@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamcheck.engines.database import Answer, Statement
-from streamcheck.metrics.metrics import Count, Distinct, Frequencies, Metric, Share
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count, Distinct, Frequencies, Share
 from streamcheck.metrics.scans import GroupScan, Reading, Scan
 from streamcheck.readers.scope import Scope
 

@@ -20,7 +20,7 @@ from streamcheck.values.secrets import redact
 from streamcheck.values.time_limit import TimeLimit
 
 if TYPE_CHECKING:
-    from streamcheck.metrics.metrics import Metric
+    from streamcheck.metrics.base import Metric
     from streamcheck.readers.files.locate import FileInfo
     from streamcheck.readers.files.relation import FileRows
 

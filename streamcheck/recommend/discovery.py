@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from streamcheck.engines.catalogue import TEMPORAL, Column, Relation
 from streamcheck.engines.database import Database
 from streamcheck.metrics.measure import measure
-from streamcheck.metrics.metrics import Extreme
+from streamcheck.metrics.statistics import Extreme
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.session import Session
 from streamcheck.values.calendar import YEARS, Partition

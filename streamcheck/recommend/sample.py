@@ -11,8 +11,8 @@ from streamcheck.checks.anomaly.model import LARGEST
 from streamcheck.engines.catalogue import Column
 from streamcheck.engines.database import Row, Statement
 from streamcheck.engines.errors import MeasureError, NoTable
+from streamcheck.metrics.counts import Count
 from streamcheck.metrics.measure import measure
-from streamcheck.metrics.metrics import Count
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.scope import Scope
 from streamcheck.readers.session import Session

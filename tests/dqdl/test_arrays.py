@@ -2,8 +2,8 @@
 
 import pytest
 
-from streamcheck.dqdl.measures.custom_sql import is_shifted
 from streamcheck.engines.dialects import dialect_named
+from streamcheck.metrics.custom_sql import is_shifted
 from streamcheck.readers.definitions import Template
 from tests.dqdl.support import assert_verdicts, judged
 

@@ -3,9 +3,10 @@ from fractions import Fraction
 
 import pytest
 
-from streamcheck.dqdl.conditions import TooLittleHistory, bounds, defies_precedence, history_needed, holds
+from streamcheck.dqdl.conditions import TooLittleHistory, bounds, defies_precedence, history_needed
 from streamcheck.dqdl.errors import RuleError
 from streamcheck.dqdl.parser import parse
+from streamcheck.metrics.comparisons import holds
 
 HISTORY = [10, 40, 20, 30]  # the newest first
 

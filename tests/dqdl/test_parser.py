@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from streamcheck.dqdl.errors import DqdlError
 from streamcheck.dqdl.parser import LONGEST_RULESET, parse
-from streamcheck.dqdl.syntax import Composite, Day, Keyword, Now
+from streamcheck.dqdl.syntax import Composite
+from streamcheck.metrics.dates import Day, Now
+from streamcheck.metrics.text import Keyword
 from tests.dqdl.support import cases
 
 # Where we part from AWS's public parser on purpose, each with how to recognise its cases.

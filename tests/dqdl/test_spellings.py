@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from streamcheck.dqdl import spellings
+from streamcheck.metrics import spellings
 from streamcheck.metrics.regex import translate_regex
 
 

@@ -13,7 +13,7 @@ import atheris
 
 with atheris.instrument_imports(include=["streamcheck"]):
     import streamcheck.dqdl.compile
-    import streamcheck.dqdl.spark_sql  # noqa: F401 - otherwise imported too late to be instrumented
+    import streamcheck.metrics.spark_sql  # noqa: F401 - otherwise imported too late to be instrumented
     from streamcheck.config.checks import DqdlCheck
     from streamcheck.config.loader import config_from_text
     from streamcheck.evaluation.evaluate import Evaluator

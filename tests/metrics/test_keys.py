@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 
 import streamcheck
-from streamcheck.dqdl.syntax import Day, Keyword, Now
-from streamcheck.metrics.metrics import Count, Metric, Sum
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
+from streamcheck.metrics.dates import Day, Now
 from streamcheck.metrics.predicates import IsNull
+from streamcheck.metrics.statistics import Sum
+from streamcheck.metrics.text import Keyword
 from streamcheck.readers.definitions import STORED_NAMES, Definition, Source, Template, definition
 
 PACKAGE = Path(streamcheck.__file__).parent

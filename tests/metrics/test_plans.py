@@ -8,23 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamcheck.dqdl.measures.text import MatchesRegex
 from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.base import PerSegment
+from streamcheck.metrics.counts import Count, Distinct, Frequencies, Present, Share
 from streamcheck.metrics.measure import measure
-from streamcheck.metrics.metrics import (
-    Count,
-    Distinct,
-    Extreme,
-    Frequencies,
-    Mean,
-    PerSegment,
-    Present,
-    Share,
-    Sum,
-    expression_metric,
-)
 from streamcheck.metrics.predicates import Holds
+from streamcheck.metrics.queries import expression_metric
 from streamcheck.metrics.shortcuts import Shortcut
+from streamcheck.metrics.statistics import Extreme, Mean, Sum
+from streamcheck.metrics.text import MatchesRegex
 from streamcheck.readers.definitions import Source, Template
 from tests.warehouses import DAY, own_items
 

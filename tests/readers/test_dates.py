@@ -13,7 +13,7 @@ from streamcheck.engines.catalogue import Column, Relation
 from streamcheck.engines.dialects import DIALECTS
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.measure import measure
-from streamcheck.metrics.metrics import Sum
+from streamcheck.metrics.statistics import Sum
 from streamcheck.readers.date_columns import Span
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.partition_filter import PartitionFilter

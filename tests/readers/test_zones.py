@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from streamcheck.metrics.measure import measure
-from streamcheck.metrics.metrics import expression_metric
+from streamcheck.metrics.queries import expression_metric
 from streamcheck.readers.definitions import Source, Template
 from tests.warehouses import DAY, own_items, statuses
 

@@ -9,7 +9,9 @@ from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.checks.segments import by_segment, of_all_segments
 from streamcheck.config.checks import AnomalyCheck
-from streamcheck.metrics.metrics import Count, Metric, PerSegment, expression_metric
+from streamcheck.metrics.base import Metric, PerSegment
+from streamcheck.metrics.counts import Count
+from streamcheck.metrics.queries import expression_metric
 from streamcheck.values.errors import UsageError
 
 Segment = tuple[Any, ...]

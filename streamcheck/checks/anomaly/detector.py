@@ -11,7 +11,8 @@ from streamcheck.checks.anomaly.settings import FEWEST_POINTS, SEASONALITIES, TO
 from streamcheck.checks.context import CheckContext
 from streamcheck.checks.item import Evidence, Point, Recent, Verdict
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import Count, Metric
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.counts import Count
 from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import is_number, show
 

@@ -15,7 +15,7 @@ from streamcheck.checks.anomaly.model import Floats, Shares, quantile, row_media
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Seasonality
 from streamcheck.checks.item import Evidence, Point, Verdict
 from streamcheck.checks.segments import NAMED_SEGMENTS
-from streamcheck.metrics.metrics import Commonest, Mix
+from streamcheck.metrics.distribution import Commonest, Mix
 from streamcheck.values.lazy import lazy
 from streamcheck.values.numbers import count_of
 from streamcheck.values.privacy import FEWEST_ROWS_SHOWN, hidden_name

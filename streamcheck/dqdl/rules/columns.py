@@ -7,21 +7,23 @@ from typing import Any
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.judging import ALL, held_to, some_of
-from streamcheck.dqdl.measures.joins import WholeRowFrequencies
-from streamcheck.dqdl.measures.keys import BadKeys, HasBadKey
-from streamcheck.dqdl.measures.numbers import IsZero, LeastAndGreatest
-from streamcheck.dqdl.measures.spread import (
+from streamcheck.dqdl.rule_context import RuleContext
+from streamcheck.dqdl.statistic import Statistic
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.comparisons import IsZero
+from streamcheck.metrics.counts import BadKeys, Count, Distinct, Frequencies, Present, WholeRowFrequencies
+from streamcheck.metrics.predicates import HasBadKey, IsNull, Repeated, all_of
+from streamcheck.metrics.statistics import (
     CentralMoments,
+    LeastAndGreatest,
+    Mean,
     Pearson,
     PopulationVariance,
     Quartiles,
     ShannonEntropy,
+    Sum,
     tidied,
 )
-from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.statistic import Statistic
-from streamcheck.metrics.metrics import Count, Distinct, Frequencies, Mean, Metric, Present, Sum
-from streamcheck.metrics.predicates import IsNull, Repeated, all_of
 from streamcheck.values.numbers import exact, is_nan, share
 
 

@@ -7,7 +7,11 @@ from typing import Any
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.judging import ALL, breach, held_to, some_of
-from streamcheck.dqdl.measures.files import (
+from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
+from streamcheck.dqdl.statistic import Statistic
+from streamcheck.dqdl.syntax import Condition
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.files import (
     FileChoice,
     FilesModified,
     FilesOfSize,
@@ -16,10 +20,6 @@ from streamcheck.dqdl.measures.files import (
     FilesWithoutTwin,
     FileTally,
 )
-from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
-from streamcheck.dqdl.statistic import Statistic
-from streamcheck.dqdl.syntax import Condition
-from streamcheck.metrics.metrics import Metric
 from streamcheck.readers.definitions import Source
 from streamcheck.values.numbers import share
 

@@ -6,15 +6,17 @@ from fractions import Fraction
 from typing import Any
 
 from streamcheck.checks.item import Item
-from streamcheck.dqdl.conditions import is_finite
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.judging import ALL, held_to, some_of
-from streamcheck.dqdl.measures.custom_sql import CustomQuery, NotReturned, RowsReturned, is_shifted, one_number
-from streamcheck.dqdl.measures.joins import KeysFound, Pairs, RowsMatched, Unmatched
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.statistic import Statistic
-from streamcheck.metrics.metrics import Count, Mean, Metric, Sum
+from streamcheck.metrics.base import Metric
+from streamcheck.metrics.comparisons import is_finite
+from streamcheck.metrics.counts import Count
+from streamcheck.metrics.custom_sql import CustomQuery, NotReturned, RowsReturned, is_shifted, one_number
+from streamcheck.metrics.joins import KeysFound, Pairs, RowsMatched, Unmatched
 from streamcheck.metrics.predicates import Predicate
+from streamcheck.metrics.statistics import Mean, Sum
 from streamcheck.values.numbers import exact, share, show
 
 _REFERENCE_COLUMNS = re.compile(r"(.+?)\.(\{.+\}|[^.]+)", re.DOTALL)

@@ -5,18 +5,18 @@ from dataclasses import replace
 from datetime import timedelta
 
 from streamcheck.checks.item import Item
-from streamcheck.dqdl import spellings
-from streamcheck.dqdl.conditions import is_negative
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.judging import ALL, breach, held_to, some_of
-from streamcheck.dqdl.measures.dates import MomentIs
-from streamcheck.dqdl.measures.numbers import LeastAndGreatest, LengthIs, NumberIs, ShortestAndLongest
-from streamcheck.dqdl.measures.text import AnyOf, CastsToDate, MatchesRegex, TextIn
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
 from streamcheck.dqdl.statistic import Statistic
-from streamcheck.dqdl.syntax import Condition, Keyword, Now
-from streamcheck.metrics.metrics import Share
-from streamcheck.metrics.predicates import AllOf, Fails, IsNull, Predicate
+from streamcheck.dqdl.syntax import Condition
+from streamcheck.metrics import spellings
+from streamcheck.metrics.comparisons import LengthIs, NumberIs, is_negative
+from streamcheck.metrics.counts import Share
+from streamcheck.metrics.dates import MomentIs, Now
+from streamcheck.metrics.predicates import AllOf, AnyOf, Fails, IsNull, Predicate
+from streamcheck.metrics.statistics import LeastAndGreatest, ShortestAndLongest
+from streamcheck.metrics.text import CastsToDate, Keyword, MatchesRegex, TextIn
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import share
 

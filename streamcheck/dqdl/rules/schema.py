@@ -9,7 +9,7 @@ from streamcheck.dqdl.rule_context import RuleContext, checked_regex
 from streamcheck.dqdl.statistic import Statistic
 from streamcheck.engines.catalogue import Column, Kind, refuse_misspelt
 from streamcheck.engines.regex_search import is_found_in_name
-from streamcheck.metrics.metrics import Columns
+from streamcheck.metrics.counts import Columns
 from streamcheck.metrics.regex import translate_regex
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import share

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamcheck.metrics.metrics import Commonest, Mix
+from streamcheck.metrics.distribution import Commonest, Mix
 from streamcheck.readers.definitions import Source
 from tests.warehouses import DAY, own_items, statuses
 

@@ -3,18 +3,17 @@
 import re
 from dataclasses import replace
 from datetime import datetime
+from enum import Enum
 from zoneinfo import ZoneInfo
 
 from streamcheck.config.files import CSV_SUFFIXES, FileOptions
-from streamcheck.dqdl.conditions import is_finite
-from streamcheck.dqdl.measures.comparisons import compared
-from streamcheck.dqdl.syntax import Keyword
 from streamcheck.engines.catalogue import NESTED, NUMERIC, TEMPORAL, Column
 from streamcheck.engines.column_types import as_number, as_text, comparable, has_nanoseconds, wrong_type
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.predicates import Predicate
-from streamcheck.metrics.regex import regex_searches
+from streamcheck.metrics.comparisons import compared, is_finite
+from streamcheck.metrics.predicates import OnColumn, any_of
+from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import exact, is_nan
@@ -23,30 +22,20 @@ _FEW = 16
 _CSV_NAME = re.compile(rf"({'|'.join(map(re.escape, CSV_SUFFIXES))})(\.\w+)?$", re.IGNORECASE)
 
 
+class Keyword(Enum):
+    NULL = "NULL"
+    EMPTY = "EMPTY"
+    WHITESPACES_ONLY = "WHITESPACES_ONLY"
+
+    def __repr__(self) -> str:
+        return f"<Keyword.{self.value}: {self.value!r}>"
+
+
 def spelling_of(column: Column, dialect: Dialect) -> str:
     """The text of a column that has one. That of a list or of bytes is only the engine's way to print them."""
     if column.family in (*NESTED, "bytes"):
         raise wrong_type(column, "text")
     return as_text(column, dialect)
-
-
-def regex_test(sql: str, pattern: str, dialect: Dialect, *, whole: bool = True) -> str:
-    if dialect.regex_match is None:
-        raise dialect.cannot("match a regex")
-    tests = (
-        ("" if wanted else "NOT ") + dialect.regex_match.format(value=sql, pattern=dialect.literal(search))
-        for search, wanted in regex_searches(pattern, dialect.regex_flavour, whole=whole)
-    )
-    return f"({' AND '.join(tests)})"
-
-
-def any_of(tests: list[str]) -> str:
-    return f"({' OR '.join(tests)})" if tests else "1 = 0"
-
-
-@definition()
-class OnColumn(Predicate):
-    column: str
 
 
 @definition("MatchesRegex(column, pattern, negated)")
@@ -74,19 +63,6 @@ class CastsToDate(MatchesRegex):
         if column.kind in ("date", "timestamp", "timestamptz") and not scope.dialect.dates_are_text:
             return f"{column.sql} IS NOT NULL"
         return super().sql(scope)
-
-
-@definition("AnyOf(predicates)")
-class AnyOf(Predicate):
-    predicates: tuple[Predicate, ...]
-
-    def sql(self, scope: Scope) -> str:
-        return any_of([predicate.sql(scope) for predicate in self.predicates])
-
-    @property
-    def costly_column(self) -> str | None:
-        columns = {predicate.costly_column for predicate in self.predicates}
-        return columns.pop() if len(columns) == 1 else None
 
 
 @definition("TextIn(column, values, ignore_case)")

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from streamcheck.dqdl.conditions import holds
-from streamcheck.dqdl.measures.dates import instant_of
-from streamcheck.dqdl.syntax import Moment
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.regex_search import is_found_in_name
 from streamcheck.engines.watchdog import raise_if_over
-from streamcheck.metrics.metrics import Computed
+from streamcheck.metrics.base import Computed
+from streamcheck.metrics.comparisons import holds
+from streamcheck.metrics.dates import Moment, instant_of
 from streamcheck.metrics.regex import translate_regex
 from streamcheck.readers.definitions import Definition, Template, definition
 from streamcheck.readers.scope import Scope

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from streamcheck.dqdl.spellings import PLAIN_NUMBER
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL
+from streamcheck.metrics.spellings import PLAIN_NUMBER
 
 KIND = "kind"
 """The key in a node's `meta` for the kind of its value, where the catalogue gives it."""

@@ -1,17 +1,17 @@
 """Conditions on a column's dates and times. They convert the bounds and leave the column alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
 
-from streamcheck.dqdl import spellings
-from streamcheck.dqdl.measures.text import OnColumn, any_of, regex_test
-from streamcheck.dqdl.syntax import Day, Moment, Now
 from streamcheck.engines.catalogue import TEMPORAL
 from streamcheck.engines.column_types import as_text, wrong_type
+from streamcheck.metrics import spellings
+from streamcheck.metrics.predicates import OnColumn, any_of
+from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.scope import Scope
 
@@ -20,6 +20,25 @@ _DAY = timedelta(days=1)
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 
 
+@dataclass(frozen=True)
+class Day:
+    """A quoted YYYY-MM-DD. It stays text, because DQDL accepts days that are not on the calendar."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return f"Day(text={self.text!r})"
+
+
+@dataclass(frozen=True)
+class Now:
+    offset: timedelta = timedelta()
+
+    def __repr__(self) -> str:
+        return f"Now(offset={self.offset!r})"
+
+
+Moment: TypeAlias = Day | Now | time
 Span: TypeAlias = tuple[Any, Any]
 """From a start up to, but not including, an end. The end is None after 9999-12-31."""
 

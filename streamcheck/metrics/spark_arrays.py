@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
-from streamcheck.dqdl.spark_gaps import KIND
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL
 from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.spark_gaps import KIND
 
 COUNT_FROM_ONE = ("duckdb", "postgres", "trino")
 _HAVE_NO_ARRAYS = ("sqlite", "mysql", "tsql")

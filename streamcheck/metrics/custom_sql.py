@@ -9,23 +9,21 @@ from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
 
 from streamcheck.config.templates import without_tags
-from streamcheck.dqdl.measures.joins import Counts, has_no_equal, tallies
-from streamcheck.dqdl.measures.spread import rows_kept
-from streamcheck.dqdl.measures.text import regex_test
 from streamcheck.engines.catalogue import Column, Relation
 from streamcheck.engines.column_types import comparable_pair
 from streamcheck.engines.database import Answer, Statement
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError, NoColumn
 from streamcheck.engines.user_sql import bracketed, one_query, with_names_quoted
-from streamcheck.metrics.metrics import Aggregate, Metric, OwnStatement
-from streamcheck.metrics.predicates import Predicate
+from streamcheck.metrics.base import Aggregate, Counts, Metric, OwnStatement
+from streamcheck.metrics.joins import has_no_equal, tallies
+from streamcheck.metrics.predicates import Predicate, rows_kept
+from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import Definition, Source, Template, definition
 from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import count_of, is_number
 
 References: TypeAlias = tuple[tuple[str, Source], ...]
-
 _READS_CLOCK = re.compile(r"current_(date|timestamp)|\b(now|curdate|unix_timestamp)\s*\(\s*\)", re.IGNORECASE)
 _AGGREGATE = r"(?:count|sum|avg|min|max)\((?:\*|\w+|`[^`{]+`)\)"
 _ARITHMETIC = r"(?:[ ()+*.\d]|-(?!-)|/(?!\*))*"  # and no comment, which could hide the aggregate
@@ -44,7 +42,7 @@ def is_shifted(sql: Template, dialect: Dialect) -> bool:
     """
     if not _MAY_HAVE_POSITIONS.search(sql.text):
         return False
-    from streamcheck.dqdl.spark_sql import has_shifted_positions
+    from streamcheck.metrics.spark_sql import has_shifted_positions
 
     return has_shifted_positions(without_tags(sql.text, "1"), dialect.sqlglot)
 
@@ -57,7 +55,7 @@ def _translated(sql: Template, scope: Scope, tables: Mapping[str, Scope]) -> str
 
 @lru_cache(maxsize=4096)  # many rules share a filter, and sqlglot is slow
 def _translate(text: str, primary: Relation, tables: tuple[tuple[str, Relation], ...], now: datetime | None) -> str:
-    from streamcheck.dqdl.spark_sql import Target, to_database_sql
+    from streamcheck.metrics.spark_sql import Target, to_database_sql
 
     dialect = primary.dialect
     relations = [relation for _, relation in tables] or [primary]

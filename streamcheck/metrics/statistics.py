@@ -1,21 +1,138 @@
-"""How a column's values are spread."""
+"""Statistics of a column: extremes, sums, means and spreads."""
 
 import math
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
-from streamcheck.engines.catalogue import NUMERIC
-from streamcheck.engines.column_types import digits_of
+from streamcheck.engines.catalogue import NESTED, NUMERIC, Column
+from streamcheck.engines.column_types import as_number, as_text, as_zero_or_one, digits_of, has_nanoseconds
 from streamcheck.engines.database import Answer, Statement
-from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.metrics import OfColumn, OverGroups, OwnStatement, kept
-from streamcheck.metrics.predicates import Predicate
+from streamcheck.engines.errors import MeasureError, NoFiles
+from streamcheck.metrics.base import OfColumn, OverGroups, OwnStatement
+from streamcheck.metrics.comparisons import length_of
+from streamcheck.metrics.counts import Count
+from streamcheck.metrics.predicates import Predicate, kept, rows_kept
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import exact, is_number
 
+_SAFE_DIGITS = 26  # a trillion such numbers add up to no more than 38 digits
+# These have no order, or one that a bound written as text would not follow.
+_UNORDERED = (*NESTED, "json", "bit", "bignum", "variant")
 _FLOAT_DIGITS = 15
+
+
+@definition("Extreme(source, column, where, function, of_numbers)")
+class Extreme(OfColumn):
+    function: Literal["MIN", "MAX"] = "MIN"
+    of_numbers: bool = False
+    """Reads a file's codes, such as 007, as numbers."""
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        column = scope.relation.read_as(self.column, "number") if self.of_numbers else scope.column(self.column)
+        column = as_number(column, scope.dialect)
+        if column.family in _UNORDERED or column.type.startswith(("enum", "union")):
+            raise MeasureError(
+                f"the {column.type} column '{column.name}' has no minimum or maximum to hold to a bound; "
+                "test it with a `table` check"
+            )
+        values = as_zero_or_one(column, scope.dialect) if column.kind == "boolean" else column.sql
+        if column.type == "uuid" and scope.dialect.by_bytes:  # not every engine has their MIN
+            values = scope.dialect.by_bytes.format(as_text(column, scope.dialect))
+        extreme = f"{self.function}({kept(values, self.where, scope)})"
+        return [extreme, f"CAST({extreme} AS {scope.dialect.text})"] if has_nanoseconds(column) else [extreme]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        """A time that has nanoseconds is text, since Python's would drop them."""
+        return cells[1] if len(cells) > 1 and re.search(r"\.\d{6}0*[1-9]", cells[1] or "") else cells[0]
+
+
+@definition("LeastAndGreatest(source, column, where, optional)")
+class LeastAndGreatest(OfColumn):
+    """Of a numeric column. With `optional`, a column of another type gives () and no error."""
+
+    optional: bool = False
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        try:
+            values = self._values(scope)
+        except MeasureError:
+            if self.optional and scope.relation.find(self.column):
+                return Count(self.source).expressions(scope)  # a statement needs something to select
+            raise
+        return [f"{function}({kept(values, self.where, scope)})" for function in ("MIN", "MAX")]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        return tuple(cells) if len(cells) == 2 else ()
+
+    def without_files(self, error: NoFiles) -> Any:
+        return (None, None)
+
+    def _values(self, scope: Scope) -> str:
+        return scope.dialect.only_number.format(scope.column(self.column, *NUMERIC).sql)
+
+
+@definition("ShortestAndLongest(source, column, where, optional, as_written)")
+class ShortestAndLongest(LeastAndGreatest):
+    as_written: bool = False
+
+    def _values(self, scope: Scope) -> str:
+        return length_of(self.column, scope, as_written=self.as_written)
+
+
+def _sums(function: str, metric: OfColumn, scope: Scope) -> list[str]:
+    """One sum, in a type wide enough for it. Where there is none, numbers too large for it have a second."""
+    column, dialect = scope.column(metric.column, *NUMERIC), scope.dialect
+    precision, scale = digits_of(column) or (0, 0)
+    if precision <= _SAFE_DIGITS or not dialect.unbounded_integer:
+        return [f"{function}({kept(_summable(column, scope), metric.where, scope)})"]
+    value, limit = kept(column.sql, metric.where, scope), Decimal(1).scaleb(_SAFE_DIGITS - scale)
+    lowest = 0 if column.type == "uhugeint" else -limit
+    is_small = f"{column.sql} BETWEEN {dialect.literal(lowest)} AND {dialect.literal(limit)}"
+    small = f"CASE WHEN {is_small} THEN {value} END"
+    digits = f"REPLACE(CAST(CASE WHEN NOT {is_small} THEN {value} END AS {dialect.text}), '.', '')"
+    return [
+        f"SUM({small if scale else f'CAST({small} AS DECIMAL(38, 0))'})",
+        f"CAST(SUM(CAST({digits} AS {dialect.unbounded_integer})) AS {dialect.text}) || 'e-{scale}'",
+    ]
+
+
+def _summable(column: Column, scope: Scope) -> str:
+    if column.kind == "integer" and scope.dialect.wide_integer:
+        return f"CAST({column.sql} AS {scope.dialect.wide_integer})"
+    is_single = column.kind == "float" and "double" not in column.type
+    return f"CAST({column.sql} AS {scope.dialect.double})" if is_single else column.sql
+
+
+def _added(sums: Sequence[Any]) -> Any:
+    return sums[0] if len(sums) == 1 or sums[1] is None else sum(exact(each) or 0 for each in sums)
+
+
+@definition("Sum(source, column, where)")
+class Sum(OfColumn):
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        return _sums("SUM", self, scope)
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        return _added(cells)
+
+
+@definition("Mean(source, column, where)")
+class Mean(OfColumn):
+    """Divided here, because several engines round AVG to the column's own scale."""
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        count = Count(self.source, self.where, self.column)
+        return [*_sums(scope.dialect.total, self, scope), *count.expressions(scope)]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        total, count = exact(_added(cells[:-1])), cells[-1]
+        if total is None or not count:
+            return None
+        return total if isinstance(total, float) else Fraction(total, count)
 
 
 def tidied(value: float, *, scale: float = 0) -> float:
@@ -59,11 +176,6 @@ def _refuse_if_too_close(ends: Sequence[Any]) -> None:
                 "the values differ only in digits that floating point drops, so their spread cannot be worked out; "
                 "use Range, or subtract a constant in a view"
             )
-
-
-def rows_kept(where: Predicate | None, scope: Scope) -> str:
-    """FROM and WHERE."""
-    return f"FROM {scope.relation.sql} WHERE {scope.filter}" + (f" AND {where.sql(scope)}" if where else "")
 
 
 @definition("PopulationVariance(source, column, where)")

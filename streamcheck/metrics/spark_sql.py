@@ -13,9 +13,9 @@ import sqlglot
 from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, UnsupportedError
 
-from streamcheck.dqdl.spark_arrays import COUNT_FROM_ONE, shifted_positions, with_positions
-from streamcheck.dqdl.spark_gaps import KIND, fill_gap
 from streamcheck.engines.errors import MeasureError
+from streamcheck.metrics.spark_arrays import COUNT_FROM_ONE, shifted_positions, with_positions
+from streamcheck.metrics.spark_gaps import KIND, fill_gap
 
 _SPARK = "spark"
 _STRINGS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`""", re.DOTALL)

@@ -1,15 +1,14 @@
 """Comparing the rows of two sources. Every statement is one that engines can hash or sort, with or without an index."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from streamcheck.dqdl.measures.spread import rows_kept
 from streamcheck.engines.catalogue import Column
 from streamcheck.engines.column_types import comparable_pair
-from streamcheck.engines.database import Answer, Statement
+from streamcheck.engines.database import Statement
 from streamcheck.engines.dialects import Dialect
-from streamcheck.metrics.metrics import Frequencies, OwnStatement
-from streamcheck.metrics.predicates import Predicate
+from streamcheck.metrics.base import Counts
+from streamcheck.metrics.predicates import Predicate, rows_kept
 from streamcheck.readers.definitions import Source, definition
 from streamcheck.readers.scope import Scope
 
@@ -63,12 +62,6 @@ def has_no_equal(left: Sequence[str], right: Sequence[str], right_rows: str, dia
     )
     others = f"SELECT {_named(right)} {right_rows}"
     return f"NOT EXISTS (SELECT 1 FROM ({others}) AS sc_other WHERE {' AND '.join(same)}{dialect.uncached})"
-
-
-@definition()
-class Counts(OwnStatement):
-    def read(self, answer: Answer) -> Any:
-        return tuple(int(cell or 0) for cell in answer.rows[0])
 
 
 @definition("KeysFound(source, reference, keys)")
@@ -129,22 +122,3 @@ class Unmatched(Predicate):
         other = scope.of(self.reference)
         left, right = _sides(self.keys, self.values, scope, other)
         return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(self.keys))
-
-
-@definition("WholeRowFrequencies(source, where)")
-class WholeRowFrequencies(OwnStatement):
-    """Frequencies over all the columns, whichever they are."""
-
-    where: Predicate | None = None
-
-    def statement(self, scope: Scope) -> Statement:
-        columns = [scope.comparable(column.name) for column in scope.relation.columns or ()]
-        if not columns:
-            raise scope.dialect.cannot("compare whole rows without looking up their columns")
-        rows = rows_kept(self.where, scope)
-        groups = f"SELECT {_named(columns)}, COUNT(*) AS sc_rows {rows} GROUP BY {', '.join(columns)}"
-        totals = Frequencies(self.source, ()).expressions(scope, _names(len(columns)), "sc_rows")
-        return Statement(f"SELECT {', '.join(totals)}\nFROM ({groups}) AS sc_groups")
-
-    def read(self, answer: Answer) -> Any:
-        return Frequencies(self.source, ()).read(answer.rows[0])

@@ -1,1 +1,0 @@
-"""The metrics and predicates that only DQDL needs."""

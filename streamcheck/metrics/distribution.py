@@ -1,0 +1,117 @@
+"""How many rows have each value, or fall in each bin."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import field
+from datetime import timedelta
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
+from zlib import crc32
+
+from streamcheck.engines.catalogue import NUMERIC
+from streamcheck.engines.column_types import as_text
+from streamcheck.engines.database import Row, Statement
+from streamcheck.engines.errors import MeasureError, NoFiles
+from streamcheck.metrics.base import Computed, Metric
+from streamcheck.metrics.comparisons import is_finite
+from streamcheck.metrics.predicates import rows_kept
+from streamcheck.metrics.statistics import as_double
+from streamcheck.readers.definitions import definition
+from streamcheck.readers.scope import Scope
+from streamcheck.values.numbers import LONGEST_SHOWN, show
+from streamcheck.values.privacy import FEWEST_ROWS_SHOWN, hidden_name, looks_personal, may_identify
+
+_LONGEST_VALUE = 200
+
+
+class Mix(NamedTuple):
+    rows: int
+    """Those that have a value."""
+    most_unlisted: int
+    """How many of them the commonest value that is not listed has."""
+    values: tuple[str, ...]
+    """As messages show them, or else by their `hidden_name`. The commonest comes first."""
+    counts: tuple[int, ...]
+
+
+@definition("Commonest(source, column, hides_values)")
+class Commonest(Metric):
+    """The fields of a Mix, for one column.
+
+    A few values are all listed. Of many, only those that have a hundredth of the rows, and three of them, can be.
+    """
+
+    MOST_VALUES: ClassVar[int] = 20
+
+    column: str
+    hides_values: bool = False
+    """Whether each value gives way to a checksum, which is too short to tell whose it is."""
+
+    def without_files(self, error: NoFiles) -> Any:
+        return (0, 0, (), ())
+
+    def read(self, counts: Iterable[tuple[Any, int]], unlisted: int, most_unlisted: int) -> Any:
+        """From the common values' rows, and those of the others: in all, and of the largest."""
+        found = [(value.decode(errors="replace") if isinstance(value, bytes) else value, n) for value, n in counts]
+        is_personal = looks_personal(self.column, [value for value, _ in found])
+        named: Counter[str] = Counter()
+        for value, rows in found:
+            is_kept = self.hides_values or (rows >= FEWEST_ROWS_SHOWN and not is_personal)
+            named[self._name(value) if is_kept else hidden_name(self._name(value))] += rows
+        ranked = sorted(named.items(), key=lambda item: (-item[1], item[0]))
+        listed, rest = dict(ranked[: self.MOST_VALUES]), ranked[self.MOST_VALUES :]
+        most_unlisted = max(most_unlisted, rest[0][1] if rest else 0)
+        return named.total() + unlisted, most_unlisted, tuple(listed), tuple(listed.values())
+
+    def _name(self, value: Any) -> str:
+        """Long texts, such as URLs, may differ only in the part that is not shown."""
+        shown, is_cut = show(value), isinstance(value, str) and len(value) > LONGEST_SHOWN
+        checksum = f"{crc32((value if is_cut else shown).encode(errors='replace')) % 4096:03x}"
+        if self.hides_values:
+            return checksum
+        # A fault can put such a value into any column.
+        if isinstance(value, str) and may_identify(value[: 2 * LONGEST_SHOWN]):
+            return f"a value that looks personal (#{checksum})"
+        return f"{shown} (#{checksum})" if is_cut else shown
+
+
+@definition("BinsOrCommonest(source, column, bins)")
+class BinsOrCommonest(Computed):
+    column: str
+    bins: int
+    timeout: timedelta | None = field(default=None, compare=False)
+    private: bool = field(default=False, compare=False)
+
+    def compute(self, scope: Scope) -> Any:
+        return self._bins(scope) if scope.column(self.column).kind in NUMERIC else self._commonest(scope)
+
+    def _bins(self, scope: Scope) -> Any:
+        value, rows = as_double(self.column, scope), rows_kept(None, scope)
+        [(low, high)] = self._ask(scope, f"SELECT MIN({value}), MAX({value}) {rows}")
+        if low is None:
+            return ()
+        if not is_finite(high - low):
+            raise MeasureError(f"'{self.column}' holds NaN or infinity, which fit in no bin")
+        edges = list(dict.fromkeys(low + (high - low) * step / self.bins for step in range(self.bins)))
+        # Each bin is the difference of two running counts.
+        from_edge = (scope.dialect.count_if.format(f"{value} >= {edge:.17e}") for edge in edges)
+        [counts] = self._ask(scope, f"SELECT {', '.join(from_edge)} {rows}")
+        labels = (f"{show(start)} to {show(end)}" for start, end in pairwise([*edges, high]))
+        if self.private:  # the outer edges are two rows' values
+            labels = (f"bin {number + 1}" for number in range(len(edges)))
+        return tuple(zip(labels, (count - later for count, later in pairwise([*counts, 0])), strict=True))
+
+    def _commonest(self, scope: Scope) -> Any:
+        text = as_text(scope.column(self.column), scope.dialect)
+        exact = scope.dialect.exact_text.format(text)
+        query = f"SELECT MIN({text}), COUNT(*) {rows_kept(None, scope)} AND {text} IS NOT NULL GROUP BY {exact}"
+        found = self._ask(scope, scope.dialect.limit.format(query=f"{query} ORDER BY 2 DESC, 1", rows=self.bins))
+        private = self.private or looks_personal(self.column, [value for value, _ in found])
+        shown = {value for value, rows in found if rows >= FEWEST_ROWS_SHOWN and not (private or may_identify(value))}
+        return tuple(
+            (value[:_LONGEST_VALUE] if value in shown else f"(hidden {rank})", rows)
+            for rank, (value, rows) in enumerate(found, 1)
+        )
+
+    def _ask(self, scope: Scope, sql: str) -> list[Row]:
+        return scope.query(Statement(sql, self.bins, timeout=self.timeout)).rows
