@@ -21,7 +21,7 @@ from streamcheck.cli.worker import exit_soon, stop_on_signals
 from streamcheck.config.model import Address, Config
 from streamcheck.events.formats.landing import LandingMessage
 from streamcheck.kafka.clients import Cluster, deliver
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.subscriber import Tail
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import FAILING, Run
 from streamcheck.worker.logs import configure_logging

@@ -42,8 +42,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Tell the workers that a partition of DATASET has landed."""
-    from streamcheck.kafka.announce import announce
     from streamcheck.kafka.clients import Cluster
+    from streamcheck.kafka.topics import announce
 
     with streamcheck.load(config_path) as project:
         cluster = Cluster(project.config)

@@ -20,7 +20,7 @@ _ITEMS_SHOWN = 5
 def command(datasets: tuple[str, ...], failures: bool, from_start: bool, config_path: str, as_json: bool) -> None:
     """Print results as they are published, until stopped."""
     from streamcheck.kafka.clients import Cluster
-    from streamcheck.kafka.tailing import Tail
+    from streamcheck.kafka.subscriber import Tail
 
     config = load_config(config_path)
     wanted = {config.dataset(name).name for name in datasets}

@@ -8,9 +8,8 @@ from sqlalchemy import Connection
 
 from streamcheck.evaluation.evaluate import Evaluation
 from streamcheck.evaluation.history import Rows, Summary
-from streamcheck.store import metrics, new_normals, partitions
-from streamcheck.store.errors import StoreUnavailable
-from streamcheck.store.store import Store
+from streamcheck.store import metrics, partitions
+from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.time_limit import Cancelled
 
 T = TypeVar("T")
@@ -27,7 +26,7 @@ class StoreRepository:
 
     def summary(self) -> Summary:
         def read(connection: Connection) -> Summary:
-            declared = {} if self._store.is_older else new_normals.of_dataset(connection, self._dataset)
+            declared = {} if self._store.is_older else metrics.new_normals_of(connection, self._dataset)
             first = partitions.first_date(connection, self._dataset)
             return Summary(first, {date: each.values for date, each in declared.items()})
 

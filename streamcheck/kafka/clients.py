@@ -1,4 +1,4 @@
-"""kafka-python clients for the configured cluster."""
+"""kafka-python clients for the configured cluster, and plain words for their errors."""
 
 import logging
 import socket
@@ -15,9 +15,46 @@ from kafka.net.compat import KafkaNetClient
 from streamcheck.config.kafka import KafkaSettings, Sasl, Tls
 from streamcheck.config.model import Config
 from streamcheck.kafka.embedded import find_embedded_broker
-from streamcheck.kafka.errors import KafkaProblem, KafkaRefusal, plain, plain_errors
 from streamcheck.kafka.records import MAX_RECORD_BYTES, Batches
-from streamcheck.values.errors import UsageError
+from streamcheck.values.errors import StreamcheckError, UsageError
+from streamcheck.values.secrets import redact
+
+# By class name, as kafka-python and aiokafka each have their own classes.
+_REFUSALS = {
+    "SaslAuthenticationFailed": "Kafka refused the login: check kafka.sasl's username, password and mechanism",
+    "UnsupportedSaslMechanismError": "Kafka does not offer the mechanism in kafka.sasl",
+    "IllegalSaslStateError": "this Kafka listener takes no login: remove kafka.sasl, or use the SASL listener's port",
+    "TopicAuthorizationFailedError": "Kafka denied access to a topic; `streamcheck doctor` lists what to ask for",
+    "GroupAuthorizationFailedError": "Kafka denied access to the consumer group; ask for Read on it",
+    "ClusterAuthorizationFailedError": "Kafka denied the request; `streamcheck doctor` lists what to ask for",
+    "MessageSizeTooLargeError": "Kafka refused a message as too large: lower kafka.max_message_bytes",
+    "InvalidSessionTimeoutError": "Kafka does not allow this kafka.session_timeout",
+    "InconsistentGroupProtocolError": "another program is using the consumer group: set kafka.group",
+}
+
+
+class KafkaProblem(StreamcheckError):
+    """Kafka could not be used. It may be worth trying again."""
+
+
+class KafkaRefusal(KafkaProblem):
+    """Kafka said no, and will again until somebody changes a setting or a permission."""
+
+
+def plain(error: BaseException, doing: str) -> KafkaProblem:
+    """A client library's error, as a user should see it."""
+    if advice := _REFUSALS.get(type(error).__name__):
+        return KafkaRefusal(redact(f"cannot {doing}: {advice} ({error})"))
+    return KafkaProblem(redact(f"cannot {doing}: {str(error) or type(error).__name__}"))
+
+
+@contextmanager
+def plain_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        raise plain(error, doing) from error
+
 
 CONNECT_SECONDS = 5
 

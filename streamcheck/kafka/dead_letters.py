@@ -14,9 +14,9 @@ from streamcheck.config.model import Config
 from streamcheck.events.formats.landing import LandingMessage
 from streamcheck.events.routed import Finding, Routed
 from streamcheck.events.router import Router
-from streamcheck.kafka.announce import announce
 from streamcheck.kafka.clients import Cluster
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.subscriber import Tail
+from streamcheck.kafka.topics import announce
 from streamcheck.store import replays
 from streamcheck.store.store import Store
 from streamcheck.values.messages import Message

@@ -27,8 +27,7 @@ class KafkaPublisher:
 
     def publish(self, messages: Sequence[Outgoing]) -> None:
         """Returns once the broker has accepted them all, or raises KafkaProblem or NobodyListening."""
-        from streamcheck.kafka.clients import Cluster, deliver
-        from streamcheck.kafka.errors import KafkaProblem
+        from streamcheck.kafka.clients import Cluster, KafkaProblem, deliver
         from streamcheck.kafka.topics import ensure_topics
 
         cluster = Cluster(self.config)

@@ -1,11 +1,11 @@
-"""Following results from another program, without missing one."""
+"""Reading what workers publish: in a consumer group that misses nothing, or as a tail that commits nothing."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, Self
 
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import ConsumerRecord
@@ -14,8 +14,7 @@ from pydantic import ValidationError
 from streamcheck.config.kafka import KafkaSettings
 from streamcheck.config.loader import load_config
 from streamcheck.config.model import Config
-from streamcheck.kafka.clients import REQUEST_SECONDS, Cluster
-from streamcheck.kafka.errors import KafkaProblem
+from streamcheck.kafka.clients import REQUEST_SECONDS, Cluster, KafkaProblem, plain_errors
 from streamcheck.kafka.records import Refused
 from streamcheck.kafka.topics import describe_topics
 from streamcheck.values.errors import StreamcheckError, UsageError
@@ -127,3 +126,52 @@ def _run_in(record: ConsumerRecord) -> Run | None:
             raise StreamcheckError(f"the result at {place} is from a newer streamcheck: upgrade this one") from None
         log.warning("skipped %s, which is not a result", place)
         return None
+
+
+class Tail:
+    """Once entered, it misses nothing that is written to the topic from then on."""
+
+    def __init__(self, cluster: Cluster, topic: str, from_start: bool = False) -> None:
+        self._cluster = cluster
+        self._topic = topic
+        self._from_start = from_start
+
+    def __enter__(self) -> Self:
+        self._brokers = self._cluster.brokers
+        with self._cluster.admin() as admin:
+            topic = describe_topics(admin, [self._topic]).get(self._topic)
+        if topic is None:
+            raise KafkaProblem(f"topic {self._topic} does not exist; a worker creates it when it starts")
+        with ExitStack() as stack:
+            self._consumer = stack.enter_context(self._cluster.consumer(auto_offset_reset="earliest"))
+            partitions = [TopicPartition(self._topic, number) for number in range(topic.partitions)]
+            self._consumer.assign(partitions)
+            self._ends = self._consumer.end_offsets(partitions)
+            starts = self._consumer.beginning_offsets(partitions) if self._from_start else self._ends
+            for partition, offset in starts.items():
+                self._consumer.seek(partition, offset)
+            self._close = stack.pop_all().close
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._close()
+
+    def __iter__(self) -> Iterator[ConsumerRecord]:
+        while True:
+            yield from self.poll()
+
+    def backlog(self) -> Iterator[ConsumerRecord]:
+        """Records up to where the topic ended on entry."""
+        while any(self._consumer.position(partition) < end for partition, end in self._ends.items()):
+            records = self.poll()
+            if not records:  # polling a broker that has gone raises nothing, but asking it does
+                with plain_errors(f"read topic {self._topic}"):
+                    self._consumer.end_offsets(list(self._ends))
+            yield from records
+
+    def poll(self) -> list[ConsumerRecord]:
+        """What has come, after a short wait if nothing has. It is in order within each of the topic's partitions."""
+        if self._cluster.brokers != self._brokers:
+            raise KafkaProblem("the embedded broker has been restarted, at another address")
+        with plain_errors(f"read topic {self._topic}"):
+            return [record for records in self._consumer.poll(_POLL_MS).values() for record in records]

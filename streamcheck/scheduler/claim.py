@@ -13,7 +13,7 @@ from streamcheck.scheduler import deadlines
 from streamcheck.scheduler.batches import SUSPECT_AFTER_CRASHES, Batch, runs_steps
 from streamcheck.scheduler.context import RunContext
 from streamcheck.scheduler.dependencies import follows_its_past
-from streamcheck.store import datasets, holders, partitions, requests
+from streamcheck.store import datasets, owners, partitions, requests
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.requests import DEADLINE, MOST_AT_ONCE, Request
 from streamcheck.values.time_limit import TimeLimit
@@ -64,7 +64,7 @@ class _Claim:
 
     @cached_property
     def _alive(self) -> set[str]:
-        return holders.alive(self._connection)
+        return owners.alive(self._connection)
 
     def _is_someone_else(self, holder: str | None) -> bool:
         return holder not in (None, self._me, requests.LIVE, DEADLINE) and holder in self._alive

@@ -25,10 +25,9 @@ from streamcheck.scheduler.outbox import Publisher, Sender
 from streamcheck.scheduler.pools import Pool, pool_of
 from streamcheck.scheduler.record import record
 from streamcheck.scheduler.retention import apply_retention
-from streamcheck.store import datasets, landings, requests
-from streamcheck.store.errors import NewerStore, StoreUnavailable
+from streamcheck.store import datasets, requests
 from streamcheck.store.requests import Request
-from streamcheck.store.store import Store
+from streamcheck.store.store import NewerStore, Store, StoreUnavailable
 from streamcheck.values.messages import Landing, Run
 
 
@@ -40,7 +39,7 @@ def take_in(context: RunContext, offered: Sequence[Landing]) -> set[str]:
     now = context.clock()
     with context.store.writing() as connection:
         datasets.lock(connection, {landing.dataset for landing in offered})
-        latest = {(each.dataset, each.partition): each for each in landings.add(connection, offered, now)}
+        latest = {(each.dataset, each.partition): each for each in requests.add_landings(connection, offered, now)}
         new = [
             Request(name, date, "event", now, now + _quiet_period(context, name), landing_id=landing.id)
             for (name, date), landing in latest.items()

@@ -18,8 +18,8 @@ from streamcheck.scheduler import deadlines
 from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, runs_steps
 from streamcheck.scheduler.context import RunContext
 from streamcheck.scheduler.step_inputs import failed_dates, is_read_as_number
-from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.requests import Request
+from streamcheck.store.store import StoreUnavailable
 from streamcheck.values.calendar import Calendar, Partition
 from streamcheck.values.error_text import describe
 from streamcheck.values.errors import UsageError

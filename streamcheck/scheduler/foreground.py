@@ -20,10 +20,9 @@ from streamcheck.scheduler.execute import execute
 from streamcheck.scheduler.outbox import Publisher, send_outbox
 from streamcheck.scheduler.pools import pool_of
 from streamcheck.scheduler.record import record
-from streamcheck.store import backfills, datasets, holders, requests, runs
-from streamcheck.store.errors import StoreError
+from streamcheck.store import backfills, datasets, owners, requests, runs
 from streamcheck.store.requests import MOST_AT_ONCE, Request
-from streamcheck.store.store import patiently
+from streamcheck.store.store import StoreError, patiently
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import Run
 
@@ -135,7 +134,7 @@ class ForegroundRunner:
         with self.context.store.writing() as connection:
             datasets.lock(connection, [self.dataset.name])
             others = requests.between(connection, self.dataset.name, min(dates), max(dates))
-            alive = holders.alive(connection) if others else set()
+            alive = owners.alive(connection) if others else set()
             left = (each for each in others if each.slot not in alive and not each.started and each.partition in dates)
             like = (own[0].trigger, own[0].publish, own[0].checks_only)
             replaced = [each for each in left if (each.trigger, each.publish, each.checks_only) == like]

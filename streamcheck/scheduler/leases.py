@@ -5,9 +5,8 @@ import threading
 from contextlib import suppress
 from uuid import uuid4
 
-from streamcheck.store import datasets, holders
-from streamcheck.store.errors import StoreError
-from streamcheck.store.store import Store, patiently
+from streamcheck.store import datasets, owners
+from streamcheck.store.store import Store, StoreError, patiently
 from streamcheck.values.time_limit import Cancelled
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ class LeaseOwner:
         if self._heart:
             self._heart.join()
             with suppress(StoreError), self._store.writing() as connection:  # if not, they expire
-                holders.remove(connection, self.id)
+                owners.remove(connection, self.id)
 
     def confirm(self, dataset: str, token: int) -> None:
         """Raise Cancelled unless the lease is still ours. If it is, it stays so for LEASE_SECONDS."""
@@ -60,10 +59,10 @@ class LeaseOwner:
             try:
                 self._renew()
                 with self._store.reading() as connection:
-                    holders.cut_off_silent(connection)
+                    owners.cut_off_silent(connection)
             except StoreError as error:
                 log.debug("no heartbeat: %s", error)
 
     def _renew(self) -> None:
         with self._store.writing() as connection:
-            holders.renew(connection, self.id, LEASE_SECONDS, is_worker=self.is_worker)
+            owners.renew(connection, self.id, LEASE_SECONDS, is_worker=self.is_worker)

@@ -14,7 +14,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.scheduler import loops
 from streamcheck.scheduler.batches import Batch, runs_steps
-from streamcheck.store import datasets, holders
+from streamcheck.store import datasets, owners
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.secrets import redact
 
@@ -165,7 +165,7 @@ class Unclaimed:
             return
         waiting = set(due)
         if any(last - first > loops.STUCK_AFTER_SECONDS / 2 for first, last in self._tried.values()):
-            others = holders.alive(connection) - {me}
+            others = owners.alive(connection) - {me}
             waiting -= {row.name for row in datasets.read_all(connection) if row.holder in others}
         self._tried = {name: times for name, times in self._tried.items() if name in waiting}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from streamcheck.scheduler.context import RunContext
-from streamcheck.store import backfills, datasets, holders, pruning
+from streamcheck.store import backfills, datasets, owners, pruning
 from streamcheck.store.recommendations import prune_recommendations
 
 # Longer than any rolling change of the config, in which a worker may not know a dataset yet.
@@ -17,7 +17,7 @@ def apply_retention(context: RunContext, wanted: Callable[[str], bool]) -> None:
     before = now - context.config.retention
     prune_recommendations(context.store, now)
     with context.store.writing() as connection:
-        holders.remove_dead(connection)
+        owners.remove_dead(connection)
         rows = datasets.read_all(connection)
     for row in (row for row in rows if wanted(row.name)):
         dataset = context.config.datasets.get(row.name)

@@ -12,8 +12,7 @@ from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.names import same_column
 from streamcheck.readers.session import Session
 from streamcheck.store import partitions
-from streamcheck.store.errors import StoreUnavailable
-from streamcheck.store.store import Store
+from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
 from streamcheck.values.time_limit import Cancelled, TimeLimit
 

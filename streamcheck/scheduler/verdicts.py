@@ -13,16 +13,14 @@ from streamcheck.evaluation.compile import Suite
 from streamcheck.scheduler.clock import Clock
 from streamcheck.scheduler.dependencies import Order
 from streamcheck.scheduler.errors import NoVerdict
-from streamcheck.store import backfills, datasets, landings, metrics, new_normals, partitions, requests, runs
+from streamcheck.store import backfills, datasets, metrics, partitions, requests, runs
 from streamcheck.store.backfills import Backfill
 from streamcheck.store.datasets import DatasetRow
-from streamcheck.store.errors import StoreUnavailable
-from streamcheck.store.metrics import Values
-from streamcheck.store.new_normals import NewNormal
+from streamcheck.store.metrics import NewNormal, Values
 from streamcheck.store.partitions import PartitionState
 from streamcheck.store.requests import Request, new_id
 from streamcheck.store.runs import StoredRun
-from streamcheck.store.store import Store
+from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import PASSING, Run
@@ -60,7 +58,7 @@ def read_history(store: Store, name: str, first: str | None, last: str | None, l
         accepted = {standing.run_id: standing for standing in standings.values() if standing.accepted_at}
         counting = {standing.run_id for standing in standings.values()}
         unfinished = backfills.unfinished(connection, name, now)
-        return RunHistory(found, accepted, still_open, unfinished, counting, new_normals.of_dataset(connection, name))
+        return RunHistory(found, accepted, still_open, unfinished, counting, metrics.new_normals_of(connection, name))
 
 
 def describe(request: Request, now: datetime) -> str:
@@ -106,10 +104,10 @@ def accept(
             if not order.is_awaited(connection, dataset, date):
                 raise no_run
             standing = _store_as_missing(connection, rows[dataset.name], partition, now)
-        was_new_normal = new_normals.remove(connection, dataset.name, date)
+        was_new_normal = metrics.remove_new_normal(connection, dataset.name, date)
         if new_normal_for:
             levels = _failed_levels(connection, new_normal_for, standing)
-            new_normals.put(connection, dataset.name, date, NewNormal(now, reason, levels))
+            metrics.put_new_normal(connection, dataset.name, date, NewNormal(now, reason, levels))
         if standing.status in PASSING and not (standing.owes_steps and dataset.has_steps):
             if new_normal_for or was_new_normal:
                 return standing
@@ -189,7 +187,7 @@ def _verdict(store: Store, dataset: Dataset, date: str, origin: str | None, now:
         return f"the store {store.name} does not exist yet"
     with store.reading() as connection:
         # A landing becomes a request, and a request a run. Reading them in that order misses none on its way.
-        if origin and not landings.has(connection, name, date, origin):
+        if origin and not requests.has_landing(connection, name, date, origin):
             return "no worker has taken in the landing"
         still_open = requests.between(connection, name, date, date)
         standing = partitions.get(connection, name, date)

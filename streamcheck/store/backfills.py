@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
-from streamcheck.store.holders import ALIVE, any_worker_alive
+from streamcheck.store.owners import ALIVE, any_worker_alive
 from streamcheck.store.requests import Request
-from streamcheck.store.schema import backfills, requests
-from streamcheck.store.statements import Upsert, replacing
+from streamcheck.store.schema import Upsert, backfills, replacing, requests
 
 # After this long, what a backfill had done may itself be what somebody wants done again.
 RESUMABLE_FOR = timedelta(days=7)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from streamcheck.store.schema import datasets
-from streamcheck.store.statements import Upsert, among
+from streamcheck.store.schema import Upsert, among, datasets
 from streamcheck.values.messages import Run
 
 

@@ -1,14 +1,17 @@
 """What was measured, by partition date. One row holds all of a date's values."""
 
-from collections.abc import Collection, Mapping
-from datetime import datetime
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, TypeAlias
+from uuid import UUID
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, delete, select
 
-from streamcheck.store.encoding import decode, encode
-from streamcheck.store.schema import metrics
-from streamcheck.store.statements import Upsert, among, replacing
+from streamcheck.store.schema import Upsert, among, metrics, new_normals, replacing
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -41,3 +44,78 @@ def put(connection: Connection, values: Mapping[tuple[str, str], Values], now: d
     ]
     if rows:
         _PUT.run(connection, rows)
+
+
+@dataclass(frozen=True)
+class NewNormal:
+    accepted_at: datetime
+    reason: str
+    values: Values
+    """What the items that failed had measured, by metric key."""
+
+
+_n = new_normals.c
+_PUT_NORMAL = Upsert(new_normals, replacing("accepted_at", "reason", "body"))
+_NORMALS = select(_n.partition, _n.accepted_at, _n.reason, _n.body).where(_n.dataset == bindparam("dataset"))
+
+
+def put_new_normal(connection: Connection, dataset: str, partition: str, normal: NewNormal) -> None:
+    about = {"dataset": dataset, "partition": partition, "accepted_at": normal.accepted_at, "reason": normal.reason}
+    _PUT_NORMAL.run(connection, [{**about, "body": encode(normal.values)}])
+
+
+def remove_new_normal(connection: Connection, dataset: str, partition: str) -> bool:
+    """Whether there was one."""
+    gone = connection.execute(delete(new_normals).where(_n.dataset == dataset, _n.partition == partition))
+    return gone.rowcount > 0
+
+
+def new_normals_of(connection: Connection, dataset: str) -> dict[str, NewNormal]:
+    """By date."""
+    rows = connection.execute(_NORMALS, {"dataset": dataset})
+    return {partition: NewNormal(at, reason, decode(body)) for partition, at, reason, body in rows}
+
+
+# Metric values as JSON, so that each comes back equal and of the same type.
+#
+# What JSON has is written as it is. Anything else is a pair: the name of its type, and its content.
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "tuple": lambda items: tuple(map(_read, items)),
+    "Decimal": Decimal,
+    "Fraction": Fraction,
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "timedelta": lambda parts: timedelta(*parts),
+    "bytes": bytes.fromhex,
+    "UUID": UUID,
+}
+
+
+def encode(values: Mapping[str, Any]) -> str:
+    return json.dumps({key: _write(value) for key, value in values.items()}, separators=(",", ":"))
+
+
+def decode(body: str) -> dict[str, Any]:
+    values: dict[str, Any] = json.loads(body)
+    # Most are plain numbers, and a forecast reads hundreds of dates.
+    return values | {key: _read(value) for key, value in values.items() if type(value) is list}
+
+
+def _write(value: Any) -> Any:
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, tuple | list):
+        return "tuple", [_write(item) for item in value]
+    if isinstance(value, timedelta):
+        return "timedelta", (value.days, value.seconds, value.microseconds)
+    if isinstance(value, bytes):
+        return "bytes", value.hex()
+    kind = type(value).__name__
+    return (kind, str(value)) if kind in _READERS else str(value)
+
+
+def _read(value: Any) -> Any:
+    return _READERS[value[0]](value[1]) if isinstance(value, list) else value

@@ -5,9 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from streamcheck.store.holders import ALIVE
-from streamcheck.store.schema import outbox
-from streamcheck.store.statements import among
+from streamcheck.store.owners import ALIVE
+from streamcheck.store.schema import among, outbox
 from streamcheck.values.messages import Outgoing
 
 PAGE = 200

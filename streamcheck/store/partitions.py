@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, case, func, or_, select, update
 
-from streamcheck.store.schema import partitions, requests
-from streamcheck.store.statements import Upsert, among, replacing
+from streamcheck.store.schema import Upsert, among, partitions, replacing, requests
 from streamcheck.values.messages import FAILING, PASSING, RunStatus
 
 StepsLeft = Literal["all", "some"]

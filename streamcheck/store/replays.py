@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, select
 
-from streamcheck.store.schema import facts
-from streamcheck.store.statements import Upsert
+from streamcheck.store.schema import Upsert, facts
 
 _PREFIX = "replayed:"
 _ADD = Upsert(facts)

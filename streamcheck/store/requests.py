@@ -1,4 +1,4 @@
-"""Requests: everything that still has to run."""
+"""Requests: everything that still has to run, and the landings that made them."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -8,9 +8,9 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, Executable, bindparam, delete, exists, func, select, update
 
-from streamcheck.store.holders import ALIVE
-from streamcheck.store.schema import datasets, partitions, requests
-from streamcheck.store.statements import Upsert, among, replacing
+from streamcheck.store.owners import ALIVE
+from streamcheck.store.schema import Upsert, among, datasets, landings, partitions, replacing, requests
+from streamcheck.values.messages import Landing
 
 Trigger = Literal["event", "upstream", "deadline", "recheck", "manual", "backfill"]
 
@@ -199,3 +199,24 @@ def errors_to_run_again(connection: Connection, dataset: str) -> dict[str, str]:
     """The published faults of each date that stands at `error` and has a request."""
     rows = connection.execute(_ERRORS_TO_RUN_AGAIN, {"dataset": dataset})
     return {row.partition: row.published_faults for row in rows}
+
+
+_ADD_LANDING = Upsert(landings, returning=list(landings.primary_key))
+
+
+def add_landings(connection: Connection, offered: Sequence[Landing], now: datetime) -> list[Landing]:
+    """Record the landings, and return those that were not seen before, in order."""
+    by_identity = {(landing.dataset, landing.partition, landing.origin): landing for landing in offered}
+    rows = [
+        {"dataset": dataset, "partition": partition, "origin": origin, "received_at": now}
+        for dataset, partition, origin in by_identity
+    ]
+    added = {tuple(row) for row in _ADD_LANDING.run(connection, rows)}
+    return [landing for identity, landing in by_identity.items() if identity in added]
+
+
+def has_landing(connection: Connection, dataset: str, partition: str, origin: str) -> bool:
+    found = exists().where(
+        landings.c.dataset == dataset, landings.c.partition == partition, landings.c.origin == origin
+    )
+    return bool(connection.scalar(select(found)))

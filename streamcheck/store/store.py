@@ -11,11 +11,23 @@ from sqlalchemy import Connection, exc, inspect, make_url, select
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from streamcheck.store.engines import BUSY_SECONDS, store_engine
-from streamcheck.store.errors import NewerStore, StoreError, StoreUnavailable
-from streamcheck.store.schema import REVISION, VERSION_TABLE, facts
-from streamcheck.store.statements import Upsert
+from streamcheck.store.schema import REVISION, VERSION_TABLE, Upsert, facts
 from streamcheck.values.error_text import database_message
+from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.secrets import redact
+
+
+class StoreError(StreamcheckError):
+    """The store cannot be used as it is."""
+
+
+class StoreUnavailable(StoreError):
+    """The store could not be reached, or was busy. Trying again may help."""
+
+
+class NewerStore(StoreError):
+    """A later version has migrated the store, so this one must leave it alone."""
+
 
 _MIGRATION_LOCK = 0x73747265616D  # any number that other users of the database are unlikely to lock
 _READ_ONLY = "25006"

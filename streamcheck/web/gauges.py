@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
-from streamcheck.store import datasets, views, views_of_work
+from streamcheck.store import datasets, views
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import FAILING, PASSING
 from streamcheck.web.exposition import Exposition, labels
@@ -99,14 +99,14 @@ def _add_totals(series: Exposition, keys: dict[str, str], connection: Connection
 
 
 def _add_backlog(series: Exposition, keys: dict[str, str], connection: Connection, now: datetime) -> None:
-    due, blocked = views_of_work.due_requests(connection, now), views_of_work.blocked_requests(connection)
+    due, blocked = views.due_requests(connection, now), views.blocked_requests(connection)
     for name, key in keys.items():
         series["due_requests"][key], series["due_request_age_seconds"][key] = _size_and_age(due.get(name), now)
         waiting = _size_and_age(blocked.get(name), now)
         series["blocked_requests"][key], series["blocked_request_age_seconds"][key] = waiting
-    unsent = views_of_work.unsent_messages(connection)
+    unsent = views.unsent_messages(connection)
     series["unsent_messages"][""], series["unsent_message_age_seconds"][""] = _size_and_age(unsent, now)
 
 
-def _size_and_age(backlog: views_of_work.Backlog | None, now: datetime) -> tuple[int, float]:
+def _size_and_age(backlog: views.Backlog | None, now: datetime) -> tuple[int, float]:
     return (backlog.count, max(0, (now - backlog.since).total_seconds())) if backlog else (0, 0)

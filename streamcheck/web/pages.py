@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from streamcheck.config.model import Config
-from streamcheck.store.errors import StoreError
+from streamcheck.store.store import StoreError
 from streamcheck.values.errors import UsageError
 from streamcheck.web.asking import Asked, NotFound
 from streamcheck.web.dataset_view import dataset_view

@@ -9,7 +9,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, generate_latest
 
 from streamcheck.config.model import Config
-from streamcheck.store.errors import StoreError
+from streamcheck.store.store import StoreError
 from streamcheck.values.secrets import redact
 from streamcheck.web.exposition import Exposition, labels
 from streamcheck.web.gauges import store_metrics

@@ -9,8 +9,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from streamcheck.config.model import Config
-from streamcheck.store.errors import StoreUnavailable
-from streamcheck.store.store import Store
+from streamcheck.store.store import Store, StoreUnavailable
 
 # Under Prometheus's default timeout of 10 s, so that a hung store is not mistaken for a dead worker.
 READ_SECONDS = 8

@@ -6,8 +6,8 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from streamcheck.config.model import Config
-from streamcheck.store import new_normals, views
-from streamcheck.store.new_normals import NewNormal
+from streamcheck.store import metrics, views
+from streamcheck.store.metrics import NewNormal
 from streamcheck.store.views import DateStatus, RunEntry
 from streamcheck.values.messages import Run
 from streamcheck.web.asking import Asked, NotFound
@@ -29,5 +29,5 @@ def run_view(connection: Connection, config: Config, now: datetime, asked: Asked
     if run is None:
         raise NotFound("there is no such run; it may be older than the store's retention")
     [date] = views.dates_between(connection, [run.dataset], run.partition, run.partition)
-    new_normal = new_normals.of_dataset(connection, run.dataset).get(run.partition)
+    new_normal = metrics.new_normals_of(connection, run.dataset).get(run.partition)
     return RunView(run, date, views.runs_of_date(connection, run.dataset, run.partition, _MOST_RUNS), new_normal)

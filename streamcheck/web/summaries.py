@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from streamcheck.store import views, views_of_work
-from streamcheck.store.views import DateStatus
-from streamcheck.store.views_of_work import BackfillProgress, OpenDate
+from streamcheck.store import views
+from streamcheck.store.views import BackfillProgress, DateStatus, OpenDate
 from streamcheck.values.messages import ItemResult, Run
 
 WORST_FIRST = ("fail", "missing", "error", "warn", "accepted", "pass", "skip", "none")
@@ -77,6 +76,6 @@ def problems_among(connection: Connection, bad: Sequence[DateStatus]) -> Problem
 
 def work_of(connection: Connection, names: Collection[str], now: datetime) -> Work:
     return Work(
-        *views_of_work.open_dates(connection, names, _MOST_OPEN_DATES),
-        views_of_work.unfinished_backfills(connection, names, now - _STOPPED_BACKFILLS_SHOW_FOR),
+        *views.open_dates(connection, names, _MOST_OPEN_DATES),
+        views.unfinished_backfills(connection, names, now - _STOPPED_BACKFILLS_SHOW_FOR),
     )

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from aiokafka.errors import KafkaError
 
 from streamcheck.config.model import Config
-from streamcheck.kafka.errors import plain
+from streamcheck.kafka.clients import plain
 from streamcheck.scheduler import loops
 from streamcheck.store.store import Store
 from streamcheck.values.errors import StreamcheckError

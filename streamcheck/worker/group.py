@@ -15,8 +15,7 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.partitioner import murmur2
 
 from streamcheck.config.model import Config
-from streamcheck.kafka.clients import Cluster
-from streamcheck.kafka.errors import KafkaProblem, KafkaRefusal, plain_errors
+from streamcheck.kafka.clients import Cluster, KafkaProblem, KafkaRefusal, plain_errors
 from streamcheck.kafka.topics import Topic, denial, describe_topics, ensure_topics
 from streamcheck.store.store import Store
 from streamcheck.worker.assignment import Assignment

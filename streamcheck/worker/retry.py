@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential
 
-from streamcheck.kafka.errors import KafkaProblem, KafkaRefusal
-from streamcheck.store.errors import StoreUnavailable
+from streamcheck.kafka.clients import KafkaProblem, KafkaRefusal
+from streamcheck.store.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,7 @@ from aiokafka.errors import KafkaError
 from faust.exceptions import ProducerSendError
 from faust.types import Message
 
-from streamcheck.kafka.clients import RECORD_OVERHEAD_BYTES, REQUEST_SECONDS, Cluster
-from streamcheck.kafka.errors import plain
+from streamcheck.kafka.clients import RECORD_OVERHEAD_BYTES, REQUEST_SECONDS, Cluster, plain
 from streamcheck.scheduler import loops
 from streamcheck.worker.assignment import Assignment
 from streamcheck.worker.patches import App, Assign, OnExpired

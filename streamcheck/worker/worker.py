@@ -16,8 +16,7 @@ from streamcheck.kafka.publisher import KafkaPublisher
 from streamcheck.kafka.topics import wanted_partitions
 from streamcheck.scheduler import loops
 from streamcheck.scheduler.dispatcher import Dispatcher
-from streamcheck.store.errors import NewerStore
-from streamcheck.store.store import Store
+from streamcheck.store.store import NewerStore, Store
 from streamcheck.web.app import create_app
 from streamcheck.web.run_metrics import RunMetrics
 from streamcheck.web.server import serve

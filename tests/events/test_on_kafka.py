@@ -2,7 +2,7 @@
 
 import json
 
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.subscriber import Tail
 from tests.events.support import s3_event
 from tests.worker.workers import WorkerProcess, until
 

@@ -12,10 +12,9 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from faust.types import TP
 
 from streamcheck.config.model import Config
-from streamcheck.kafka.clients import Cluster
-from streamcheck.kafka.errors import KafkaProblem, KafkaRefusal
+from streamcheck.kafka.clients import Cluster, KafkaProblem, KafkaRefusal
 from streamcheck.kafka.publisher import KafkaPublisher
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import describe_topics, ensure_topics
 from streamcheck.scheduler.messages import fitted
 from streamcheck.values.messages import ItemResult, Outgoing, Run

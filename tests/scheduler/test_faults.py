@@ -17,8 +17,8 @@ from streamcheck.scheduler.context import RunContext
 from streamcheck.scheduler.errors import NotSent
 from streamcheck.scheduler.execute import RETRY_SECONDS, execute
 from streamcheck.scheduler.leases import LeaseOwner
-from streamcheck.store import holders
-from streamcheck.store.errors import StoreUnavailable
+from streamcheck.store import owners
+from streamcheck.store.store import StoreUnavailable
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.time_limit import Cancelled
 from tests.engines.test_drivers import frozen
@@ -192,7 +192,7 @@ def test_a_lease_that_a_worker_does_not_know_it_took_goes_with_the_dataset(rig, 
 
 
 def test_a_process_paused_in_a_batch_of_statements_is_cut_off(sqlite, postgres, quick_polls, monkeypatch):
-    monkeypatch.setattr(holders, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(owners, "SILENT_SECONDS", 1)
     with Rig(sqlite, postgres.new_database()) as rig:
         rig.configure(orders={})
         rig.fill("orders", day(14))

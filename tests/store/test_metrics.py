@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamcheck.store import metrics
-from streamcheck.store.encoding import decode, encode
+from streamcheck.store.metrics import decode, encode
 
 zones = st.sampled_from([None, UTC])
 scalars = st.one_of(

@@ -9,11 +9,10 @@ import pytest
 from sqlalchemy import make_url, select
 
 from streamcheck.scheduler.diagnosis import diagnose_store
-from streamcheck.store import holders
+from streamcheck.store import owners
 from streamcheck.store import postgres as connections
-from streamcheck.store.errors import StoreUnavailable
 from streamcheck.store.schema import facts
-from streamcheck.store.store import Store
+from streamcheck.store.store import Store, StoreUnavailable
 from tests.scheduler.rig import Rig, day, eventually
 from tests.services.fixtures import started
 from tests.services.pgbouncer import PgBouncer
@@ -202,9 +201,9 @@ def test_long_work_goes_on_behind_a_pooler_that_has_no_connection_to_ask_on(post
 
 @pytest.mark.parametrize("synced", [False, True])
 def test_a_session_that_falls_silent_within_a_batch_loses_its_locks(synced, postgres, monkeypatch):
-    monkeypatch.setattr(holders, "SILENT_SECONDS", 0.2)
+    monkeypatch.setattr(owners, "SILENT_SECONDS", 0.2)
     url = postgres.new_database()
-    with closing(Store(url)) as store, closing(psycopg.connect(url, application_name=holders.SESSION_NAME)) as silent:
+    with closing(Store(url)) as store, closing(psycopg.connect(url, application_name=owners.SESSION_NAME)) as silent:
         store.remember("key", "value")
         silent.execute(f"DELETE FROM {facts.name}")
         silent.pgconn.enter_pipeline_mode()
@@ -216,7 +215,7 @@ def test_a_session_that_falls_silent_within_a_batch_loses_its_locks(synced, post
 
         def is_free():
             with store.reading() as connection:
-                holders.cut_off_silent(connection)
+                owners.cut_off_silent(connection)
             with store.writing() as connection:
                 return connection.execute(select(facts).with_for_update(skip_locked=True)).all()
 

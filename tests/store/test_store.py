@@ -10,10 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, inspect, select
 
-from streamcheck.store import datasets, landings, schema
-from streamcheck.store.errors import StoreError, StoreUnavailable
+from streamcheck.store import datasets, requests, schema
 from streamcheck.store.recommendations import list_recommendations, save_recommendation
-from streamcheck.store.store import Store
+from streamcheck.store.store import Store, StoreError, StoreUnavailable
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import Landing
 from tests.scheduler.rig import eventually
@@ -127,9 +126,9 @@ def test_only_landings_not_seen_before_are_new(store):
     first, repair = Landing("orders", "2026-03-14", "t/0/1@5"), Landing("orders", "2026-03-14", "t/0/1@9")
     other_date = Landing("orders", "2026-03-15", "t/0/1@5")
     with store.writing() as connection:
-        assert landings.add(connection, [first, first], NOW) == [first]
-        assert landings.add(connection, [repair, first, other_date], NOW) == [repair, other_date]
-        assert landings.add(connection, [first], NOW) == []
+        assert requests.add_landings(connection, [first, first], NOW) == [first]
+        assert requests.add_landings(connection, [repair, first, other_date], NOW) == [repair, other_date]
+        assert requests.add_landings(connection, [first], NOW) == []
 
 
 def test_an_unreachable_store_is_a_passing_fault_that_shows_no_password():

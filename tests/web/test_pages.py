@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sqlalchemy import delete
 
 from streamcheck.scheduler.errors import NoVerdict
-from streamcheck.store import backfills, holders, requests, schema
+from streamcheck.store import backfills, owners, requests, schema
 from streamcheck.store.requests import Request
 from streamcheck.web import charts, overview
 from streamcheck.web.dataset_view import Point, Series
@@ -145,7 +145,7 @@ def test_a_killed_backfill_runs_again_once_there_is_a_worker(open_site, store_ur
         requests.add(connection, [Request("orders", "2026-03-02", "backfill", now, now, slot="killed", backfill="b")])
     assert not site.api("datasets")["work"]["backfills"][0]["running"]
     with store.writing() as connection:
-        holders.renew(connection, "a worker", 600, is_worker=True)
+        owners.renew(connection, "a worker", 600, is_worker=True)
     assert site.api("datasets")["work"]["backfills"][0]["running"]
 
 

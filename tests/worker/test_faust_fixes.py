@@ -13,8 +13,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from streamcheck.config.model import Config
-from streamcheck.kafka.clients import Cluster
-from streamcheck.kafka.errors import KafkaRefusal, plain
+from streamcheck.kafka.clients import Cluster, KafkaRefusal, plain
 from streamcheck.kafka.topics import ensure_topics
 from streamcheck.worker.assignment import Assignment
 from streamcheck.worker.patches import MOST_BYTES_IN_HAND

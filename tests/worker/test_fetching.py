@@ -12,8 +12,7 @@ from confluent_kafka.admin import AdminClient
 from kafka import TopicPartition
 
 from streamcheck.kafka.records import Refused
-from streamcheck.kafka.subscriber import Subscriber
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.subscriber import Subscriber, Tail
 from tests.worker.test_worker import create_topic, march, s3_notification
 from tests.worker.workers import WorkerProcess, until
 

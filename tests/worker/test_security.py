@@ -9,8 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern, ResourceType
 
 from streamcheck.config.model import Config
-from streamcheck.kafka.clients import Cluster
-from streamcheck.kafka.errors import KafkaProblem, KafkaRefusal
+from streamcheck.kafka.clients import Cluster, KafkaProblem, KafkaRefusal
 from streamcheck.values.errors import UsageError
 from tests.services.fixtures import started
 from tests.services.kafka import Kafka

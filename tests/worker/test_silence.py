@@ -10,9 +10,8 @@ import pytest
 
 from streamcheck.config.model import Config
 from streamcheck.kafka import clients, subscriber
-from streamcheck.kafka.clients import Cluster, deliver
-from streamcheck.kafka.errors import KafkaProblem, plain_errors
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.clients import Cluster, KafkaProblem, deliver, plain_errors
+from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import describe_topics
 from streamcheck.worker.session import Record
 from tests.worker import test_faust_fixes

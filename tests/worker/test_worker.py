@@ -10,7 +10,7 @@ import psycopg
 from kafka import TopicPartition
 
 from streamcheck.kafka.clients import deliver
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import describe_topics
 from streamcheck.worker.group import work_partition
 from tests.services.fixtures import started

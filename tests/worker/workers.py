@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamcheck.config.loader import load_config
 from streamcheck.kafka.clients import Cluster
-from streamcheck.kafka.tailing import Tail
+from streamcheck.kafka.subscriber import Tail
 from tests.services.server import HOST, Server, accepts_connections
 
 STREAMCHECK = Path(sys.executable).with_name("streamcheck")

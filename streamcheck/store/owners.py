@@ -5,8 +5,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
 
 from streamcheck.store.engines import SESSION_NAME, SILENT_SECONDS
-from streamcheck.store.schema import holders
-from streamcheck.store.statements import Upsert
+from streamcheck.store.schema import Upsert, holders
 
 
 class _UnixTime(FunctionElement[float]):
