@@ -16,8 +16,7 @@ from streamcheck.checks.baseline import (
     is_finite,
     is_level,
 )
-from streamcheck.checks.context import CheckContext
-from streamcheck.checks.item import DaysBack, Evidence, Item, Step, Verdict, passes_if
+from streamcheck.checks.item import CheckContext, DaysBack, Evidence, Item, Step, Verdict, passes_if
 from streamcheck.checks.segments import by_segment, of_all_segments
 from streamcheck.config.checks import IntervalCheck
 from streamcheck.engines.errors import MeasureError

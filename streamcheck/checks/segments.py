@@ -6,11 +6,10 @@ from hashlib import blake2b
 from typing import Any
 
 from streamcheck.checks.item import Verdict
-from streamcheck.values.messages import ItemStatus
+from streamcheck.values.messages import WORST_FIRST
 from streamcheck.values.numbers import LONGEST_SHOWN, count_of, show, to_json
 
 NAMED_SEGMENTS = 5
-WORST_FIRST: tuple[ItemStatus, ...] = ("fail", "warn", "pass", "skip")
 
 
 def by_segment(by: Sequence[str], measured: Sequence[tuple[Sequence[Any], Any]]) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def _spelled(value: Any) -> str:
 
 def of_all_segments(verdicts: Mapping[str, Verdict]) -> Verdict:
     """The worst verdict, naming the segments that have it. Its value is how many segments did not pass."""
-    status = next((status for status in WORST_FIRST if any(v.status == status for v in verdicts.values())), "skip")
+    status = min({verdict.status for verdict in verdicts.values()}, key=WORST_FIRST.index, default="skip")
     worst = {name: verdict for name, verdict in verdicts.items() if verdict.status == status}
     if not worst:
         return Verdict("skip", "there are no segments")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import click
 
 import streamcheck
-from streamcheck.checks.context import CheckContext
+from streamcheck.checks.item import CheckContext
 from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_json
 from streamcheck.config.checks import DqdlCheck, IntervalCheck

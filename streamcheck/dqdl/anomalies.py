@@ -8,7 +8,6 @@ from typing import Any
 from streamcheck.checks.anomaly.detector import EXPECTED, Detector
 from streamcheck.checks.anomaly.settings import Basis
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
-from streamcheck.checks.segments import WORST_FIRST
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import statistics_of
@@ -20,6 +19,7 @@ from streamcheck.metrics.counts import Count, Share
 from streamcheck.metrics.distribution import Commonest, Mix
 from streamcheck.metrics.predicates import Fails, IsNull
 from streamcheck.values.errors import did_you_mean
+from streamcheck.values.messages import WORST_FIRST
 from streamcheck.values.numbers import exact, share, show
 from streamcheck.values.privacy import is_listed
 

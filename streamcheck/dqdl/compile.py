@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamcheck.checks.context import CheckContext
-from streamcheck.checks.item import Evidence, Item, Verdict
+from streamcheck.checks.item import CheckContext, Evidence, Item, Verdict
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.dqdl.analyzers import analyzer_item
 from streamcheck.dqdl.errors import RuleError

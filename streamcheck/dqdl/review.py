@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamcheck.checks.context import CheckContext
+from streamcheck.checks.item import CheckContext
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from streamcheck.checks.context import CheckContext
-from streamcheck.checks.item import Evidence, Item, Verdict
+from streamcheck.checks.item import CheckContext, Evidence, Item, Verdict
 from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
 from streamcheck.dqdl.syntax import Condition, Operand, Rule

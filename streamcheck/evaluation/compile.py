@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 
-from streamcheck.checks.context import CheckContext
-from streamcheck.checks.item import Evidence, Item, Lookback, Verdict
+from streamcheck.checks.item import CheckContext, Evidence, Item, Lookback, Verdict
 from streamcheck.config.checks import CheckBase
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
@@ -33,13 +32,13 @@ def not_empty_item(dataset: Dataset) -> Item:
 
 # By name, so that a project pays for importing only the types that it uses.
 _COMPILERS = {
-    "sql": "checks.queries",
-    "value": "checks.queries",
-    "threshold": "checks.queries",
+    "sql": "checks.sql",
+    "value": "checks.sql",
+    "threshold": "checks.sql",
     "interval": "checks.interval",
-    "column": "checks.columns",
-    "table": "checks.table",
-    "anomaly": "checks.anomaly.compile",
+    "column": "checks.sql",
+    "table": "checks.sql",
+    "anomaly": "checks.anomaly.detector",
     "dqdl": "dqdl.compile",
 }
 _TRIAL_DATE = {"day": "2026-03-14", "hour": "2026-03-14T12"}

@@ -1,4 +1,4 @@
-"""A dataset's past, as checks see it."""
+"""Reading a dataset's history from the store."""
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
@@ -13,16 +13,25 @@ from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.time_limit import Cancelled
 
 T = TypeVar("T")
+Chunk = tuple[str, Future[list[Evaluation]]]
+"""The last of some dates, and their evaluations."""
 
 
 class StoreRepository:
-    """It only reads. Where there is no store yet, there is no past."""
+    """It only reads. A store that does not exist yet has no history."""
 
-    def __init__(self, store: Store, dataset: str) -> None:
-        self._store, self._dataset = store, dataset
+    def __init__(self, store: Store, dataset: str, pending: Sequence[Chunk] = ()) -> None:
+        """`pending` are earlier dates that other threads are evaluating. Asking for one of them waits for it."""
+        self._store, self._dataset, self._pending = store, dataset, tuple(pending)
 
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
-        return self._read(lambda connection: metrics.between(connection, self._dataset, first, last, only)) or {}
+        values = self._read(lambda connection: metrics.between(connection, self._dataset, first, last, only)) or {}
+        # A later chunk may have measured these dates too, as its history.
+        for each in [each for end, future in self._pending if first <= end for each in future.result()]:
+            for date, measured in {**each.past_values, each.partition.name: each.values}.items():
+                if measured and first <= date <= last and (only is None or date in only):
+                    values[date] = {**values.get(date, {}), **measured}
+        return values
 
     def summary(self) -> Summary:
         def read(connection: Connection) -> Summary:

@@ -30,6 +30,8 @@ ItemStatus = Literal["pass", "warn", "fail", "error", "skip"]
 RunStatus = Literal["pass", "warn", "fail", "error", "missing"]
 Change = Literal["new", "ongoing", "recovered"]
 
+WORST_FIRST = ("fail", "missing", "error", "warn", "pass", "skip")
+"""The one order of statuses. `skip` is last, so that it is the worst of several only if nothing was judged."""
 PASSING: tuple[RunStatus, ...] = ("pass", "warn")
 FAILING: tuple[RunStatus, ...] = ("fail", "error", "missing")
 EXIT_STATUS: dict[RunStatus, int] = {"pass": 0, "warn": 0, "fail": 1, "missing": 1, "error": 3}
@@ -117,9 +119,8 @@ class Run(Message):
 
 
 def status_of(items: Iterable[ItemResult]) -> RunStatus:
-    seen = {item.status for item in items}
-    worst_first: tuple[RunStatus, ...] = ("fail", "error", "warn")
-    return next((status for status in worst_first if status in seen), "pass")
+    status = min({item.status for item in items}, key=WORST_FIRST.index, default="skip")
+    return "pass" if status == "skip" else status
 
 
 def score_of(items: Iterable[ItemResult]) -> float | None:

@@ -1,6 +1,7 @@
-"""Holding one number to its forecast. The `anomaly` check and DQDL's DetectAnomalies both do it here."""
+"""The `anomaly` check, and the detector that it shares with DQDL's DetectAnomalies."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -8,12 +9,15 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, SEASONALITIES, TOLERANCES, Basis, Seasonality, Tolerance
-from streamcheck.checks.context import CheckContext
-from streamcheck.checks.item import Evidence, Point, Recent, Verdict
+from streamcheck.checks.item import CheckContext, Evidence, Item, Point, Recent, Verdict
+from streamcheck.checks.segments import by_segment, of_all_segments
+from streamcheck.config.checks import AnomalyCheck
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.base import Metric
+from streamcheck.metrics.base import Metric, PerSegment
 from streamcheck.metrics.counts import Count
+from streamcheck.metrics.queries import expression_metric
 from streamcheck.values.calendar import Partition
+from streamcheck.values.errors import UsageError
 from streamcheck.values.numbers import is_number, show
 
 if TYPE_CHECKING:
@@ -133,3 +137,68 @@ def _rounded(expected: float, low: float, high: float, *, whole: bool) -> tuple[
         return round(expected), math.ceil(low), math.floor(high)
     digits = 3 - math.floor(math.log10(min(high - low, abs(expected) or math.inf) or 1e-9))
     return round(expected, digits), round(low, digits), round(high, digits)
+
+
+Segment = tuple[Any, ...]
+
+
+def compile_anomaly(spec: AnomalyCheck, context: CheckContext) -> list[Item]:
+    source = context.source
+    if not source.has_rows:
+        raise UsageError("an anomaly check needs the dataset's `table` or `files`")
+    items = []
+    for text in spec.metrics:
+        metric = expression_metric(source, context.template(text))
+        detector = Detector.of(text, context, is_row_count=metric == Count(source) and not spec.by)
+        judge: _Whole | _Segmented = _Whole(detector, metric, Count(source))
+        if spec.by:
+            detector = replace(detector, counts_a_segment=metric == Count(source))
+            judge = _Segmented(
+                detector, PerSegment(source, metric, spec.by), PerSegment(source, Count(source), spec.by)
+            )
+        metrics = [judge.metric, judge.rows]
+        items.append(
+            context.item(
+                text, metrics, judge, EXPECTED, lookbacks=map(detector.lookback, metrics), forecasts=detector.weight
+            )
+        )
+    return items
+
+
+@dataclass(frozen=True)
+class _Whole:
+    detector: Detector
+    metric: Metric
+    rows: Count
+
+    def __call__(self, evidence: Evidence) -> Verdict:
+        value = evidence.value(self.metric)
+        if empty := self.detector.verdict_if_empty(evidence, self.rows):
+            return empty if self.metric == self.rows else Verdict(empty.status, empty.message, value)
+        return self.detector.verdict(evidence, value, evidence.history(self.detector.lookback(self.metric)))
+
+
+@dataclass(frozen=True)
+class _Segmented:
+    detector: Detector
+    metric: PerSegment
+    rows: PerSegment
+
+    def __call__(self, evidence: Evidence) -> Verdict:
+        current = dict(evidence.value(self.metric))
+        history, row_counts = self._histories(evidence, self.metric), self._histories(evidence, self.rows)
+        # Those that are gone come first, since a message names only a few.
+        gone = [segment for segment in row_counts if segment not in current]
+        detector = self.detector.shared_by(len(gone) + len(current))
+        verdicts = [(segment, detector.verdict_on_no_rows(evidence, row_counts[segment])) for segment in gone]
+        verdicts += [
+            (segment, detector.verdict(evidence, value, history[segment])) for segment, value in current.items()
+        ]
+        return replace(of_all_segments(by_segment(self.metric.by, verdicts)), expected=None)
+
+    def _histories(self, evidence: Evidence, metric: PerSegment) -> dict[Segment, list[Point]]:
+        histories: dict[Segment, list[Point]] = defaultdict(list)
+        for partition, segments in evidence.history(self.detector.lookback(metric)):
+            for segment, value in segments:
+                histories[segment].append(Point(partition, value))
+        return histories

@@ -9,8 +9,7 @@ from itertools import chain
 import numpy as np
 
 from streamcheck.checks.anomaly.detector import Detector
-from streamcheck.checks.anomaly.forecast import Forecast
-from streamcheck.checks.anomaly.minimum_effect import SLIGHT_ANGLE
+from streamcheck.checks.anomaly.forecast import MINIMUM_ANGLE, Forecast
 from streamcheck.checks.anomaly.model import Floats, Shares, quantile, row_medians
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Seasonality
 from streamcheck.checks.item import Evidence, Point, Verdict
@@ -116,7 +115,7 @@ class MixHistory:
 
 # Rare values come in bursts, as one shop's or one customer's rows do. Such a value may always gain a twentieth of the
 # rows, or a dozen rows unless that is too much of the partition, or a few times what a large burst has been so far.
-_SLIGHT_GAIN = 0.05
+_MINIMUM_GAIN = 0.05
 _FEW_ROWS = 12
 _MOST_FOR_FEW_ROWS = 0.35
 _BURSTS = 3.5
@@ -124,21 +123,21 @@ _BURSTS = 3.5
 _SURE_ROWS = 5
 
 
-def verdict_on_mix(watch: Detector, evidence: Evidence, metric: Commonest) -> Verdict:
+def verdict_on_mix(detector: Detector, evidence: Evidence, metric: Commonest) -> Verdict:
     """Its value is how many shares left their range."""
     today = Mix(*evidence.value(metric))
-    points = [Point(date, Mix(*mix) if mix[0] else None) for date, mix in evidence.history(watch.lookback(metric))]
+    points = [Point(date, Mix(*mix) if mix[0] else None) for date, mix in evidence.history(detector.lookback(metric))]
     if not today.rows:
-        return replace(watch.verdict(evidence, None, points), message=f"every value of {watch.name} is NULL")
+        return replace(detector.verdict(evidence, None, points), message=f"every value of {detector.name} is NULL")
     points = [point for point in points if point.value]
     mixes = [today, *(point.value for point in points)]
     shown = set() if metric.hides_values else _shown_names(mixes)
     today, *mixes = _with_names_restored(mixes)
-    places = watch.series(evidence.partition, [Point(date, place) for place, (date, _) in enumerate(points)])
-    history = MixHistory(mixes, np.array(places[-watch.seasonality.points :]), watch.seasonality)
+    places = detector.series(evidence.partition, [Point(date, place) for place, (date, _) in enumerate(points)])
+    history = MixHistory(mixes, np.array(places[-detector.seasonality.points :]), detector.seasonality)
     if history.days < FEWEST_POINTS:
         return Verdict("skip", f"a forecast needs {FEWEST_POINTS} earlier days with values")
-    if complaints := list(_complaints(watch, evidence, history, today, shown)):
+    if complaints := list(_complaints(detector, evidence, history, today, shown)):
         return Verdict("fail", "; ".join(complaints[:NAMED_SEGMENTS]), len(complaints))
     return Verdict("pass", f"{count_of(len(history.usual), 'common value')} as expected, and no other stands out", 0)
 
@@ -157,23 +156,25 @@ def _with_names_restored(mixes: list[Mix]) -> list[Mix]:
     return [mix._replace(values=tuple(names.get(name, name) for name in mix.values)) for mix in mixes]
 
 
-def _complaints(watch: Detector, evidence: Evidence, history: MixHistory, today: Mix, shown: set[str]) -> Iterator[str]:
+def _complaints(
+    detector: Detector, evidence: Evidence, history: MixHistory, today: Mix, shown: set[str]
+) -> Iterator[str]:
     basis = Basis(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True)
     shares: list[float] = history.shares_of([today])[0].tolist()
     scale = Shares(basis.usual_rows)
     angles = scale.forward(np.array(shares))
     distances = np.abs(scale.forward(history.alike) - angles).max(axis=0)
     # Of two values, each share says all about the other; and only a value of some size can stray by chance.
-    watch = watch.shared_by(int((history.typical[:OTHER] >= RARE).sum()) - 1)
+    detector = detector.shared_by(int((history.typical[:OTHER] >= RARE).sum()) - 1)
     few_rows = min(_FEW_ROWS / today.rows, _MOST_FOR_FEW_ROWS)
-    burst = max(_SLIGHT_GAIN, few_rows, _BURSTS * history.large_burst * basis.noisier)
+    burst = max(_MINIMUM_GAIN, few_rows, _BURSTS * history.large_burst * basis.noisier)
     ceiling = history.alike.max(axis=0)
 
     def forecast(row: int) -> Forecast | None:
         """None for a share so near its usual size that no range could leave it out, as nearly all are."""
-        slight = min(SLIGHT_ANGLE * watch.tolerance.slack, angles[row]) / 2
-        is_near = distances[row] < max(slight, 0.75 / math.sqrt(today.rows))
-        return None if is_near else watch.forecast(evidence, history.shares[row].tolist(), basis)
+        effect = min(MINIMUM_ANGLE * detector.tolerance.slack, angles[row]) / 2
+        is_near = distances[row] < max(effect, 0.75 / math.sqrt(today.rows))
+        return None if is_near else detector.forecast(evidence, history.shares[row].tolist(), basis)
 
     def complaint(value: str | None, share: float, low: float, high: float) -> Iterator[str]:
         name = value if value is not None and value in shown else "one value"
@@ -193,7 +194,7 @@ def _complaints(watch: Detector, evidence: Evidence, history: MixHistory, today:
     yield from complaint(other, shares[OTHER], 0, ceiling[OTHER] + burst)
     # A change of format may take a little from each of many values.
     if len(history.usual) > 2 and today.most_unlisted and (found := forecast(TOGETHER)):
-        low = min(found.low, found.expected - 2 * _SLIGHT_GAIN)
+        low = min(found.low, found.expected - 2 * _MINIMUM_GAIN)
         yield from _outside(f"the group of {len(history.usual)} common values", shares[TOGETHER], low, 1, "about ")
 
 
