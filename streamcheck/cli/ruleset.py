@@ -11,9 +11,9 @@ from streamcheck.cli.options import config_for_rulesets, config_option, json_opt
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.model import Config
 from streamcheck.config.text import read_text
+from streamcheck.dqdl.compile import review
 from streamcheck.dqdl.library import Rulesets
 from streamcheck.dqdl.parser import parse
-from streamcheck.dqdl.review import review
 from streamcheck.values.errors import UsageError
 from streamcheck.values.numbers import count_of
 

@@ -10,7 +10,7 @@ from streamcheck.checks.item import CheckContext
 from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_json
 from streamcheck.config.checks import DqdlCheck, IntervalCheck
-from streamcheck.dqdl.review import review_check
+from streamcheck.dqdl.compile import review_check
 from streamcheck.evaluation.explain import connection_problems, connection_warnings
 from streamcheck.project import Project
 from streamcheck.values.errors import ConfigError, Problem

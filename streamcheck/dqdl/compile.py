@@ -1,22 +1,25 @@
-"""From a `dqdl` check to its items: one for each top-level rule and each analyzer."""
+"""From a `dqdl` check to its items, one for each top-level rule and analyzer, and to warnings about its rules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from streamcheck.checks.item import CheckContext, Evidence, Item, Verdict
 from streamcheck.config.checks import DqdlCheck
-from streamcheck.dqdl.analyzers import analyzer_item
-from streamcheck.dqdl.errors import RuleError
+from streamcheck.config.dataset import Dataset
+from streamcheck.config.model import Config
+from streamcheck.dqdl.conditions import defies_precedence
+from streamcheck.dqdl.errors import RuleError, UnknownAlias
 from streamcheck.dqdl.library import rulesets_of
-from streamcheck.dqdl.review import doubts_about
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import rule_item
-from streamcheck.dqdl.syntax import Composite, Rule
+from streamcheck.dqdl.rules.analyzers import analyzer_item
+from streamcheck.dqdl.syntax import Composite, Rule, Ruleset
 from streamcheck.engines.errors import MeasureError, NoColumn, NoFiles, Unavailable
 from streamcheck.metrics.base import Aggregate
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.scope import Scope
+from streamcheck.values.errors import did_you_mean
 from streamcheck.values.messages import ItemStatus
 
 # The first status that any operand has is the composite's. One that could not be judged decides only if it matters.
@@ -108,3 +111,39 @@ class Unworkable(Aggregate):
 
     def expressions(self, scope: Scope) -> Sequence[str]:
         raise MeasureError(self.reason)
+
+
+_FILE_TAGS = ("recentFiles", "uriRegex", "filterOrder", "failFast", "matchFileName", "hashAlgorithm", "dataFrame")
+_TAGS = ("ignoreCase", "format", "timeZone", "bins", "rebin", "edges", "hideValues", *_FILE_TAGS)
+
+
+def doubts_about(rule: Rule) -> Iterator[str]:
+    for condition in filter(None, (rule.condition, rule.threshold)):
+        if any(map(defies_precedence, condition.operands)):
+            yield f"DQDL works out '{condition.text}' from left to right, not * and / first: add parentheses"
+    for tag in rule.tags:
+        if tag not in _TAGS:
+            yield f"`with {tag}` has no effect{did_you_mean(tag, (*_TAGS, 'threshold'))}"
+
+
+def review(ruleset: Ruleset) -> Iterator[str]:
+    """A line for each rule that would be doubtful on any dataset."""
+    check = DqdlCheck.model_validate({"type": "dqdl", "ruleset": "any"})
+    return _review(ruleset, CheckContext(Config(), Dataset(files="*"), check), None)
+
+
+def review_check(spec: DqdlCheck, context: CheckContext) -> Iterator[str]:
+    for origin, ruleset in rulesets_of(spec, context.config.rulesets).items():
+        yield from (f"{origin}, {warning}" for warning in _review(ruleset, context, spec.references))
+
+
+def _review(ruleset: Ruleset, context: CheckContext, references: dict[str, str] | None) -> Iterator[str]:
+    rules = [(leaf, rule_item) for rule in ruleset.rules for leaf in rule.leaves()]
+    for rule, compiler in (*rules, *((analyzer, analyzer_item) for analyzer in ruleset.analyzers)):
+        warnings = list(doubts_about(rule))
+        try:
+            compiler(RuleContext(context, rule, references or {}))
+        except RuleError as error:
+            if references is not None or not isinstance(error, UnknownAlias):
+                warnings.append(f"{rule.type} will end as `error`: {error}")
+        yield from (f"line {rule.line}: {warning}" for warning in warnings)

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from streamcheck.dqdl.errors import RuleError
-from streamcheck.dqdl.syntax import Arithmetic, Call, Condition, Operand
+from streamcheck.dqdl.syntax import Arithmetic, Condition, FunctionCall, Operand
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import Exact, exact
 
@@ -39,7 +39,7 @@ def history_needed(condition: Condition) -> int:
 
 def defies_precedence(operand: Operand) -> bool:
     """Whether working from left to right gives another reading than multiplying and dividing first."""
-    if isinstance(operand, Call):
+    if isinstance(operand, FunctionCall):
         return any(map(defies_precedence, operand.arguments))
     if not isinstance(operand, Arithmetic):
         return False
@@ -53,7 +53,7 @@ def _check_number(operand: Operand) -> int:
         return 0
     if isinstance(operand, Arithmetic):
         return max(map(_check_number, (operand.first, *(right for _, right in operand.rest))))
-    if not isinstance(operand, Call):
+    if not isinstance(operand, FunctionCall):
         raise RuleError("a metric can be compared only with numbers, and NULL is not one")
     name, arguments = operand.name, operand.arguments
     if name not in _FUNCTIONS:
@@ -77,18 +77,20 @@ def _check_number(operand: Operand) -> int:
 
 
 def _check_list(operand: Operand) -> int:
-    return _count_of_last(operand) if isinstance(operand, Call) and _is_last(operand) else _check_number(operand)
+    return (
+        _count_of_last(operand) if isinstance(operand, FunctionCall) and _is_last(operand) else _check_number(operand)
+    )
 
 
 def _is_last(operand: Operand) -> bool:
-    return isinstance(operand, Call) and operand.name == "last"
+    return isinstance(operand, FunctionCall) and operand.name == "last"
 
 
 def _is_whole(operand: Operand, *, below: int) -> bool:
     return isinstance(operand, Fraction) and operand.denominator == 1 and 0 <= operand < below
 
 
-def _count_of_last(call: Call) -> int:
+def _count_of_last(call: FunctionCall) -> int:
     count, *extra = call.arguments or (Fraction(1),)
     if extra or not isinstance(count, Fraction) or not _is_whole(count - 1, below=LONGEST_HISTORY):
         raise RuleError(f"last takes a whole number from 1 to {LONGEST_HISTORY}")
@@ -108,7 +110,7 @@ def _values(operand: Operand, history: Sequence[Exact]) -> list[Exact]:
         for sign, right in operand.rest:
             result = _ARITHMETIC[sign](result, _number(right, history))
         return [result]
-    assert isinstance(operand, Call)
+    assert isinstance(operand, FunctionCall)
     if operand.name == "last":
         if not history:
             raise TooLittleHistory("there is no earlier partition to compare with yet")

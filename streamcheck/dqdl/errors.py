@@ -23,7 +23,7 @@ class DqdlError(UsageError):
         super().__init__(f"{source}:{self.line}:{self.column}: {self.detail}")
 
 
-class Mistake(Exception):
+class ParseError(Exception):
     """Raised inside the parser, which adds the text and its source to make a DqdlError."""
 
     def __init__(self, at: "Token | ParseTree", reason: str) -> None:

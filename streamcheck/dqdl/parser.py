@@ -10,11 +10,20 @@ from typing import Any, TypeAlias
 
 from lark import Token, UnexpectedCharacters, UnexpectedToken
 
-from streamcheck.dqdl.errors import DqdlError, Mistake
-from streamcheck.dqdl.grammar import dqdl_grammar
-from streamcheck.dqdl.hints import MISSING_COMMA, explain_character, explain_token
+from streamcheck.dqdl.errors import DqdlError, ParseError
+from streamcheck.dqdl.grammar import MISSING_COMMA, dqdl_grammar, explain_character, explain_token
 from streamcheck.dqdl.signatures import MANY, SIGNATURES, Signature
-from streamcheck.dqdl.syntax import Arithmetic, Call, Composite, Condition, Expression, Kind, Operand, Rule, Ruleset
+from streamcheck.dqdl.syntax import (
+    Arithmetic,
+    Composite,
+    Condition,
+    Expression,
+    FunctionCall,
+    Kind,
+    Operand,
+    Rule,
+    Ruleset,
+)
 from streamcheck.metrics.dates import Day, Now
 from streamcheck.metrics.text import Keyword
 from streamcheck.values.errors import did_you_mean
@@ -39,14 +48,14 @@ def one_line(text: str) -> str:
 
 def constant(token: Token, constants: Constants) -> str | tuple[str, ...]:
     if token[1:] not in constants:
-        raise Mistake(token, f"{token} is not defined{did_you_mean(token[1:], constants)}")
+        raise ParseError(token, f"{token} is not defined{did_you_mean(token[1:], constants)}")
     return constants[token[1:]]
 
 
 def string_constant(token: Token, constants: Constants) -> str:
     value = constant(token, constants)
     if not isinstance(value, str):
-        raise Mistake(token, f"{token} is a list, which can only follow 'in'")
+        raise ParseError(token, f"{token} is a list, which can only follow 'in'")
     return value
 
 
@@ -75,18 +84,18 @@ def read_condition(tree: Node, allowed: tuple[Kind, ...], constants: Constants, 
         operands = [_operand(node, constants) for node in nodes]
     kind = _kind_of(tree, [kind for _, kind in operands], allowed)
     if kind == "string" and operator.removeprefix("not ") not in ("=", "!=", "in", "matches"):
-        raise Mistake(tree, f"'{operator}' does not take strings; numbers have no quotes, and dates are YYYY-MM-DD")
+        raise ParseError(tree, f"'{operator}' does not take strings; numbers have no quotes, and dates are YYYY-MM-DD")
     return Condition(operator, tuple(operand for operand, _ in operands), kind, written)
 
 
 def _kind_of(tree: Node, found: list[Kind | None], allowed: tuple[Kind, ...]) -> Kind:
     kinds: set[Kind] = {"size" if kind == "number" and "size" in allowed else kind for kind in found if kind}
     if len(kinds) > 1:
-        raise Mistake(tree, f"this condition mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}")
+        raise ParseError(tree, f"this condition mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}")
     kind = kinds.pop() if kinds else allowed[0]
     if kind not in allowed:
         examples = {"duration": ", such as 24 hours", "size": ", such as 2 MB", "date": ", such as (now() - 1 days)"}
-        raise Mistake(tree, f"expected a {' or a '.join(allowed)} here{examples.get(allowed[0], '')}, not a {kind}")
+        raise ParseError(tree, f"expected a {' or a '.join(allowed)} here{examples.get(allowed[0], '')}, not a {kind}")
     return kind
 
 
@@ -113,8 +122,8 @@ def _word(token: Token, constants: Constants) -> tuple[Operand, Kind | None]:
         moment = read_moment(token[1:-1])
         return (_unescape(token[1:-1]), "string") if moment is None else (moment, "date")
     if token[0].isdigit() or token[0] == ".":
-        raise Mistake(token, "write numbers as 1000 or 0.5, with a space before any unit")
-    raise Mistake(token, "strings take double quotes, and constants a '$'; to compare two columns, use CustomSql")
+        raise ParseError(token, "write numbers as 1000 or 0.5, with a space before any unit")
+    raise ParseError(token, "strings take double quotes, and constants a '$'; to compare two columns, use CustomSql")
 
 
 def _unescape(text: str) -> str:
@@ -124,16 +133,16 @@ def _unescape(text: str) -> str:
 def _quantity(node: Node) -> tuple[Fraction | timedelta, Kind]:
     parts = {token.type: str(token) for token in node.children}
     if len(parts["NUMBER"]) > _LONGEST_NUMBER:
-        raise Mistake(node, f"a number has at most {_LONGEST_NUMBER} digits")
+        raise ParseError(node, f"a number has at most {_LONGEST_NUMBER} digits")
     number, unit = Fraction(parts.get("MINUS", "") + parts["NUMBER"]), parts.get("UNIT")
     if unit is None:
         return number, "number"
     if "MINUS" in parts or "." in parts["NUMBER"]:
-        raise Mistake(node, f"{unit} are counted in whole numbers, from 0 up")
+        raise ParseError(node, f"{unit} are counted in whole numbers, from 0 up")
     if unit in _SIZE_UNITS:
         return number * _SIZE_UNITS[unit], "size"
     if number * _TIME_UNITS[unit] > _LONGEST_DURATION.total_seconds():
-        raise Mistake(node, f"a duration is at most {_LONGEST_DURATION.days} days")
+        raise ParseError(node, f"a duration is at most {_LONGEST_DURATION.days} days")
     return timedelta(seconds=int(number) * _TIME_UNITS[unit]), "duration"
 
 
@@ -149,25 +158,25 @@ def _shifted_now(chain: Node) -> Now:
     _, sign, *rest = chain.children
     amount = _quantity(rest[0])[0] if len(rest) == 1 and _is(rest[0], "number") else None
     if sign not in ("+", "-") or not isinstance(amount, timedelta):
-        raise Mistake(chain, "write an offset as (now() - 3 days), in days, hours or minutes")
+        raise ParseError(chain, "write an offset as (now() - 3 days), in days, hours or minutes")
     return Now(amount if sign == "+" else -amount)
 
 
 def _expression(node: Node) -> Expression:
     if isinstance(node, Token):
-        raise Mistake(node, "expected a number here")
+        raise ParseError(node, "expected a number here")
     if _is_now(node):
-        raise Mistake(node, "now() with an offset needs parentheses, as in (now() - 3 days)")
+        raise ParseError(node, "now() with an offset needs parentheses, as in (now() - 3 days)")
     if node.data == "brackets":
         return _expression(node.children[0])
     if node.data == "call":
-        return Call(str(node.children[0]), tuple(map(_expression, node.children[1:])))
+        return FunctionCall(str(node.children[0]), tuple(map(_expression, node.children[1:])))
     if node.data == "sum":
         first, *rest = map(_expression, node.children[::2])
         return Arithmetic(first, tuple(zip(map(str, node.children[1::2]), rest, strict=True)))
     number, kind = _quantity(node)
     if kind != "number" or isinstance(number, timedelta):
-        raise Mistake(node, "arithmetic takes plain numbers, without a unit")
+        raise ParseError(node, "arithmetic takes plain numbers, without a unit")
     return number
 
 
@@ -186,13 +195,13 @@ def read_labels(pairs: Node, inherited: dict[str, str]) -> dict[str, str]:
     for pair in pairs.children:
         key, value = unquote(pair.children[0][1:-1]), unquote(pair.children[2][1:-1])
         if key in own:
-            raise Mistake(pair, f"the label {key!r} is given twice")
+            raise ParseError(pair, f"the label {key!r} is given twice")
         if not 0 < len(key) <= _LONGEST_LABEL_KEY or len(value) > _LONGEST_LABEL_VALUE:
             limits = f"1 to {_LONGEST_LABEL_KEY} characters, and its value at most {_LONGEST_LABEL_VALUE}"
-            raise Mistake(pair, f"a label's key has {limits}")
+            raise ParseError(pair, f"a label's key has {limits}")
         own[key] = value
     if len(inherited | own) > _MOST_LABELS:
-        raise Mistake(pairs, f"a rule has at most {_MOST_LABELS} labels, counting the default ones")
+        raise ParseError(pairs, f"a rule has at most {_MOST_LABELS} labels, counting the default ones")
     return own
 
 
@@ -228,11 +237,11 @@ class RuleReader:
     def _rule(self, tree: Node) -> Rule:
         rule, signature, clauses = self._head(tree)
         if signature.analyzer_only:
-            raise Mistake(tree, f"{rule.type} gives no verdict; it belongs in Analyzers = [...]")
+            raise ParseError(tree, f"{rule.type} gives no verdict; it belongs in Analyzers = [...]")
         _check_clauses(tree, rule, signature, clauses)
         where = clauses["where"].children[0] if "where" in clauses else None
         if where is not None and not where[1:-1].strip():
-            raise Mistake(where, "`where` needs a SQL condition")
+            raise ParseError(where, "`where` needs a SQL condition")
         return replace(
             rule,
             condition=self._condition(clauses.get("condition"), signature.kinds),
@@ -245,43 +254,43 @@ class RuleReader:
 
     def _analyzer(self, tree: Node) -> Rule:
         if tree.data != "rule":
-            raise Mistake(tree, "analyzers cannot be combined; separate them with commas")
+            raise ParseError(tree, "analyzers cannot be combined; separate them with commas")
         rule, signature, clauses = self._head(tree)
         if not signature.kinds:
-            raise Mistake(tree, f"{rule.type} is a yes/no rule; it belongs in Rules = [...]")
+            raise ParseError(tree, f"{rule.type} is a yes/no rule; it belongs in Rules = [...]")
         for name, clause in clauses.items():
-            raise Mistake(clause, f"an analyzer only measures, so it takes no {name}")
+            raise ParseError(clause, f"an analyzer only measures, so it takes no {name}")
         return rule
 
     def _head(self, tree: Node) -> tuple[Rule, Signature, dict[str, Node]]:
         """What rules and analyzers share (type, parameters, tags), and the other clauses by name."""
         name, *children = tree.children
         if name not in SIGNATURES:
-            raise Mistake(name, f"unknown rule type {name[:40]!r}{did_you_mean(name, SIGNATURES)}")
+            raise ParseError(name, f"unknown rule type {name[:40]!r}{did_you_mean(name, SIGNATURES)}")
         signature = SIGNATURES[name]
         parameters = self._parameters(name, signature, [child for child in children if isinstance(child, Token)])
         clauses: dict[str, Node] = {}
         tags: dict[str, str | tuple[str, ...]] = {}
         for clause in (child for child in children if not isinstance(child, Token)):
             if clause.data == "where" and (tags or clauses.keys() - {"condition"}) and "where" not in clauses:
-                raise Mistake(clause, "`where` comes before `labels` and `with`")
+                raise ParseError(clause, "`where` comes before `labels` and `with`")
             if clause.data == "tag":
                 tags[str(clause.children[0])] = _tag_value(clause.children[2], name)
             elif clauses.setdefault(str(clause.data), clause) is not clause:
-                raise Mistake(clause, f"a rule takes `{clause.data}` only once")
+                raise ParseError(clause, f"a rule takes `{clause.data}` only once")
         return Rule(str(name), parameters, tags=tags, text=self._written(tree), line=name.line), signature, clauses
 
     def _parameters(self, name: Token, signature: Signature, tokens: list[Token]) -> tuple[str, ...]:
         # A bare word that names a rule type is a column only where no new rule could begin.
         for token in tokens[min(signature.fewest, 1) :]:
             if token.type == "NAME" and token in SIGNATURES:
-                raise Mistake(token, f"{MISSING_COMMA}; if {token} is a column, put it in double quotes")
+                raise ParseError(token, f"{MISSING_COMMA}; if {token} is a column, put it in double quotes")
         if not signature.fewest <= len(tokens) <= signature.most:
             at = tokens[signature.most] if len(tokens) > signature.most else name
-            raise Mistake(at, f"{name} takes {_how_many(signature)}, as in: {name} {signature.example}")
+            raise ParseError(at, f"{name} takes {_how_many(signature)}, as in: {name} {signature.example}")
         for token in tokens:
             if token.type == "STRING" and read_moment(token[1:-1]) is not None:
-                raise Mistake(token, "a date or a time cannot be a parameter; is an operator missing before it?")
+                raise ParseError(token, "a date or a time cannot be a parameter; is an operator missing before it?")
         return tuple(map(self._parameter, tokens))
 
     def _parameter(self, token: Token) -> str:
@@ -308,11 +317,11 @@ class RuleReader:
 def _check_clauses(tree: Node, rule: Rule, signature: Signature, clauses: dict[str, Node]) -> None:
     takes_condition = bool(signature.kinds) and (rule.type, len(rule.parameters)) != ("FileMatch", 2)
     if takes_condition and "condition" not in clauses and rule.type != "CustomSql":
-        raise Mistake(tree, f"{rule.type} needs a condition, as in: {rule.type} {signature.example}")
+        raise ParseError(tree, f"{rule.type} needs a condition, as in: {rule.type} {signature.example}")
     allowed = {"condition": takes_condition, "where": signature.where, "threshold": signature.threshold}
     for name, clause in clauses.items():
         if not allowed.get(name, True):
-            raise Mistake(clause, f"{rule.type} takes no {name}; write it as: {rule.type} {signature.example}")
+            raise ParseError(clause, f"{rule.type} takes no {name}; write it as: {rule.type} {signature.example}")
 
 
 def _how_many(signature: Signature) -> str:
@@ -327,7 +336,7 @@ def _tag_value(node: Node, rule_type: str) -> str | tuple[str, ...]:
     if not isinstance(node, Token):
         return tuple(unquote(item[1:-1]) for item in node.children)
     if node.type == "NAME" and rule_type != "Distribution":
-        raise Mistake(node, f'a tag takes a number or a quoted string: write "{node[:40]}"')
+        raise ParseError(node, f'a tag takes a number or a quoted string: write "{node[:40]}"')
     return unquote(node[1:-1]) if node.type == "STRING" else str(node)
 
 
@@ -351,7 +360,7 @@ def parse(text: str, source: str = "rules") -> Ruleset:
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     try:
         return _parse(text)
-    except Mistake as mistake:
+    except ParseError as mistake:
         reason, position = str(mistake), mistake.position
     except UnexpectedCharacters as error:
         reason, position = explain_character(error.char), error.pos_in_stream or 0
@@ -373,7 +382,7 @@ def _parse(text: str) -> Ruleset:
     rules, analyzers = (getattr(sections.get(name), "children", []) for name in ("rules", "analyzers"))
     if not rules and not analyzers:
         at = document.children[-1] if document.children else Token("", "")
-        raise Mistake(at, "a ruleset needs at least one rule or analyzer, as in: Rules = [ RowCount > 0 ]")
+        raise ParseError(at, "a ruleset needs at least one rule or analyzer, as in: Rules = [ RowCount > 0 ]")
     return Ruleset(tuple(map(reader.top_level, rules)), reader.analyzers(analyzers))
 
 
@@ -381,20 +390,20 @@ def _check_keys(dictionary: Node, known: tuple[str, ...]) -> None:
     for key, _ in (entry.children for entry in dictionary.children):
         if key[1:-1] not in known:
             hint = did_you_mean(key[1:-1], known) or f"; expected {' or '.join(known)}"
-            raise Mistake(key, f"unknown key {key[:40]}{hint}")
+            raise ParseError(key, f"unknown key {key[:40]}{hint}")
 
 
 def _constants(definitions: list[Node]) -> Constants:
     constants: dict[str, str | tuple[str, ...]] = {}
     for name, _, value in (definition.children for definition in definitions):
         if name in constants:
-            raise Mistake(name, f"{name} is defined twice")
+            raise ParseError(name, f"{name} is defined twice")
         if name[0] in "._":
-            raise Mistake(name, "a constant's name starts with a letter")
+            raise ParseError(name, "a constant's name starts with a letter")
         strings = [value] if isinstance(value, Token) else value.children
         for string in strings:
             if re.search(r"\$[A-Za-z_]", string):
-                raise Mistake(string, "a constant cannot contain $name; write the value out")
+                raise ParseError(string, "a constant cannot contain $name; write the value out")
         values = tuple(string[1:-1] for string in strings)
         constants[str(name)] = values[0] if isinstance(value, Token) else values
     return constants

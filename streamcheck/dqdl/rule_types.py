@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import RuleError
-from streamcheck.dqdl.judging import held_to
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rules import columns, files, references, rows, schema
-from streamcheck.dqdl.statistic import Statistic
+from streamcheck.dqdl.statistic import Statistic, held_to
 
 _ONE_NUMBER: dict[str, Callable[[RuleContext], Statistic]] = {
     "RowCount": columns.row_count,
@@ -63,7 +62,7 @@ _RULES: dict[str, Callable[[RuleContext], Item]] = {
 def rule_item(context: RuleContext) -> Item:
     """Raises RuleError."""
     if context.rule.type == "DetectAnomalies":
-        from streamcheck.dqdl.anomalies import detect_anomalies  # it brings in numpy
+        from streamcheck.dqdl.rules.anomalies import detect_anomalies  # it brings in numpy
 
         return detect_anomalies(context)
     if context.rule.type in _RULES:

@@ -1,17 +1,23 @@
-"""A number under one of Glue's metric names, and how it comes from measured metrics."""
+"""A number under one of Glue's metric names: how it comes from metrics, and how it is held to a condition."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any, Protocol
 
-from streamcheck.checks.item import Evidence, Point, Recent
-from streamcheck.dqdl.errors import NoValue
+from streamcheck.checks.item import Evidence, Item, Point, Recent, Verdict, passes_if
+from streamcheck.dqdl.conditions import TooLittleHistory, bounds, history_needed
+from streamcheck.dqdl.errors import NoValue, RuleError
+from streamcheck.dqdl.rule_context import RuleContext
+from streamcheck.dqdl.syntax import Condition
 from streamcheck.engines.errors import MeasureError, NoColumn
 from streamcheck.metrics.base import Metric
-from streamcheck.metrics.comparisons import is_finite
-from streamcheck.metrics.predicates import Predicate
-from streamcheck.values.numbers import Exact, exact
+from streamcheck.metrics.comparisons import holds, is_finite, is_negative
+from streamcheck.metrics.counts import Count
+from streamcheck.metrics.predicates import Predicate, all_of
+from streamcheck.values.numbers import Exact, exact, show
 
 
 class Values(Protocol):
@@ -78,3 +84,113 @@ def named_values(statistics: Sequence[Statistic], evidence: Values) -> dict[str,
         with suppress(NoValue):
             values[statistic.name] = statistic.value(evidence)
     return {name: value for name, value in values.items() if value is not None}
+
+
+_LONGEST_CONDITION = 60  # in a message
+
+ALL = Condition("=", (Fraction(1),), "number", "= 1")
+
+
+def held_to(
+    context: RuleContext,
+    statistic: Statistic,
+    condition: Condition,
+    *,
+    reported: Sequence[Statistic] | None = None,
+    passes_without_rows: bool = False,
+) -> Item:
+    """The rule's item. `reported` are the metrics that it shows, by default the statistic itself."""
+    depth = history_needed(condition)
+    reported = [statistic] if reported is None else reported
+    rows = Count(context.source, context.where)
+
+    def judge(evidence: Evidence) -> Verdict:
+        try:
+            value = statistic.value(evidence)
+        except NoValue as reason:
+            return Verdict("fail", str(reason), metrics=named_values(reported, evidence))
+        if value is not None:
+            verdict = _compare(context, statistic, condition, value, depth, evidence)
+            return replace(verdict, metrics=named_values(reported, evidence))
+        if evidence.value(rows):
+            return Verdict("fail", f"{_title(statistic)} cannot be worked out: {statistic.undefined_when}")
+        if context.where:
+            return Verdict("pass", "`where` keeps no rows")
+        return Verdict(passes_if(passes_without_rows), "there are no rows")
+
+    metrics = [metric for each in (statistic, *reported) for metric in each.metrics]
+    expected = " with threshold ".join(part.text for part in (context.rule.condition, context.rule.threshold) if part)
+    return context.item([*metrics, rows], judge, expected or condition.text, lookbacks=statistic.lookbacks(depth))
+
+
+def _compare(
+    context: RuleContext, statistic: Statistic, condition: Condition, value: Exact, depth: int, evidence: Evidence
+) -> Verdict:
+    history = statistic.history(evidence, depth)
+    inputs = statistic.inputs(evidence)
+    detail = statistic.detail(*inputs) if statistic.detail else ""
+    measured = f"{_title(statistic)} is {show(value)}" + (f" ({detail})" if detail else "")
+    try:
+        limits = bounds(condition, [point.value for point in history])
+    except TooLittleHistory as reason:
+        return Verdict("skip", f"{measured}; {reason}", value)
+    except RuleError as error:
+        return Verdict("error", f"{measured}; {error}", value)
+    passed = holds(condition.operator, value, limits)
+    if condition is ALL and detail:
+        message = detail
+    else:
+        wanted = _spelt(condition.operator, limits)
+        message = (
+            f"{measured}, but should be {wanted}"
+            if not passed
+            else f"{measured}, which is {wanted}"
+            if depth
+            else measured
+        )
+    failed_rows = statistic.failed_rows(*inputs) if statistic.failed_rows else None
+    has_offenders = failed_rows and statistic.offenders
+    return Verdict(
+        passes_if(passed),
+        message,
+        value,
+        reference=limits[0] if depth and len(limits) == 1 else None,
+        reference_partition=history[0].partition if depth == 1 else None,
+        expected_range=(float(limits[0]), float(limits[1])) if depth and condition.operator == "between" else None,
+        failed_rows=failed_rows or None,
+        offenders=Count(context.source, all_of(context.where, statistic.offenders)) if has_offenders else None,
+    )
+
+
+def _title(statistic: Statistic) -> str:
+    """Column.email.Completeness becomes "Completeness of email"."""
+    scope, _, metric = statistic.name.partition(".")[2].rpartition(".")
+    if metric == "Compliance":
+        return "the share that complies"
+    return f"{metric} of {scope}" if scope != "*" and not metric.endswith(("Match", "Integrity")) else metric
+
+
+def _spelt(operator: str, limits: Sequence[Exact]) -> str:
+    shown = list(map(show, limits))
+    return (
+        f"{operator} [{', '.join(shown)}]"
+        if operator.endswith("in")
+        else f"{operator} {' and '.join(shown)}".removeprefix("= ")
+    )
+
+
+def some_of(part: int, whole: int, noun: str, complaint: str) -> str:
+    """Such as "2 of 10 rows are NULL"."""
+    return f"{part:,} of {whole:,} {noun} {complaint}"
+
+
+def breach(subject: str, condition: Condition) -> str:
+    """What is wrong with rows that fail a condition, such as "have a length that is not 5"."""
+    if len(condition.text) > _LONGEST_CONDITION:
+        return f"have {subject} that breaks the rule"
+    wanted = re.sub(r"^(not |!?= ?)", "", condition.text)
+    if condition.operator.endswith("matches"):
+        return (
+            f"{'are NULL or' if is_negative(condition.operator) else 'do not'} {wanted.replace('matches', 'match', 1)}"
+        )
+    return f"have {subject} that is {'' if is_negative(condition.operator) else 'not '}{wanted}"

@@ -16,7 +16,7 @@ Kind = Literal["number", "string", "date", "duration", "size"]
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     """A function, such as `last(3)`."""
 
     name: str
@@ -31,7 +31,7 @@ class Arithmetic:
     rest: tuple[tuple[str, "Expression"], ...]
 
 
-Expression: TypeAlias = Fraction | Call | Arithmetic
+Expression: TypeAlias = Fraction | FunctionCall | Arithmetic
 # A size is its number of bytes, and a duration is a timedelta.
 Operand: TypeAlias = Expression | Moment | timedelta | str | Keyword
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from streamcheck.checks.item import Item
-from streamcheck.dqdl.judging import ALL, held_to, some_of
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.statistic import Statistic
+from streamcheck.dqdl.statistic import ALL, Statistic, held_to, some_of
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import IsZero
 from streamcheck.metrics.counts import BadKeys, Count, Distinct, Frequencies, Present, WholeRowFrequencies

@@ -6,9 +6,8 @@ from typing import Any
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
-from streamcheck.dqdl.judging import ALL, breach, held_to, some_of
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
-from streamcheck.dqdl.statistic import Statistic
+from streamcheck.dqdl.statistic import ALL, Statistic, breach, held_to, some_of
 from streamcheck.dqdl.syntax import Condition
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.files import (

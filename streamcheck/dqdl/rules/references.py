@@ -7,9 +7,8 @@ from typing import Any
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
-from streamcheck.dqdl.judging import ALL, held_to, some_of
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.statistic import Statistic
+from streamcheck.dqdl.statistic import ALL, Statistic, held_to, some_of
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import is_finite
 from streamcheck.metrics.counts import Count

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from streamcheck.checks.item import Item
-from streamcheck.dqdl.judging import ALL, held_to, some_of
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex
-from streamcheck.dqdl.statistic import Statistic
+from streamcheck.dqdl.statistic import ALL, Statistic, held_to, some_of
 from streamcheck.engines.catalogue import Column, Kind, refuse_misspelt
 from streamcheck.engines.regex_search import is_found_in_name
 from streamcheck.metrics.counts import Columns
