@@ -28,6 +28,10 @@ UNAVAILABLE = "unavailable: "
 log = logging.getLogger(__name__)
 
 
+class RetryableFailure(StepResult):
+    """The result of a step that could not reach its database or its files, so that a later try may succeed."""
+
+
 def run_steps(
     phase: Phase, steps: Sequence[Step], context: StepContext, results: list[StepResult] | None = None
 ) -> list[StepResult]:
@@ -54,18 +58,21 @@ def skipped(phase: Phase, steps: Sequence[Step]) -> list[StepResult]:
 def _run(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepResult:
     about, started = shop.context.log_fields, time.monotonic()
     status: Literal["ok", "error"] = "error"
+    kind = StepResult
     try:
         outcome, status = _perform(step, shop, earlier), "ok"
     except Cancelled:
         raise
     except JobFailed as error:
         outcome = StepOutput(str(error), output=error.output)
+    except Unavailable as error:
+        outcome, kind = StepOutput(f"{UNAVAILABLE}{error}"), RetryableFailure
     except StreamcheckError as error:
-        outcome = StepOutput(f"{UNAVAILABLE if isinstance(error, Unavailable) else ''}{error}")
+        outcome = StepOutput(str(error))
     except Exception as error:  # a full disk, say: the run still needs its verdict
         log.exception("%s %s failed unexpectedly", step.TYPE, step.label, extra=about)
         outcome = StepOutput(describe(error))
-    result = StepResult(
+    result = kind(
         phase=shop.phase,
         type=step.TYPE,
         name=redact(step.label),

@@ -2,7 +2,7 @@ import duckdb
 import pytest
 
 from streamcheck.steps import loading
-from streamcheck.steps.run import UNAVAILABLE
+from streamcheck.steps.run import RetryableFailure
 from streamcheck.values.time_limit import Cancelled
 from tests.services.server import free_port
 from tests.steps.conftest import WHOLE, on_one_engine
@@ -227,9 +227,10 @@ def test_names_are_quoted_and_a_missing_schema_is_made(site_on, engine):
 def test_an_unreachable_database_is_worth_retrying(site_on):
     site = site_on("sqlite")
     site.warehouse.url = f"postgresql://user:hunter22@127.0.0.1:{free_port()}/shop"
-    message = site.load("id\n1\n", expect="refused")
-    assert message.startswith(UNAVAILABLE)
-    assert "hunter22" not in message
+    [result] = site.load("id\n1\n", expect="run")
+    assert isinstance(result, RetryableFailure)
+    assert result.message.startswith("unavailable: ")
+    assert "hunter22" not in result.message
 
 
 @pytest.mark.parametrize("engine", ["duckdb", "postgres"])
