@@ -11,11 +11,11 @@ from pydantic import ValidationError
 import streamcheck
 from streamcheck.cli.options import config_for_rulesets, config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
+from streamcheck.config.base import read_text
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.files import FileOptions
 from streamcheck.config.model import Config
-from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key
 from streamcheck.evaluation.history import EmptyRepository
 from streamcheck.project import Project

@@ -10,10 +10,8 @@ from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json
 from streamcheck.config.loader import load_config
 from streamcheck.config.model import Config
-from streamcheck.events.announcements import Announcement, FileWritten
-from streamcheck.events.errors import MAX_MESSAGE_BYTES
-from streamcheck.events.routed import Routed
-from streamcheck.events.router import Router
+from streamcheck.events.event import MAX_MESSAGE_BYTES, Announcement, FileWritten
+from streamcheck.events.router import Routed, Router
 from streamcheck.values.errors import UsageError, did_you_mean
 from streamcheck.values.numbers import count_of
 

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from streamcheck.cli.options import config_for_rulesets, config_option, json_option
+from streamcheck.config.base import read_text
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.config.model import Config
-from streamcheck.config.text import read_text
 from streamcheck.dqdl.compile import review
 from streamcheck.dqdl.library import Rulesets
 from streamcheck.dqdl.parser import parse

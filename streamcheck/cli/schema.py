@@ -16,7 +16,7 @@ def command(name: str) -> None:
 
 
 def _schema(name: str) -> dict[str, Any]:
-    from streamcheck.config.json_schema import config_schema
+    from streamcheck.config.model import config_schema
     from streamcheck.events.formats.landing import LandingMessage
     from streamcheck.kafka.dead_letters import DeadLetter
     from streamcheck.values.messages import Run

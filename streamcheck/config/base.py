@@ -16,9 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key
-from streamcheck.values.errors import did_you_mean
+from streamcheck.values.errors import UsageError, did_you_mean
 from streamcheck.values.secrets import remember_secret
 
 
@@ -82,3 +81,19 @@ Secret = Annotated[Text, AfterValidator(_secret)]
 Name = Annotated[Text, StringConstraints(min_length=1, max_length=200)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 """One string, or a list of them."""
+
+
+MAX_FILE_BYTES = 16 * 2**20
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, without a byte order mark and with plain line ends."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path} is not UTF-8 text (line {line}): save it as UTF-8") from None

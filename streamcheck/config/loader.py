@@ -1,4 +1,4 @@
-"""From streamcheck.yaml and its includes to a Config."""
+"""From streamcheck.yaml and its includes to a Config, or to problems that name their file and line."""
 
 import glob
 import os
@@ -9,16 +9,73 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
-from streamcheck.config.base import as_list
+from streamcheck.config.base import as_list, read_text
 from streamcheck.config.checks import DqdlCheck, QueryCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.environment import expand
 from streamcheck.config.model import Config
-from streamcheck.config.problems import problems_of
-from streamcheck.config.text import read_text
 from streamcheck.config.yaml_reader import Key, read_yaml
 from streamcheck.values.errors import ConfigError, Place, Problem, UsageError, did_you_mean
+from streamcheck.values.secrets import redact
+
+_PLAIN = {
+    "dict_type": "expected a mapping of keys and values",
+    "model_type": "expected a mapping of keys and values",
+    "model_attributes_type": "expected a mapping of keys and values",
+    "tuple_type": "expected a list",
+    "string_type": "expected text",
+    "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
+    "union_tag_not_found": "`type` is missing",
+}
+
+
+def problems_of(error: ValidationError, data: Any, place: Place, path: str = "") -> Iterator[Problem]:
+    """`data` is what was validated; it stands at `place`, under the dotted `path`."""
+    located = [(details, *_follow(details["loc"], data, place, path)) for details in error.errors()]
+    hints = {(details["loc"][:-1], key.hint) for details, _, _, key in located if key is not None}
+    for details, found_place, found_path, key in located:
+        last = str(details["loc"][-1]) if details["loc"] else ""
+        if details["type"] == "missing" and (details["loc"][:-1], did_you_mean(last, [last])) in hints:
+            continue  # its misspelling is reported
+        if details["type"] == "extra_forbidden":
+            found_path = found_path.removesuffix(last).rstrip(".")
+            message = f"unknown key '{last}'{key.hint if key is not None else ''}"
+        else:
+            message = f"`{last}` is missing" if details["type"] == "missing" else _describe(details)
+        yield Problem(found_place, f"{found_path}: {message}" if found_path else message)
+
+
+def _follow(steps: tuple[int | str, ...], data: Any, place: Place, path: str) -> tuple[Place, str, Key | None]:
+    """The last place on an error's path. The path also holds the tags of unions, which are not in the data."""
+    key = None
+    for index, step in enumerate(steps):
+        is_tag = isinstance(data, dict) and index + 1 < len(steps) and steps[index + 1] in data and _is_tag(step, data)
+        if isinstance(data, dict) and step in data and not is_tag:
+            key = next((known for known in data if known == step and isinstance(known, Key)), None)
+            place, path, data = key.place if key is not None else place, f"{path}.{step}".lstrip("."), data[step]
+        elif isinstance(data, list) and isinstance(step, int) and step < len(data):
+            path, data = f"{path}[{step}]", data[step]
+            place = next((known.place for known in data), place) if isinstance(data, dict) else place
+    return place, path, key
+
+
+def _is_tag(step: int | str, data: dict[Any, Any]) -> bool:
+    return not isinstance(data.get(step), dict | list)
+
+
+def _describe(details: ErrorDetails) -> str:
+    kind, context = details["type"], details.get("ctx", {})
+    if kind in ("literal_error", "union_tag_invalid"):
+        given = redact(str(context.get("tag", details["input"])))[:80]
+        choices = re.findall(r"'([^']*)'", context.get("expected") or context["expected_tags"])
+        return f"'{given}' is not one of {', '.join(choices)}{did_you_mean(given, choices)}"
+    if kind == "value_error":
+        return str(context["error"])
+    return _PLAIN.get(kind) or details["msg"].replace("Input should be", "expected")
+
 
 MAX_TEMPLATES = 50  # behind one dataset, at any depth
 _MERGED_BY_KEY = ("params", "partition", "file_options")

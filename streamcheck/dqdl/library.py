@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+from streamcheck.config.base import read_text
 from streamcheck.config.checks import DqdlCheck
-from streamcheck.config.text import read_text
 from streamcheck.dqdl.errors import DqdlError
 from streamcheck.dqdl.parser import parse
 from streamcheck.dqdl.syntax import Ruleset

@@ -12,8 +12,7 @@ from pydantic import Field, ValidationError
 
 from streamcheck.config.model import Config
 from streamcheck.events.formats.landing import LandingMessage
-from streamcheck.events.routed import Finding, Routed
-from streamcheck.events.router import Router
+from streamcheck.events.router import Finding, Routed, Router
 from streamcheck.kafka.clients import Cluster
 from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import announce

@@ -16,11 +16,12 @@ from streamcheck.recommend.profile import (
     FEW_VALUES,
     ColumnProfile,
     Profile,
+    count_rows,
+    draw_profile,
     looks_personal,
     may_hold_anything,
 )
 from streamcheck.recommend.proposal import Candidate, Proposal, Series, certain, values_rule
-from streamcheck.recommend.sample import count_rows, draw_profile
 from streamcheck.recommend.table_rules import single_keys, table_candidates
 from streamcheck.recommend.text_rules import segment_candidates, text_candidates
 from streamcheck.recommend.trial import Trial, TrialResult

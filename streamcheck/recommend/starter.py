@@ -23,8 +23,8 @@ from streamcheck.readers.definitions import Source, Template
 from streamcheck.readers.scope import Scope
 from streamcheck.readers.session import Session
 from streamcheck.recommend.discovery import PARTITION_NAMES, date_columns, is_edited, newest_day, table_names
+from streamcheck.recommend.profile import count_rows
 from streamcheck.recommend.recommender import NothingToProfile, Recommendation, recommend, window
-from streamcheck.recommend.sample import count_rows
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import ConfigError, UsageError
 from streamcheck.values.numbers import count_of

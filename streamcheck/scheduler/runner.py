@@ -9,7 +9,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.evaluation.repository import StoreRepository
-from streamcheck.events.errors import too_far_ahead
+from streamcheck.events.event import too_far_ahead
 from streamcheck.scheduler import verdicts
 from streamcheck.scheduler.backfills import BackfillOptions, BackfillPlan, Date, begin_backfill, plan_backfill, span_of
 from streamcheck.scheduler.clock import Clock, system_clock

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from streamcheck.config.base import read_text
 from streamcheck.config.steps import TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.config.text import read_text
 from streamcheck.engines.catalogue import Column
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.errors import StepError

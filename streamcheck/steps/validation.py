@@ -10,11 +10,11 @@ from pathlib import Path
 
 from sqlalchemy import make_url
 
+from streamcheck.config.base import read_text
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.config.text import read_text
 from streamcheck.engines.writing import engine_of, refuse_path
 from streamcheck.steps.context import PHASES, step_variables
 from streamcheck.steps.errors import StepError

@@ -11,8 +11,7 @@ from pydantic import Field, ValidationError
 
 from streamcheck.config.model import Config
 from streamcheck.events.formats.landing import LandingMessage
-from streamcheck.events.routed import Arrival, Finding, Routed
-from streamcheck.events.router import Router
+from streamcheck.events.router import Arrival, Finding, Routed, Router
 from streamcheck.kafka.dead_letters import DeadLetter
 from streamcheck.kafka.records import Refused
 from streamcheck.values.errors import UsageError

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamcheck.events.errors import MAX_FAN_OUT, MAX_MESSAGE_BYTES
+from streamcheck.events.event import MAX_FAN_OUT, MAX_MESSAGE_BYTES
 from streamcheck.events.router import OUR_FAULT, Router
 from streamcheck.values.errors import ConfigError
 from tests.events.support import CASES, SOURCES, config_of, glue_event, landed, route, router_for, s3_event

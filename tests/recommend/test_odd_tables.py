@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from streamcheck.recommend import sample
+from streamcheck.recommend import profile as sample
 from streamcheck.recommend.text_rules import MIXED_CASE
 from tests.recommend.shop import day
 from tests.recommend.test_recommend import failed

@@ -7,7 +7,7 @@ import pytest
 
 from streamcheck.engines.database import Database
 from streamcheck.engines.drivers import DUCKDB_SETTINGS
-from streamcheck.recommend import sample
+from streamcheck.recommend import profile as sample
 from streamcheck.recommend.proposal import Proposal
 from streamcheck.recommend.trial import Trial
 from streamcheck.store.recommendations import save_recommendation

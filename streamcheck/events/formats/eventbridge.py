@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from streamcheck.events.envelope import field, peek
-from streamcheck.events.errors import NotALanding, shown
+from streamcheck.events.event import NotALanding, field, peek, shown
 
 
 def is_eventbridge(body: Any) -> bool:

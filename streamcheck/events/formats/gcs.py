@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamcheck.events.announcements import FileWritten
-from streamcheck.events.envelope import Event, field, peek
-from streamcheck.events.errors import NotALanding, OtherFormat, shown
+from streamcheck.events.event import Event, FileWritten, NotALanding, OtherFormat, field, peek, shown
 
 _FINALIZED = "google.cloud.storage.object.v1.finalized"
 _ATTRIBUTES = ("eventType", "bucketId", "objectId", "objectGeneration", "eventTime")

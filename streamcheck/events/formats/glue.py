@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamcheck.events.announcements import TableWritten
-from streamcheck.events.envelope import Event, field
-from streamcheck.events.errors import Malformed, NotALanding, OtherFormat, shown
+from streamcheck.events.event import Event, Malformed, NotALanding, OtherFormat, TableWritten, field, shown
 from streamcheck.events.formats import eventbridge
 
 _WRITES = ("CreatePartition", "BatchCreatePartition", "UpdatePartition", "BatchUpdatePartition")

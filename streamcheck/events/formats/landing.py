@@ -5,8 +5,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints, ValidationError
 
 from streamcheck.config.base import Text
-from streamcheck.events.envelope import Event
-from streamcheck.events.errors import MAX_ID_CHARACTERS, Malformed, OtherFormat
+from streamcheck.events.event import MAX_ID_CHARACTERS, Event, Malformed, OtherFormat
 from streamcheck.values.messages import Message
 
 # No control characters: PostgreSQL cannot store a NUL, and a line break would forge a line of a log.

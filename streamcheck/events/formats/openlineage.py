@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamcheck.events.announcements import TableWritten
-from streamcheck.events.envelope import Event, field, peek
-from streamcheck.events.errors import Malformed, NotALanding, OtherFormat, shown
+from streamcheck.events.event import Event, Malformed, NotALanding, OtherFormat, TableWritten, field, peek, shown
 
 _SUBSET = "outputFacets.subset.outputCondition.partitions"
 

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote_plus
 
-from streamcheck.events.announcements import FileWritten
-from streamcheck.events.envelope import Event, field, peek
-from streamcheck.events.errors import Malformed, NotALanding, OtherFormat, shown
+from streamcheck.events.event import Event, FileWritten, Malformed, NotALanding, OtherFormat, field, peek, shown
 from streamcheck.events.formats import eventbridge
 
 # MinIO files these under ObjectCreated, though they write no data.

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamcheck.config.sources import EventSource, evaluate
-from streamcheck.events.announcements import Announcement, FileWritten, TableWritten
-from streamcheck.events.envelope import Event
-from streamcheck.events.errors import NotALanding, OtherFormat, shown
+from streamcheck.events.event import Announcement, Event, FileWritten, NotALanding, OtherFormat, TableWritten, shown
 
 
 def apply_filter(source: EventSource, event: Event) -> None:

@@ -1,14 +1,57 @@
-"""From a Kafka record's bytes to the JSON inside, past CloudEvents and SNS wrappers."""
+"""What each format's reader works with: the unwrapped event, what it may announce, and the ways to refuse it."""
 
+import reprlib
 from base64 import b64decode
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
-from streamcheck.events.errors import MAX_FAN_OUT, MAX_MESSAGE_BYTES, Malformed, shown
+from streamcheck.values.calendar import Partition
+
+# Unlike repr, it does not spell out a huge value only to have it cut.
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring, _BRIEF.maxdict, _BRIEF.maxlevel = 300, 6, 2
+
+
+class Malformed(Exception):
+    """The message, or a part of it, cannot be understood. It becomes a dead letter."""
+
+
+class OtherFormat(Malformed):
+    """The message is not in the reader's format at all, though another source on the topic may read it."""
+
+
+class NotALanding(Exception):
+    """The message is fine, but announces no data. It is counted and skipped."""
+
+
+class Undated(NotALanding):
+    """The event is about a dataset of ours but names no date, which its owner will want to know."""
+
+
+def shown(value: Any) -> str:
+    """A value from an event, cut short and with control characters escaped, fit for a reason."""
+    text = _BRIEF.repr(value)
+    return text if len(text) <= _BRIEF.maxstring else text[: _BRIEF.maxstring] + "..."
+
+
+MAX_MESSAGE_BYTES = 4 * 2**20
+MAX_FAN_OUT = 10_000  # files, partitions or landings in one message: a year of hours fits
+MAX_NAME_CHARACTERS = 2048  # of a path or a table; S3 and GCS allow keys of 1,024 bytes
+MAX_ID_CHARACTERS = 256
+MAX_AHEAD = timedelta(days=2)  # a mistyped year would page someone, and run steps for a date that has no data
+
+
+def too_far_ahead(partition: Partition, now: datetime) -> str | None:
+    """Why the partition cannot have landed, if it cannot."""
+    if partition.start > now + MAX_AHEAD:
+        return f"{partition} is more than {MAX_AHEAD.days} days in the future"
+    return None
+
 
 RawHeaders = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes | None] | None
 
@@ -79,3 +122,44 @@ def _from_cloudevent(body: Any, headers: dict[str, str]) -> Event:
     elif isinstance(data, str):
         data = _parse(data.encode())
     return Event(data, headers | attributes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Announcement:
+    id: Any = None
+    time: Any = None
+    """When the producer says it happened. Only a dataset with `partition: none` takes its date from this."""
+
+
+@dataclass(frozen=True)
+class FileWritten(_Announcement):
+    path: str
+    other_spelling: str | None = None
+    """What the path is if the producer encoded it after all."""
+
+    @property
+    def subject(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return shown(self.path)
+
+
+@dataclass(frozen=True)
+class TableWritten(_Announcement):
+    name: str
+    partition: Any
+    """A date, an object of partition keys, a list of their values, or None."""
+    namespace: str | None = None
+    promises_date: bool = False
+    """Whether no date is a fault in the message, and not something that its format allows."""
+
+    @property
+    def subject(self) -> str:
+        return self.name
+
+    def __str__(self) -> str:
+        return shown(self.name) if self.partition is None else f"{shown(self.name)} at {shown(self.partition)}"
+
+
+Announcement = FileWritten | TableWritten
