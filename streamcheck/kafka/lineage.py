@@ -12,7 +12,7 @@ from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
 from streamcheck.engines.catalogue import name_parts, unquoted
 from streamcheck.engines.dialects import dialect_named
-from streamcheck.readers.files.info import is_http
+from streamcheck.readers.files.listing import is_http
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import ItemResult, Run
 

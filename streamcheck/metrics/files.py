@@ -18,7 +18,7 @@ from streamcheck.readers.scope import Scope
 from streamcheck.values.numbers import Exact
 
 if TYPE_CHECKING:
-    from streamcheck.readers.files.info import FileInfo
+    from streamcheck.readers.files.listing import FileInfo
 
 _NAMED_FILES = 3
 _CHUNK_BYTES = 2**20

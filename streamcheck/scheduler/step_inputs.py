@@ -9,7 +9,7 @@ from streamcheck.engines.catalogue import Column, Kind, Relation, unquoted
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.metrics.planner import make_plan
 from streamcheck.readers.definitions import Source
-from streamcheck.readers.files.names import same_column
+from streamcheck.readers.files.sql import same_column
 from streamcheck.readers.session import Session
 from streamcheck.store import partitions
 from streamcheck.store.store import Store, StoreUnavailable

@@ -13,7 +13,7 @@ from streamcheck.config.templates import names_in, render
 from streamcheck.engines.catalogue import unchecked_relation
 from streamcheck.engines.dialects import dialect_named
 from streamcheck.engines.writing import engine_of
-from streamcheck.readers.files.info import label_of
+from streamcheck.readers.files.listing import label_of
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.context import PHASES, step_variables
 from streamcheck.steps.querying import is_frame, query_of

@@ -15,10 +15,9 @@ from streamcheck.engines.catalogue import NUMERIC, Column, Kind
 from streamcheck.engines.drivers import DUCKDB_SETTINGS
 from streamcheck.engines.watchdog import watched
 from streamcheck.readers.files.conversion import Misfit, Reading, duckdb_kind
-from streamcheck.readers.files.names import same_column
-from streamcheck.readers.files.raw import Format
 from streamcheck.readers.files.reading import read
-from streamcheck.readers.files.sql import literal, quoted
+from streamcheck.readers.files.sql import literal, quoted, same_column
+from streamcheck.readers.files.table import Format
 from streamcheck.steps.bulk import bulk_insert
 from streamcheck.steps.losses import loss, misfit
 from streamcheck.steps.rows import Pairs, Rows, Stamps

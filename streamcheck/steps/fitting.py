@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamcheck.engines.catalogue import NUMERIC, Column
-from streamcheck.readers.files.names import same_column
+from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.losses import decimal_size
 from streamcheck.steps.reshaping import extend, remake

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
-from streamcheck.readers.files.info import FileInfo, is_http, is_s3, label_of
+from streamcheck.readers.files.listing import FileInfo, is_http, is_s3, label_of
 from streamcheck.readers.files.locate import find_files
-from streamcheck.readers.files.raw import Format
 from streamcheck.readers.files.reading import open_files
+from streamcheck.readers.files.table import Format
 from streamcheck.steps.context import PHASES, StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FileRows, Uses, embedded_duckdb

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.engines.catalogue import TEMPORAL, Column
-from streamcheck.readers.files.names import same_column
+from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.cascades import confined
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import withheld

@@ -11,9 +11,7 @@ from duckdb import DuckDBPyConnection
 from streamcheck.config.files import ColumnKind
 from streamcheck.engines.catalogue import Kind, kind_of
 from streamcheck.engines.dialects import DIALECTS
-from streamcheck.readers.files.info import BadFile
-from streamcheck.readers.files.names import same_column
-from streamcheck.readers.files.raw import Format
+from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.spellings import (
     FLOAT_DIGITS,
     MOMENTS,
@@ -27,8 +25,8 @@ from streamcheck.readers.files.spellings import (
     significant_digits,
     spellings_for,
 )
-from streamcheck.readers.files.sql import literal, quoted, trimmed
-from streamcheck.readers.files.table import FILE, RawTable
+from streamcheck.readers.files.sql import literal, quoted, same_column, trimmed
+from streamcheck.readers.files.table import FILE, Format, RawTable
 from streamcheck.values.errors import did_you_mean
 
 _log = logging.getLogger(__name__)

@@ -1,27 +1,29 @@
 """Making each file a plain local one that DuckDB can read.
 
-A remote file is downloaded once, so that every statement of a run sees the same bytes.
-"""
+A remote file is downloaded once, so that every statement of a run sees the same bytes."""
 
 import bz2
 import codecs
 import gzip
 import lzma
+import os
+import shutil
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from streamcheck.config.files import CSV_SUFFIXES, FileFormat, FileOptions, StorageSettings
 from streamcheck.engines.watchdog import raise_if_over
-from streamcheck.readers.files.info import BadFile, FileInfo, is_http, is_s3
+from streamcheck.readers.files.listing import BadFile, FileInfo, is_http, is_s3
 from streamcheck.readers.files.locate import open_file
-from streamcheck.readers.files.temporary import temporary_folder
 from streamcheck.values.time_limit import TimeLimit
 
 if sys.version_info >= (3, 14):
@@ -129,3 +131,36 @@ def _damage_reported(file: FileInfo) -> Iterator[None]:
         yield
     except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError):
         raise BadFile(f"{file.label} cannot be decompressed: it is damaged, cut short, or of another kind") from None
+
+
+_PREFIX = "streamcheck-files-"
+_SECONDS_TO_LOCK = 60
+"""A younger folder may be one whose process has yet to lock it."""
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix=_PREFIX) as name, ExitStack() as held:
+        folder = Path(name)
+        with suppress(OSError):  # where there are no locks, nothing is known to be abandoned
+            held.enter_context(_locked(folder))
+        for other in folder.parent.glob(f"{_PREFIX}*"):
+            with suppress(OSError):  # it is in use, gone, or another user's
+                if other != folder and time.time() - other.lstat().st_mtime > _SECONDS_TO_LOCK:
+                    with _locked(other):
+                        shutil.rmtree(other)
+        yield folder
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        raise OSError("folders cannot be locked")
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

@@ -15,9 +15,9 @@ from streamcheck.config.files import FileOptions
 from streamcheck.engines.errors import NoFiles
 from streamcheck.readers.files.copies import LocalFile, Scratch
 from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, Layout, find_layout
-from streamcheck.readers.files.info import BadFile
-from streamcheck.readers.files.raw import Call, Format, Part, RawColumn
+from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import column_types, literal, quoted
+from streamcheck.readers.files.table import Call, Format, Part, RawColumn
 from streamcheck.readers.files.totals import LAST_ROWS, rows_of_totals
 
 _STRICT = (

@@ -11,7 +11,7 @@ from typing import Any
 
 from streamcheck.config.files import FileOptions
 from streamcheck.readers.files.copies import LocalFile
-from streamcheck.readers.files.info import BadFile
+from streamcheck.readers.files.listing import BadFile
 
 MAX_ROW_BYTES = 2_000_000
 _LINES_LOOKED_AT = 200

@@ -12,9 +12,9 @@ from duckdb import DuckDBPyConnection
 
 from streamcheck.config.files import FileOptions
 from streamcheck.readers.files.copies import LocalFile, Scratch
-from streamcheck.readers.files.info import BadFile
-from streamcheck.readers.files.raw import Call, Format, Part, RawColumn
+from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import column_types, literal, path_list
+from streamcheck.readers.files.table import Call, Format, Part, RawColumn
 
 # Every row is looked at. Dates are left as text, since DuckDB would guess at 01-02-2024 and drop time zones.
 _DETECT = (

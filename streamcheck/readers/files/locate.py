@@ -1,17 +1,16 @@
 """Finding and opening files, wherever they are."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from streamcheck.config.files import StorageSettings
-from streamcheck.engines.errors import MeasureError
-from streamcheck.readers.files.info import FileInfo as FileInfo
-from streamcheck.readers.files.info import is_http, is_s3
-from streamcheck.readers.files.local import LocalTree, plain_errors
-from streamcheck.readers.files.s3 import S3Tree
-from streamcheck.readers.files.walking import walk
+from streamcheck.engines.errors import MeasureError, Unavailable
+from streamcheck.readers.files.listing import BadFile, LocalTree, Tree, is_http, is_s3, plain_errors, walk
+from streamcheck.readers.files.listing import FileInfo as FileInfo
+from streamcheck.readers.files.remote import S3Tree, find_url, open_url
 
 
 def find_files(pattern: str, folder: Path, storage: StorageSettings) -> tuple[FileInfo, ...]:
@@ -20,8 +19,6 @@ def find_files(pattern: str, folder: Path, storage: StorageSettings) -> tuple[Fi
     A relative path starts at `folder`. No match is no error, but being denied or getting no answer is.
     """
     if is_http(pattern):
-        from streamcheck.readers.files.http import find_url
-
         file = find_url(pattern)
         return (file,) if file else ()
     if is_s3(pattern):
@@ -47,8 +44,6 @@ def absolute(pattern: str, folder: Path) -> str:
 def open_file(file: FileInfo, storage: StorageSettings) -> Iterator[BinaryIO]:
     """The file's bytes as they are stored. A failure to read them is a MeasureError."""
     if is_http(file.path):
-        from streamcheck.readers.files.http import open_url
-
         with open_url(file.path) as response:
             yield response
     elif is_s3(file.path):
@@ -57,3 +52,34 @@ def open_file(file: FileInfo, storage: StorageSettings) -> Iterator[BinaryIO]:
     else:
         with plain_errors(file.path), Path(file.path).open("rb") as stream:
             yield stream
+
+
+def refuse_tables(paths: Iterable[str], storage: StorageSettings) -> None:
+    """Raises a BadFile if any of these absolute paths or URLs is inside such a table."""
+    logs: dict[tuple[str, str], None] = {}
+    for path in paths:
+        if is_http(path):
+            continue
+        parts = (path if is_s3(path) else os.path.realpath(path)).split("/")
+        for depth in range(3 if is_s3(path) else 1, len(parts)):
+            folder = "/".join(parts[:depth]) + "/"
+            logs[folder, "_delta_log"] = None
+            if parts[depth] in ("data", "metadata") or not is_s3(path):  # each look costs S3 a request
+                logs[folder, "metadata"] = None
+    for folder, log in logs:
+        if _has_log(S3Tree(storage.s3) if is_s3(folder) else LocalTree(), folder, log):
+            raise BadFile(
+                f"{folder} is {'a Delta' if log == '_delta_log' else 'an Iceberg'} table (it has {log}/), whose files "
+                "include deleted and replaced rows, so they cannot be read as plain files. "
+                "Check it as a `table` through an engine that reads it, such as Trino"
+            )
+
+
+def _has_log(tree: Tree, folder: str, log: str) -> bool:
+    try:
+        names = (name for name, _ in tree.entries(f"{folder}{log}/", ""))
+        return any(log == "_delta_log" or name.endswith((".metadata.json", ".metadata.json.gz")) for name in names)
+    except Unavailable:
+        raise
+    except MeasureError:
+        return False  # access is often granted to one folder, and not to those above it

@@ -10,9 +10,9 @@ from typing import Any
 from duckdb import DuckDBPyConnection, Error, InterruptException
 
 from streamcheck.readers.files.copies import LocalFile
-from streamcheck.readers.files.info import BadFile
-from streamcheck.readers.files.raw import Call, Format, Part, RawColumn
+from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import path_list, quoted
+from streamcheck.readers.files.table import Call, Format, Part, RawColumn
 
 _FIELDS = "name, type, num_children, duckdb_type, repetition_type, converted_type, precision, logical_type"
 _INSTANT_IN_NANOSECONDS = re.compile(r"TimestampType\(isAdjustedToUTC=1,.*NANOS=Nano")

@@ -12,15 +12,12 @@ from streamcheck.engines.catalogue import Column, Relation, unquoted
 from streamcheck.engines.database import Row, Statement
 from streamcheck.engines.errors import NoFiles
 from streamcheck.readers.files.conversion import Typing
-from streamcheck.readers.files.info import BadFile, folder_values, label_of
-from streamcheck.readers.files.lake import refuse_tables
-from streamcheck.readers.files.locate import absolute
-from streamcheck.readers.files.names import same_column
-from streamcheck.readers.files.raw import Format
+from streamcheck.readers.files.listing import BadFile, folder_values, label_of
+from streamcheck.readers.files.locate import absolute, refuse_tables
 from streamcheck.readers.files.reading import open_files
 from streamcheck.readers.files.relation import FileRows
-from streamcheck.readers.files.sql import literal, quoted
-from streamcheck.readers.files.table import FILE
+from streamcheck.readers.files.sql import literal, quoted, same_column
+from streamcheck.readers.files.table import FILE, Format
 from streamcheck.readers.partition_filter import MOST_SPELLINGS, PartitionFilter
 from streamcheck.readers.scope import Scope
 from streamcheck.values.calendar import Partition

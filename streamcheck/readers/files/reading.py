@@ -10,14 +10,12 @@ from streamcheck.engines.errors import NoFiles
 from streamcheck.readers.files.conversion import Conversion, Reading, Typing
 from streamcheck.readers.files.copies import Scratch, localise
 from streamcheck.readers.files.csv_files import Csv
-from streamcheck.readers.files.info import BadFile, FileInfo
 from streamcheck.readers.files.json_lines import JsonLines
-from streamcheck.readers.files.lake import refuse_tables
-from streamcheck.readers.files.local import plain_errors
-from streamcheck.readers.files.names import same_column
+from streamcheck.readers.files.listing import BadFile, FileInfo, plain_errors
+from streamcheck.readers.files.locate import refuse_tables
 from streamcheck.readers.files.parquet import Parquet
-from streamcheck.readers.files.raw import Format
-from streamcheck.readers.files.sql import quoted
+from streamcheck.readers.files.sql import quoted, same_column
+from streamcheck.readers.files.table import Format
 from streamcheck.values.time_limit import TimeLimit
 
 _FORMATS: dict[FileFormat, type[Format]] = {"csv": Csv, "jsonl": JsonLines, "parquet": Parquet}

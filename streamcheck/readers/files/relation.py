@@ -15,7 +15,7 @@ from streamcheck.engines.dialects import DIALECTS
 from streamcheck.engines.errors import NoColumn
 from streamcheck.readers.files.conversion import Conversion, Misfit, Typing
 from streamcheck.readers.files.copies import LocalFile
-from streamcheck.readers.files.info import BadFile
+from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import literal, literals, quoted
 from streamcheck.readers.files.table import FILE
 from streamcheck.readers.session import Session

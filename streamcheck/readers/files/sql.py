@@ -1,6 +1,7 @@
-"""Writing names and values into the DuckDB SQL that reads files."""
+"""Column names and values, as the DuckDB SQL that reads files has them."""
 
 import glob
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -30,3 +31,13 @@ def trimmed(text: str) -> str:
     """Without the spaces around it, and NULL if nothing is left. `trim` is slow, so values that need none avoid it."""
     needs_none = f"{text} BETWEEN '!' AND '~' AND NOT suffix({text}, ' ') AND NOT suffix({text}, chr(160))"
     return f"CASE WHEN {needs_none} THEN {text} ELSE nullif(trim({text}), '') END"
+
+
+def same_column(name: str, known: Iterable[str]) -> str | None:
+    """The one of `known` that `name` means: itself, or else itself in another letter case or with _ for a space."""
+    names = list(known)
+    for fold in (str, str.casefold, lambda text: re.sub(r"[\s_]+", "_", text.strip().casefold())):
+        matches = [candidate for candidate in names if fold(candidate) == fold(name)]
+        if len(matches) == 1:
+            return matches[0]
+    return None

@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamcheck.engines.errors import NoFiles
-from streamcheck.readers.files.info import BadFile
+from streamcheck.readers.files.listing import BadFile
 
 HEADER, ONE, TWO = "id,name,zip,amount,day", "1,José,00501,1234.5,2026-03-14", '2,"Lee, A",90210,-7.25,2026-03-02'
 CLEAN = f"{HEADER}\n{ONE}\n{TWO}\n"

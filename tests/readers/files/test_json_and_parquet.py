@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamcheck.readers.files.info import BadFile
+from streamcheck.readers.files.listing import BadFile
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import os
 import tempfile
 
-from streamcheck.readers.files.temporary import temporary_folder
+from streamcheck.readers.files.copies import temporary_folder
 
 
 def test_only_the_folders_of_dead_processes_are_swept(tmp_path, monkeypatch):
