@@ -12,7 +12,6 @@ from decimal import Decimal
 
 import pytest
 
-from streamcheck.metrics.counts import Present
 from tests.warehouses import DAY, own_items, statuses
 
 DAY_BEFORE, WEEK_BEFORE = "2026-03-13", "2026-03-07"
@@ -72,10 +71,12 @@ def test_shares_and_ratios_are_not_divided_as_integers(every_warehouse):
     assert outcomes(run) == [("pass", pytest.approx(2 / 3)), ("fail", 6)]
 
 
-def test_huge_counts_keep_their_share(sqlite, monkeypatch):
-    one_column(sqlite, "integer", [1])
-    monkeypatch.setattr(Present, "read", lambda *_: (5_000_000_000, 10_000_000_000))
-    assert outcomes(sqlite.check(rules('Completeness "x" >= 0.9'))) == [("fail", 0.5)]
+def test_counts_past_32_bits_keep_their_share(new_warehouse):
+    warehouse, half = new_warehouse("duckdb"), 2_200_000_000
+    halves = (f"SELECT DATE '{DAY}' AS ds, {x} AS x FROM range({half})" for x in ("1", "NULL"))
+    warehouse.execute(f"CREATE VIEW t AS {' UNION ALL '.join(halves)}")
+    run = warehouse.check(rules('Completeness "x" >= 0.9', f"RowCount = {2 * half}"))
+    assert outcomes(run) == [("fail", 0.5), ("pass", 2 * half)]
 
 
 @pytest.mark.parametrize(("kind", "value"), [("integer", 2_000_000_000), ("bigint", 2**62)])
