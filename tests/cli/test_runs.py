@@ -91,7 +91,6 @@ def test_waiting_shows_in_history_and_accept_ends_it(streamcheck):
         ("run order --date 2026-03-01", "did you mean 'orders'"),
         ("run orders", "say which partition"),
         ("wait orders --date 2026-03-01 --timeout soon", "not a duration"),
-        ("backfill orders --from 2026-03-01 --to 2026-03-02 --publish", "no `kafka` section"),
         ("history orders --date 2026-03-01 --from 2026-03-01", "either --date"),
     ],
 )

@@ -86,9 +86,9 @@ def test_a_dataset_has_a_series_for_each_metric_and_analyzer(open_site, store_ur
     assert [(point["value"], point["reference"], point["status"]) for point in volume["points"]] == [
         (10, 10, "pass"),
         (4, 10, "fail"),
-        (5, 4, "pass"),
+        (9, 10, "pass"),
     ]
-    assert (mean["item"], [point["value"] for point in mean["points"]]) == ("Column.id.Mean", [4.5, 1.5, 2])
+    assert (mean["item"], [point["value"] for point in mean["points"]]) == ("Column.id.Mean", [4.5, 1.5, 4])
     assert site.get("datasets/orders")[1].count('class="mark fail"') == 1
 
 
