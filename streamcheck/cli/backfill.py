@@ -12,7 +12,7 @@ import streamcheck
 from streamcheck.cli.history import what_went_wrong
 from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json, status_text
-from streamcheck.cli.running import (
+from streamcheck.cli.run import (
     checks_only_option,
     force_option,
     ignore_order_option,

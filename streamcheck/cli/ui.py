@@ -17,7 +17,7 @@ def command(config_path: str, http: str | None) -> None:
 
     from streamcheck.config.loader import load_config
     from streamcheck.config.model import Config, parse_address
-    from streamcheck.web.standalone import serve_until_stopped
+    from streamcheck.web.app import serve_until_stopped
     from streamcheck.worker.logs import configure_logging
     from streamcheck.worker.reloading import LiveConfig
 

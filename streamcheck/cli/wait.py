@@ -1,38 +1,30 @@
 """streamcheck wait"""
 
 import sys
+from datetime import timedelta
 
 import click
 
 import streamcheck
-from streamcheck.cli.options import config_option, date_option, json_option, partition_of
+from streamcheck.cli.options import DURATION, config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
-from streamcheck.values.errors import UsageError
+from streamcheck.values.messages import EXIT_STATUS
 
 
 @click.command()
 @click.argument("dataset")
 @date_option
-@click.option("--timeout", default="1h", show_default=True, metavar="DURATION", help="Such as 90s or 2h; 0 looks once.")
+@click.option("--timeout", type=DURATION, default="1h", show_default=True, help="Such as 90s or 2h; 0 looks once.")
 @config_option
 @json_option
-def command(dataset: str, date: str | None, timeout: str, config_path: str, as_json: bool) -> None:
+def command(dataset: str, date: str | None, timeout: timedelta, config_path: str, as_json: bool) -> None:
     """Block until a date has a verdict, and exit with it; with 4 if there is none in time.
 
     While the date is about to be checked again, its old verdict does not count. An accepted date exits with 0.
     """
-    from pydantic import TypeAdapter, ValidationError
-
-    from streamcheck.config.base import Duration
-    from streamcheck.values.messages import EXIT_STATUS
-
-    try:
-        patience = TypeAdapter(Duration).validate_python(timeout)
-    except ValidationError:
-        raise UsageError(f"--timeout: {timeout!r} is not a duration of up to a year, such as 90s or 2h") from None
     with streamcheck.load(config_path) as project:
         partition = partition_of(project.config.dataset(dataset), date)
-        run = project.runner.wait(dataset, partition, patience)
+        run = project.runner.wait(dataset, partition, timeout)
         standing = project.runner.standing(dataset, partition)
     print_run(run, as_json)
     if standing and standing.accepted_at and standing.run_id == run.run_id:

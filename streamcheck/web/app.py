@@ -1,6 +1,10 @@
-"""The HTTP side of a worker, and all of `streamcheck ui`."""
+"""The HTTP server of a worker, and of `streamcheck ui`."""
 
-from collections.abc import Callable
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -9,7 +13,8 @@ from prometheus_client import CollectorRegistry
 
 from streamcheck.config.model import Config
 from streamcheck.store.store import Store
-from streamcheck.web.access import admit
+from streamcheck.values.errors import StreamcheckError, UsageError
+from streamcheck.web.access import admit, is_loopback
 from streamcheck.web.pages import Pages
 from streamcheck.web.probes import Probe, Probes
 from streamcheck.web.reader import Reader
@@ -54,3 +59,48 @@ def create_app(
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
+
+
+_SHUTDOWN_SECONDS = 2
+
+
+@asynccontextmanager
+async def serve(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
+    """Yields the address of the status page. Port 0 takes any free one."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or error
+            raise StreamcheckError(f"cannot listen on {host}:{port}: {cause}; choose another `http` address") from None
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/"
+    finally:
+        await runner.cleanup()
+
+
+_RELOAD_SECONDS = 1
+
+
+async def serve_until_stopped(
+    get_config: Callable[[], Config], reload_config: Callable[[], object], announce: Callable[[str], None]
+) -> None:
+    config = get_config()
+    if not (config.http_token or is_loopback(config.http.host)):
+        raise UsageError(f"{config.http.host} is not loopback, so the status page needs `http_token` in the config")
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    with closing(Store(config.store, create=False)) as store:
+        app = create_app(get_config, lambda: store, registry=CollectorRegistry(), health=_fine, ready=_fine)
+        async with serve(app, *config.http) as url:
+            announce(url)
+            while not stopping.is_set():
+                await asyncio.to_thread(reload_config)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stopping.wait(), _RELOAD_SECONDS)
+
+
+def _fine() -> None:
+    """With no work to do, answering at all is all the health there is."""

@@ -7,7 +7,7 @@ from itertools import groupby
 from statistics import median
 
 from streamcheck.web.dataset_view import Point, Series
-from streamcheck.web.numbers import as_float
+from streamcheck.web.summaries import as_float
 
 WIDTH, HEIGHT = 440, 170
 LEFT, RIGHT, TOP, BOTTOM = 48, 428, 12, 142

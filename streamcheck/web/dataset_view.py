@@ -13,13 +13,13 @@ from streamcheck.store import views
 from streamcheck.store.views import DateStatus
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import ItemResult, Run
-from streamcheck.web.asking import Asked, NotFound, Page, Window
-from streamcheck.web.numbers import as_float
+from streamcheck.web.query import NotFound, Page, PageQuery, Window
 from streamcheck.web.summaries import (
     WORST_FIRST,
-    Explained,
+    Problem,
     Problems,
     Work,
+    as_float,
     bad_dates,
     explain,
     problems_among,
@@ -61,19 +61,19 @@ class DatasetView:
     problems: Problems
     work: Work
     window: Window
-    dates: list[Explained]
+    dates: list[Problem]
     """The newest first."""
     series: Page[Series]
     """Those with the worst status first."""
 
 
-def dataset_view(connection: Connection, config: Config, now: datetime, asked: Asked) -> DatasetView:
+def dataset_view(connection: Connection, config: Config, now: datetime, query: PageQuery) -> DatasetView:
     try:
-        dataset = config.dataset(asked.name[:200])
+        dataset = config.dataset(query.name[:200])
     except UsageError as error:
         raise NotFound(str(error)) from None
     newest = views.newest_dates(connection).get(dataset.name)
-    window = _window(dataset, newest, now, asked)
+    window = _window(dataset, newest, now, query)
     dates = views.dates_between(connection, [dataset.name], window.dates[0], window.dates[-1])
     # Dates of another grain, from before a change to the config, have no place on this calendar.
     dates = sorted((date for date in dates if date.partition in window.dates), key=lambda date: date.partition)
@@ -91,14 +91,14 @@ def dataset_view(connection: Connection, config: Config, now: datetime, asked: A
         work=work_of(connection, [dataset.name], now),
         window=window,
         dates=[explain(date, runs.get(date.run_id)) for date in reversed(dates)],
-        series=asked.page_of(_series([runs[each.run_id] for each in dates if each.run_id in runs]), CHARTS_PER_PAGE),
+        series=query.page_of(_series([runs[each.run_id] for each in dates if each.run_id in runs]), CHARTS_PER_PAGE),
     )
 
 
-def _window(dataset: Dataset, newest: DateStatus | None, now: datetime, asked: Asked) -> Window:
+def _window(dataset: Dataset, newest: DateStatus | None, now: datetime, query: PageQuery) -> Window:
     calendar = dataset.calendar
     last = calendar.containing(datetime.fromisoformat(newest.partition) if newest else now)
-    return asked.window(calendar, last, DATES[calendar.grain])
+    return query.window(calendar, last, DATES[calendar.grain])
 
 
 def _series(runs: Sequence[Run]) -> list[Series]:

@@ -1,11 +1,13 @@
 """The metrics that come from the store. Every worker exports the same ones, for every configured dataset."""
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
+from prometheus_client.utils import floatToGoString
 from sqlalchemy import Connection
 
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
@@ -13,8 +15,42 @@ from streamcheck.config.model import Config
 from streamcheck.store import datasets, views
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import FAILING, PASSING
-from streamcheck.web.exposition import Exposition, labels
-from streamcheck.web.numbers import as_float
+from streamcheck.web.summaries import as_float
+
+PREFIX = "streamcheck_"
+
+
+def labels(**values: str) -> str:
+    escaped = (text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") for text in values.values())
+    return ",".join([f'{name}="{text}"' for name, text in zip(values, escaped, strict=True)])
+
+
+class Exposition:
+    """Prometheus's text format. `exposition[name][labels] = value` adds a series of a metric in `descriptions`.
+
+    A thousand datasets make some 50,000 series. prometheus-client sorts and validates the labels of each one, which
+    takes several times as long as everything else in the scrape; here a set of labels is written once and reused.
+    """
+
+    def __init__(self, descriptions: Mapping[str, str]) -> None:
+        self._descriptions = descriptions
+        self._series: dict[str, dict[str, float]] = {name: {} for name in descriptions}
+
+    def __getitem__(self, name: str) -> dict[str, float]:
+        return self._series[name]
+
+    def render(self) -> bytes:
+        lines = []
+        for name, series in self._series.items():
+            full, kind = PREFIX + name, "counter" if name.endswith("_total") else "gauge"
+            lines.append(f"# HELP {full} {self._descriptions[name]}\n# TYPE {full} {kind}\n")
+            lines += [f"{full}{key and f'{{{key}}}'} {_number(value)}\n" for key, value in series.items()]
+        return "".join(lines).encode(errors="replace")
+
+
+def _number(value: float) -> str:
+    return str(value) if type(value) is int else floatToGoString(value)  # type: ignore[no-untyped-call]
+
 
 DESCRIPTIONS = {
     "dataset_info": "A configured dataset's owner, runbook and page. Always 1.",

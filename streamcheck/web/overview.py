@@ -12,7 +12,7 @@ from streamcheck.config.model import Config
 from streamcheck.store import views
 from streamcheck.store.views import DateStatus
 from streamcheck.values.calendar import Calendar
-from streamcheck.web.asking import Asked, Page, Window
+from streamcheck.web.query import Page, PageQuery, Window
 from streamcheck.web.summaries import WORST_FIRST, Problems, Work, bad_dates, mark_of, problems_among, work_of
 
 DAYS = 28
@@ -50,8 +50,8 @@ class Overview:
     rows: Page[Row]
 
 
-def overview(connection: Connection, config: Config, now: datetime, asked: Asked) -> Overview:
-    chosen = {name: dataset for name, dataset in config.datasets.items() if _matches(dataset, asked)}
+def overview(connection: Connection, config: Config, now: datetime, query: PageQuery) -> Overview:
+    chosen = {name: dataset for name, dataset in config.datasets.items() if _matches(dataset, query)}
     newest = {name: date for name, date in views.newest_dates(connection).items() if name in chosen}
     bad = [date for date in bad_dates(connection, newest.values(), now) if date.dataset in chosen]
     troubled = {date.dataset for date in bad}
@@ -60,9 +60,9 @@ def overview(connection: Connection, config: Config, now: datetime, asked: Asked
 
     days = Calendar()
     last_day = max((date.partition[_DAY] for date in newest.values()), default=now.date())
-    window = asked.window(days, days.parse(last_day), DAYS)
+    window = query.window(days, days.parse(last_day), DAYS)
     order = sorted(chosen, key=lambda name: (name not in troubled, WORST_FIRST.index(marks[name]), name))
-    page = asked.page_of(order, DATASETS_PER_PAGE)
+    page = query.page_of(order, DATASETS_PER_PAGE)
     cells = _cells(connection, page.entries, window)
     rows = [
         Row(name, chosen[name].owner, newest.get(name), [cells[name].get(day) for day in window.dates])
@@ -79,8 +79,8 @@ def overview(connection: Connection, config: Config, now: datetime, asked: Asked
     )
 
 
-def _matches(dataset: Dataset, asked: Asked) -> bool:
-    return asked.owner in ("", dataset.owner) and asked.search.casefold() in dataset.name.casefold()
+def _matches(dataset: Dataset, query: PageQuery) -> bool:
+    return query.owner in ("", dataset.owner) and query.search.casefold() in dataset.name.casefold()
 
 
 def _cells(connection: Connection, names: Sequence[str], window: Window) -> dict[str, dict[str, Cell]]:

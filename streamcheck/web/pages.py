@@ -12,14 +12,14 @@ from sqlalchemy import Connection
 from streamcheck.config.model import Config
 from streamcheck.store.store import StoreError
 from streamcheck.values.errors import UsageError
-from streamcheck.web.asking import Asked, NotFound
 from streamcheck.web.dataset_view import dataset_view
 from streamcheck.web.overview import overview
+from streamcheck.web.query import NotFound, PageQuery
 from streamcheck.web.reader import Reader
 from streamcheck.web.rendering import render
 from streamcheck.web.run_view import run_view
 
-View = Callable[[Connection, Config, datetime, Asked], object]
+View = Callable[[Connection, Config, datetime, PageQuery], object]
 
 _PAGES: list[tuple[str, str, View, str]] = [
     ("/", "/api/datasets", overview, "overview.html"),
@@ -55,13 +55,13 @@ class Pages:
             return response
 
     async def _show(self, view: View, template: str | None, request: web.Request) -> web.Response:
-        asked = Asked.of(request)
+        query = PageQuery.of(request)
 
         def respond(connection: Connection, config: Config, now: datetime) -> web.Response:
-            shown = view(connection, config, now, asked)
+            shown = view(connection, config, now, query)
             if template is None:
                 return web.Response(body=to_json(shown, inf_nan_mode="strings"), content_type="application/json")
-            return _html(render(template, request.rel_url, view=shown, asked=asked, now=now))
+            return _html(render(template, request.rel_url, view=shown, query=query, now=now))
 
         return await self._reader.read(respond)
 

@@ -11,8 +11,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from streamcheck.config.model import Config
 from streamcheck.store.store import StoreError
 from streamcheck.values.secrets import redact
-from streamcheck.web.exposition import Exposition, labels
-from streamcheck.web.gauges import store_metrics
+from streamcheck.web.gauges import Exposition, labels, store_metrics
 from streamcheck.web.reader import Reader
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from streamcheck.store import metrics, views
 from streamcheck.store.metrics import NewNormal
 from streamcheck.store.views import DateStatus, RunEntry
 from streamcheck.values.messages import Run
-from streamcheck.web.asking import Asked, NotFound
+from streamcheck.web.query import NotFound, PageQuery
 
 _MOST_RUNS = 20
 
@@ -24,8 +24,8 @@ class RunView:
     new_normal: NewNormal | None
 
 
-def run_view(connection: Connection, config: Config, now: datetime, asked: Asked) -> RunView:
-    run = views.runs_by_id(connection, [asked.name]).get(asked.name) if asked.name.isprintable() else None
+def run_view(connection: Connection, config: Config, now: datetime, query: PageQuery) -> RunView:
+    run = views.runs_by_id(connection, [query.name]).get(query.name) if query.name.isprintable() else None
     if run is None:
         raise NotFound("there is no such run; it may be older than the store's retention")
     [date] = views.dates_between(connection, [run.dataset], run.partition, run.partition)

@@ -1,5 +1,6 @@
 """What the overview and a dataset's page both tell: what is wrong, and what is still to run."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,7 +19,7 @@ _STOPPED_BACKFILLS_SHOW_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class Explained:
+class Problem:
     date: DateStatus
     check: str | None
     """The check that `reason` is about."""
@@ -28,7 +29,7 @@ class Explained:
 
 @dataclass(frozen=True)
 class Problems:
-    newest: list[Explained]
+    newest: list[Problem]
     total: int
 
 
@@ -50,13 +51,13 @@ def worst_first(items: Sequence[ItemResult]) -> list[ItemResult]:
     return sorted(items, key=lambda item: WORST_FIRST.index(item.status))
 
 
-def explain(date: DateStatus, run: Run | None) -> Explained:
+def explain(date: DateStatus, run: Run | None) -> Problem:
     if run is None:
-        return Explained(date, None, "the run is older than the store's retention", 0)
+        return Problem(date, None, "the run is older than the store's retention", 0)
     if faults := worst_first([item for item in run.checks if item.status not in ("pass", "skip")]):
-        return Explained(date, faults[0].name, faults[0].message or faults[0].item, len(faults) - 1)
+        return Problem(date, faults[0].name, faults[0].message or faults[0].item, len(faults) - 1)
     broken_steps = (f"{step.name}: {step.message}" for step in run.steps if step.status == "error")
-    return Explained(date, None, run.message or next(broken_steps, ""), 0)
+    return Problem(date, None, run.message or next(broken_steps, ""), 0)
 
 
 def bad_dates(connection: Connection, newest: Collection[DateStatus], now: datetime) -> list[DateStatus]:
@@ -79,3 +80,18 @@ def work_of(connection: Connection, names: Collection[str], now: datetime) -> Wo
         *views.open_dates(connection, names, _MOST_OPEN_DATES),
         views.unfinished_backfills(connection, names, now - _STOPPED_BACKFILLS_SHOW_FOR),
     )
+
+
+# How `values.numbers.to_json` spells what a float would distort. Other text, even "12", is no measurement.
+_SPELT = re.compile(r"-?(?:Infinity|NaN|\d+\.\d{9,}|[\d.]{16,}(?:E[+-]\d+)?)", re.ASCII)
+
+
+def as_float(value: object) -> float | None:
+    if isinstance(value, list) and len(value) == 1:  # the row of a one-column query
+        return as_float(value[0])
+    if isinstance(value, int | float) or (isinstance(value, str) and _SPELT.fullmatch(value)):
+        try:
+            return float(value)
+        except (OverflowError, ValueError):
+            return None
+    return None

@@ -17,9 +17,8 @@ from streamcheck.kafka.topics import wanted_partitions
 from streamcheck.scheduler import loops
 from streamcheck.scheduler.dispatcher import Dispatcher
 from streamcheck.store.store import NewerStore, Store
-from streamcheck.web.app import create_app
+from streamcheck.web.app import create_app, serve
 from streamcheck.web.run_metrics import RunMetrics
-from streamcheck.web.server import serve
 from streamcheck.worker.agents import CHECK, INTAKE, Agents
 from streamcheck.worker.assignment import Assignment
 from streamcheck.worker.consuming import Consuming, confirm_routing, first_of

@@ -15,8 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamcheck.config.model import Config
 from streamcheck.store.store import Store
-from streamcheck.web.app import create_app
-from streamcheck.web.server import serve
+from streamcheck.web.app import create_app, serve
 from tests.services.server import HOST, Server
 
 

@@ -12,8 +12,8 @@ from streamcheck.store import requests, schema
 from streamcheck.store.requests import Request
 from streamcheck.values.numbers import to_json
 from streamcheck.web import reader
-from streamcheck.web.exposition import Exposition, labels
-from streamcheck.web.numbers import as_float
+from streamcheck.web.gauges import Exposition, labels
+from streamcheck.web.summaries import as_float
 from tests.services.fixtures import skip_if_not_installed, started
 from tests.services.postgres import Postgres
 from tests.services.server import find_program

@@ -35,7 +35,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Asked:
+class PageQuery:
     name: str
     """A dataset's name or a run's id."""
     owner: str
