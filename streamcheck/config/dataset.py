@@ -49,10 +49,11 @@ class Partitioning(Section):
 
     @model_validator(mode="after")
     def _tells_partitions_apart(self) -> Self:
-        if self.hour_column and self.grain != "hour":
+        calendar = Calendar(self.grain, self.timezone)
+        if self.hour_column and not calendar.splits_days:
             raise ValueError("`hour_column` needs `grain: hour`")
         if self.format and self.format not in EPOCH_UNITS:
-            spelling = DateFormat(self.format, "day" if self.hour_column else self.grain)
+            spelling = DateFormat(self.format, calendar.days if self.hour_column else calendar)
             if spelling.head is None:
                 raise ValueError(
                     f"the format '{self.format}' does not name one {self.grain}, before any finer time; "
@@ -174,5 +175,5 @@ class Dataset(PlacedSection):
             taken = "a built-in check" if repeated[0] == NOT_EMPTY else "another check"
             raise ValueError(f"the name '{repeated[0]}' is taken by {taken}: give each check a `name` of its own")
         for claim in self.landed_when:
-            claim.check_fits(self.calendar.grain, partitioned=self.partition is not None)
+            claim.check_fits(self.calendar, partitioned=self.partition is not None)
         return self

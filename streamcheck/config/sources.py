@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from streamcheck.config.base import Name, Names, Section, as_list
 from streamcheck.config.kafka import TopicName
 from streamcheck.config.path_patterns import PathPattern
-from streamcheck.values.calendar import Grain
+from streamcheck.values.calendar import Calendar
 from streamcheck.values.errors import did_you_mean
 
 _EPOCH = datetime(1970, 1, 1)
@@ -174,14 +174,14 @@ class LandedWhen(Section):
         is_no_data = name.startswith("_") or re.search(r"\.(done|ok|ready|success|complete|flag)$", name, re.IGNORECASE)
         return bool(is_no_data) or not re.search("[*?]", name)
 
-    def check_fits(self, grain: Grain, *, partitioned: bool) -> None:
+    def check_fits(self, calendar: Calendar, *, partitioned: bool) -> None:
         """Raise ValueError if the path could never name a partition of such a dataset."""
         if self.pattern is None or not (partitioned or self.pattern.placeholders):
             return
         has = self.pattern.placeholders
         if "date" not in has and not has >= {"year", "month", "day"}:
             raise ValueError("landed_when.path needs {date}, or {year}, {month} and {day}")
-        if grain == "hour" and not has & {"date", "hour"}:
+        if calendar.splits_days and not has & {"date", "hour"}:
             raise ValueError("landed_when.path needs {hour}, as the dataset is hourly")
 
     @model_validator(mode="after")

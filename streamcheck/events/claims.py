@@ -156,7 +156,7 @@ def partition_at(dataset: Dataset, value: Any, hour: Any = None) -> Partition:
         if not re.fullmatch(r"[01]?[0-9]|2[0-3]", str(hour)):
             raise Malformed(f"the hour {shown(hour)} is not on the calendar")
         moment = moment.replace(hour=int(hour))
-    elif calendar.grain == "hour" and not has_hour:
+    elif calendar.splits_days and not has_hour:
         raise Malformed(f"{shown(value)} names no hour, and the dataset is hourly")
     try:
         return calendar.parse(calendar.containing(moment))  # parse refuses an hour that the clocks skip
@@ -174,7 +174,7 @@ def partition_in_keys(dataset: Dataset, keys: Mapping[str, Any], template: str |
         date = _filled(_SPLIT_DATE_TEMPLATE, keys)
     else:
         date = keys[column] if column in keys else _only_date(dataset, keys)
-    return partition_at(dataset, date, keys.get(hour_key) if partitioning.grain == "hour" else None)
+    return partition_at(dataset, date, keys.get(hour_key) if dataset.calendar.splits_days else None)
 
 
 def partition_in_path(dataset: Dataset, placeholders: Mapping[str, str]) -> Partition:

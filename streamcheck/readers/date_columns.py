@@ -248,7 +248,7 @@ class IsoColumn(SpeltColumn):
 
     @property
     def expected(self) -> str:
-        return "ISO text such as " + ("2026-03-14 or " * (self.calendar.grain == "day")) + "2026-03-14T05:00:00Z"
+        return "ISO text such as " + ("2026-03-14 or " * (not self.calendar.splits_days)) + "2026-03-14T05:00:00Z"
 
     @property
     def has_few_values(self) -> bool:
@@ -285,7 +285,7 @@ class IsoColumn(SpeltColumn):
 
     def read(self, value: Any) -> bool:
         found = _ISO_TEXT.fullmatch(value) if isinstance(value, str) and _day_of(value) else None
-        if not found or (self.calendar.grain == "hour" and not found["separator"]):
+        if not found or (self.calendar.splits_days and not found["separator"]):
             return False
         self.seen.add((found["separator"] or "", found["zone"] or ""))
         return True

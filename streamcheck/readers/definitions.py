@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.templates import fixed_variables, is_template, names_in, render, without_tags
-from streamcheck.values.calendar import Calendar
+from streamcheck.values.calendar import Calendar, Grain
 
 FILES = ""
 """The name of the connection that reads files: an embedded DuckDB."""
@@ -146,7 +146,7 @@ class Source(Definition):
     """The partition column; None if every row counts."""
     hour_column: str | None = None
     format: str | None = None
-    grain: str = "day"
+    grain: Grain = "day"
     timezone: str = "UTC"
     has_past: bool = True
     """False if the rows are only ever today's, so that earlier dates cannot be measured."""
@@ -175,7 +175,7 @@ class Source(Definition):
 
     @cached_property
     def calendar(self) -> Calendar:
-        return Calendar("hour" if self.grain == "hour" else "day", self.timezone)
+        return Calendar(self.grain, self.timezone)
 
     @property
     def has_rows(self) -> bool:

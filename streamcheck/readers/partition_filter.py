@@ -231,9 +231,9 @@ def _kind_of_value(value: Any) -> Kind:
 
 def _dates(column: Column, source: Source, relation: Relation) -> DateColumn:
     dialect, about = relation.dialect, f"the partition column '{column.name}'"
-    calendar = replace(source.calendar, grain="day") if source.hour_column else source.calendar
+    calendar = source.calendar.days if source.hour_column else source.calendar
     if column.kind in TEMPORAL:
-        if column.kind == "date" and calendar.grain == "hour":
+        if column.kind == "date" and calendar.splits_days:
             raise MeasureError(f"{about} holds no hour: name an `hour_column`")
         return DateColumn(column, dialect, calendar)
     if column.kind in ("boolean", "other"):
@@ -244,12 +244,12 @@ def _dates(column: Column, source: Source, relation: Relation) -> DateColumn:
         return EpochColumn(column, dialect, calendar, EPOCH_UNITS[str(source.format)])
     if column.kind == "float":
         raise MeasureError(f"{about} is {column.type}: if it counts from 1970, set the partition's {_EPOCH_HINT}")
-    declared = DateFormat(source.format, calendar.grain) if source.format else None
+    declared = DateFormat(source.format, calendar) if source.format else None
     if column.kind not in NUMERIC:
         if declared is None or declared.is_iso:
             return IsoColumn(column, dialect, calendar, declared)
         return FormattedColumn(replace(column, kind="text"), dialect, calendar, declared)
-    spelling = declared or DateFormat("%Y%m%d%H" if calendar.grain == "hour" else "%Y%m%d", calendar.grain)
+    spelling = declared or DateFormat(calendar.digits_format, calendar)
     if not spelling.digits or not (spelling.sorts_by_time or spelling.head == spelling.codes):
         raise MeasureError(f"{about} is a number, which the `format` {spelling.written} does not suit")
     return FormattedColumn(column, dialect, calendar, spelling)

@@ -156,6 +156,7 @@ def _fitted(candidates: Iterable[Candidate], measured: Mapping[str, Series]) -> 
 
 
 def _header(dataset: Dataset, profile: Profile, empty: int) -> Iterator[str]:
+    calendar = dataset.calendar
     first, last, rows = min(profile.rows), max(profile.rows), sum(profile.rows.values())
     seen = f"{count_of(len(profile.rows), 'partition')}, {first if first == last else f'{first} to {last}'}"
     basis = "the whole table" if profile.is_whole_table else seen
@@ -164,8 +165,9 @@ def _header(dataset: Dataset, profile: Profile, empty: int) -> Iterator[str]:
         yield f"# The rules come from a sample of {profile.sampled:,}, and were tried on all rows."
     if profile.is_short:
         yield "# That is little to go on, so the bounds are wide. Recommend again when there is more history."
-        if dataset.calendar.grain == "hour":
-            yield f"# Partitions are hours here: --days {24 * ENOUGH_PARTITIONS} covers two weeks."
+        if calendar.splits_days:
+            enough = calendar.per_days(ENOUGH_PARTITIONS)
+            yield f"# Partitions are {calendar.grain}s here: --days {enough} covers two weeks."
     if empty:
         yield f"# {count_of(empty, 'partition')} in between had no rows. " + (
             "The rules allow that, unless the forecast expects rows."

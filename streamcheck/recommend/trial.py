@@ -70,8 +70,8 @@ class Trial:
         return outcomes
 
     def _alarms(self, proposal: Proposal, results: Sequence[ItemResult]) -> tuple[Partition, ...]:
-        by_hour = self.dataset.calendar.grain == "hour" and not proposal.is_forecast
-        first, warm_up = next(iter(self.rows)), timedelta(hours=_WARM_UP) if by_hour else timedelta(days=_WARM_UP)
+        first = next(iter(self.rows))
+        warm_up = _WARM_UP * (timedelta(days=1) if proposal.is_forecast else self.dataset.calendar.step)
         failed = [(partition, result.status == "fail") for partition, result in zip(self.rows, results, strict=True)]
         # A rule on a column that was added on the way is held to the partitions since.
         since = dropwhile(lambda pair: pair[1] and pair[0] in self.before_these_columns, failed)

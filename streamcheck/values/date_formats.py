@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
-from streamcheck.values.calendar import Grain
+from streamcheck.values.calendar import Calendar
 
 EPOCH_UNITS = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9, "%s": 1}
 """How many of each make a second."""
@@ -16,14 +17,17 @@ _ISO = re.compile(r"%Y-%m-%d([T ]%H(:%M(:%S(\.%f)?)?)?)?( ?(Z|%z))?")
 _IN_ORDER = ["%Y", "%m", "%d", "%H", "%M", "%S", "%f"]
 # Every field has its longest spelling here, and none is at the start of its range.
 _MOMENT = datetime(2026, 9, 23, 11, 30, 30, 500000)
+_CHANGES: list[dict[str, Any]] = [{"year": 2027}, {"month": 12}, {"day": 24}, {"day": 2}, {"hour": 10}, {"hour": 23}]
+_CHANGES += [{"minute": 1}, {"second": 1}, {"microsecond": 1}]
+_OTHER_MOMENTS = [_MOMENT.replace(**change) for change in _CHANGES]
 
 
 @dataclass(frozen=True)
 class DateFormat:
-    """strftime codes, for a column whose partitions are of one `grain`."""
+    """strftime codes, for a column whose partitions are those of `calendar`."""
 
     written: str
-    grain: Grain
+    calendar: Calendar
 
     @cached_property
     def codes(self) -> str:
@@ -45,14 +49,14 @@ class DateFormat:
     @cached_property
     def head(self) -> str | None:
         """Its start, which is alike for all the rows of a partition and for no others. None if it has no such start."""
-        coarse = [_MOMENT.replace(year=2027), _MOMENT.replace(month=12), _MOMENT.replace(day=24)]
-        fine = [_MOMENT.replace(minute=1), _MOMENT.replace(second=1), _MOMENT.replace(microsecond=1)]
-        (coarse if self.grain == "hour" else fine).extend([_MOMENT.replace(hour=10), _MOMENT.replace(hour=23)])
+        partition = self.calendar.containing(_MOMENT)
+        inside = [other for other in _OTHER_MOMENTS if self.calendar.containing(other) == partition]
+        outside = [other for other in _OTHER_MOMENTS if other not in inside]
         for end in [len(self.codes), *reversed([code.start() for code in _CODE.finditer(self.codes)])]:
             start = self.codes[:end]
             spelt = _MOMENT.strftime(start)
-            if all(other.strftime(start) == spelt for other in fine):
-                return start if all(other.strftime(start) != spelt for other in coarse) else None
+            if all(other.strftime(start) == spelt for other in inside):
+                return start if all(other.strftime(start) != spelt for other in outside) else None
         return None
 
     @property

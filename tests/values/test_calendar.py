@@ -47,3 +47,24 @@ def test_partitions_tile_time(grain, zone, near_a_change, minutes):
     assert calendar.next(partition).start == partition.end
     assert calendar.previous(partition).end == partition.start
     assert calendar.parse(partition.name) == partition
+
+
+def test_a_day_spans_its_hours():
+    now = datetime(2026, 3, 29, 22, 30, tzinfo=UTC)  # already the 30th in Berlin
+    for name in ("2026-03-29", "20260329", date(2026, 3, 29), "yesterday"):
+        assert [each.name for each in BERLIN_HOURS.span(name, now)] == ["2026-03-29T00", "2026-03-29T23"]
+    assert [each.name for each in BERLIN_HOURS.span("2026-03-29T00")] == ["2026-03-29T00"] * 2
+    assert [each.name for each in BERLIN_HOURS.days.span("today", now)] == ["2026-03-30"] * 2
+    with pytest.raises(UsageError, match="an hour such as 2026-03-14T05"):
+        BERLIN_HOURS.parse("today", now)
+
+
+def test_positions_follow_the_local_clock():
+    before, after = BERLIN_HOURS.parse("2026-03-28T09"), BERLIN_HOURS.parse("2026-03-29T09")
+    assert after.position - before.position == BERLIN_HOURS.per_days() == 24
+
+
+@pytest.mark.parametrize(("name", "label"), [("2026-03-04", "4 Mar"), ("2026-03-04T05", "4 Mar 05:00")])
+def test_a_stored_name_tells_its_calendar(name, label):
+    calendar = Calendar.of_name(name)
+    assert calendar.label(calendar.parse(name)) == label
