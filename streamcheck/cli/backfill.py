@@ -20,12 +20,10 @@ from streamcheck.cli.run import (
     stopping_cleanly,
 )
 from streamcheck.scheduler.errors import NoVerdict
+from streamcheck.values.messages import EXIT_STATUS, WORST_FIRST, Run
 
 if TYPE_CHECKING:
     from streamcheck.scheduler.backfills import BackfillPlan
-    from streamcheck.values.messages import Run, RunStatus
-
-_WORST_FIRST: "tuple[RunStatus, ...]" = ("fail", "missing", "error", "warn", "pass")
 
 
 @click.command()
@@ -81,10 +79,10 @@ def _explain(plan: "BackfillPlan") -> None:
 
 
 @contextmanager
-def _progress(plan: "BackfillPlan", as_json: bool) -> Iterator[Callable[["Run"], None]]:
+def _progress(plan: "BackfillPlan", as_json: bool) -> Iterator[Callable[[Run], None]]:
     """Gives the function that shows a run: every run as JSON, or else a line for each that did not simply pass."""
 
-    def show(run: "Run") -> None:
+    def show(run: Run) -> None:
         if as_json:
             print_json(run.to_dict())
         elif run.status != "pass" or run.message:
@@ -103,22 +101,20 @@ def _progress(plan: "BackfillPlan", as_json: bool) -> Iterator[Callable[["Run"],
     with Progress(*columns, console=where, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=len(plan.dates))
 
-        def show_and_advance(run: "Run") -> None:
+        def show_and_advance(run: Run) -> None:
             show(run)
             bar.advance(task)
 
         yield show_and_advance
 
 
-def _sum_up(plan: "BackfillPlan", runs: "list[Run]") -> int:
+def _sum_up(plan: "BackfillPlan", runs: list[Run]) -> int:
     """Print the totals, and return the exit status."""
-    from streamcheck.values.messages import EXIT_STATUS
-
     counts = Counter(run.status for run in runs)
     if runs:
-        click.echo(", ".join(f"{counts[status]:,} {status}" for status in _WORST_FIRST if status in counts), err=True)
+        click.echo(", ".join(f"{counts[status]:,} {status}" for status in WORST_FIRST if status in counts), err=True)
     if failing := plan.left_failing:
-        date = min(failing, key=lambda date: (_WORST_FIRST.index(failing[date]), date))
+        date = min(failing, key=lambda date: (WORST_FIRST.index(failing[date]), date))
         others = f", and {len(failing) - 1:,} more did not pass" if len(failing) > 1 else ""
         click.echo(f"{date} stands as {failing[date]} from an earlier run{others}", err=True)
-    return EXIT_STATUS[min([*counts, *failing.values()], key=_WORST_FIRST.index, default="pass")]
+    return EXIT_STATUS[min([*counts, *failing.values()], key=WORST_FIRST.index, default="pass")]

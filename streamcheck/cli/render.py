@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamcheck.values.messages import WORST_FIRST, ItemResult, Run
 from streamcheck.values.numbers import show
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-    from streamcheck.values.messages import ItemResult, Run
 
 COLOURS = {
     "pass": "green",
@@ -62,7 +62,7 @@ def print_json(data: Any) -> None:
     click.echo(json.dumps(data, allow_nan=False))
 
 
-def print_run(run: "Run", as_json: bool = False) -> None:
+def print_run(run: Run, as_json: bool = False) -> None:
     if as_json:
         print_json(run.to_dict())
         return
@@ -88,12 +88,12 @@ def print_run(run: "Run", as_json: bool = False) -> None:
     console().print(status_text(run.status) + plain(f"  {run.dataset} {run.partition}", "bold") + plain(_summary(run)))
 
 
-def _title(item: "ItemResult") -> "Text":
+def _title(item: ItemResult) -> "Text":
     has_one_item = item.type in ("sql", "value", "threshold", "not_empty")
     return plain(item.name) + plain("" if has_one_item else f" {' '.join(item.item.split())}", "cyan")
 
 
-def _details(item: "ItemResult") -> "Text":
+def _details(item: ItemResult) -> "Text":
     metrics = ", ".join(f"{name} = {_figure(value)}" for name, value in item.metrics.items())
     lines = [metrics, item.sql, *(json.dumps(row) for row in item.sample or ())]
     return plain(item.message) + plain("".join(f"\n{line}" for line in lines if line), "dim")
@@ -109,8 +109,8 @@ def _about_step(step: Any) -> str:
     return "\n".join(filter(None, [step.message, figures, step.output if step.status == "error" else None]))
 
 
-def _summary(run: "Run") -> str:
+def _summary(run: Run) -> str:
     counts = Counter(item.status for item in run.checks)
-    parts = [f"{counts[status]} {status}" for status in ("fail", "error", "warn", "pass", "skip") if counts[status]]
+    parts = [f"{counts[status]} {status}" for status in WORST_FIRST if counts[status]]
     parts += [] if run.score is None else [f"score {int(round(run.score * 100, 6)) / 100:.2f}"]
     return "".join(f"  {part}" for part in (", ".join(parts), run.message) if part)

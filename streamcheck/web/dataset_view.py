@@ -15,7 +15,7 @@ from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import ItemResult, Run
 from streamcheck.web.query import NotFound, Page, PageQuery, Window
 from streamcheck.web.summaries import (
-    WORST_FIRST,
+    MARKS,
     Problem,
     Problems,
     Work,
@@ -129,4 +129,4 @@ def _values(item: ItemResult) -> list[tuple[str, Any]]:
 
 def _urgency(series: Series) -> int:
     """Series that only passed or skipped keep the config's order."""
-    return min(WORST_FIRST.index("pass"), *(WORST_FIRST.index(point.status or "none") for point in series.points))
+    return min(MARKS.index("pass"), *(MARKS.index(point.status or "none") for point in series.points))

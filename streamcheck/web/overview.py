@@ -13,7 +13,7 @@ from streamcheck.store import views
 from streamcheck.store.views import DateStatus
 from streamcheck.values.calendar import Calendar
 from streamcheck.web.query import Page, PageQuery, Window
-from streamcheck.web.summaries import WORST_FIRST, Problems, Work, bad_dates, mark_of, problems_among, work_of
+from streamcheck.web.summaries import MARKS, Problems, Work, bad_dates, mark_of, problems_among, work_of
 
 DAYS = 28
 DATASETS_PER_PAGE = 50
@@ -61,7 +61,7 @@ def overview(connection: Connection, config: Config, now: datetime, query: PageQ
     days = Calendar()
     last_day = max((date.partition[_DAY] for date in newest.values()), default=now.date())
     window = query.window(days, days.parse(last_day), DAYS)
-    order = sorted(chosen, key=lambda name: (name not in troubled, WORST_FIRST.index(marks[name]), name))
+    order = sorted(chosen, key=lambda name: (name not in troubled, MARKS.index(marks[name]), name))
     page = query.page_of(order, DATASETS_PER_PAGE)
     cells = _cells(connection, page.entries, window)
     rows = [
@@ -70,7 +70,7 @@ def overview(connection: Connection, config: Config, now: datetime, query: PageQ
     ]
     return Overview(
         owners=sorted({dataset.owner for dataset in config.datasets.values() if dataset.owner}),
-        newest_statuses={mark: counts[mark] for mark in WORST_FIRST if counts[mark]},
+        newest_statuses={mark: counts[mark] for mark in MARKS if counts[mark]},
         datasets_with_problems=len(troubled),
         problems=problems_among(connection, bad),
         work=work_of(connection, chosen, now),
@@ -85,7 +85,7 @@ def _matches(dataset: Dataset, query: PageQuery) -> bool:
 
 def _cells(connection: Connection, names: Sequence[str], window: Window) -> dict[str, dict[str, Cell]]:
     dates = views.dates_between(connection, names, window.dates[0], f"{window.dates[-1]}T23")
-    dates.sort(key=lambda date: (-WORST_FIRST.index(mark_of(date)), date.partition))
+    dates.sort(key=lambda date: (-MARKS.index(mark_of(date)), date.partition))
     # The worst of a day's hours comes last, and stays.
     worst = {(date.dataset, date.partition[_DAY]): date for date in dates}
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)

@@ -9,9 +9,10 @@ from sqlalchemy import Connection
 
 from streamcheck.store import views
 from streamcheck.store.views import BackfillProgress, DateStatus, OpenDate
-from streamcheck.values.messages import ItemResult, Run
+from streamcheck.values.messages import WORST_FIRST, ItemResult, Run
 
-WORST_FIRST = ("fail", "missing", "error", "warn", "accepted", "pass", "skip", "none")
+# What the pages show for a date or an item, worst first.
+MARKS = (*WORST_FIRST[:4], "accepted", *WORST_FIRST[4:], "none")
 
 _MOST_PROBLEMS = 6
 _MOST_OPEN_DATES = 12
@@ -41,14 +42,14 @@ class Work:
 
 
 def mark_of(date: DateStatus | None) -> str:
-    """A date's status for people: one of WORST_FIRST."""
+    """A date's status for people: one of MARKS."""
     if date is None:
         return "none"
     return date.status if date.accepted_reason is None else "accepted"
 
 
 def worst_first(items: Sequence[ItemResult]) -> list[ItemResult]:
-    return sorted(items, key=lambda item: WORST_FIRST.index(item.status))
+    return sorted(items, key=lambda item: MARKS.index(item.status))
 
 
 def explain(date: DateStatus, run: Run | None) -> Problem:
