@@ -178,8 +178,17 @@ class Source(Definition):
         return Calendar(self.grain, self.timezone)
 
     @property
+    def reader(self) -> str:
+        """The name of the reader that reaches its rows."""
+        return "files" if self.files else "table"
+
+    @property
+    def location(self) -> Template | None:
+        return self.files or self.table
+
+    @property
     def has_rows(self) -> bool:
-        return bool(self.table or self.files)
+        return self.location is not None
 
     def whole(self) -> Self:
         """Every date's rows."""
