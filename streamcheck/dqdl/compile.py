@@ -18,7 +18,7 @@ from streamcheck.dqdl.syntax import Composite, Rule, Ruleset
 from streamcheck.engines.errors import MeasureError, NoColumn, NoFiles, Unavailable
 from streamcheck.metrics.base import Aggregate
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.messages import ItemStatus
 

@@ -7,7 +7,7 @@ from streamcheck.engines.database import Answer, Statement
 from streamcheck.engines.errors import NoFiles
 from streamcheck.metrics.predicates import Predicate
 from streamcheck.readers.definitions import Definition, Source, definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 
 MAX_SEGMENTS = 200
 

@@ -15,7 +15,7 @@ from streamcheck.metrics import spellings
 from streamcheck.metrics.predicates import OnColumn
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import Exact, is_nan
 
 _DIGITS = Context(prec=1000)

@@ -8,7 +8,7 @@ from streamcheck.engines.errors import NoFiles
 from streamcheck.metrics.base import Aggregate, Computed, OfColumn, OverGroups, OwnStatement
 from streamcheck.metrics.predicates import Predicate, kept, rows_kept
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 
 
 @definition("Count(source, where, column)")

@@ -20,7 +20,7 @@ from streamcheck.metrics.joins import has_no_equal, tallies
 from streamcheck.metrics.predicates import Predicate, rows_kept
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import Definition, Source, Template, definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import count_of, is_number
 
 References: TypeAlias = tuple[tuple[str, Source], ...]

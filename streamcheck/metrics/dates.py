@@ -13,7 +13,7 @@ from streamcheck.metrics import spellings
 from streamcheck.metrics.predicates import OnColumn, any_of
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 
 _TICK = timedelta(microseconds=1)
 _DAY = timedelta(days=1)

@@ -17,7 +17,7 @@ from streamcheck.metrics.comparisons import is_finite
 from streamcheck.metrics.predicates import rows_kept
 from streamcheck.metrics.statistics import as_double
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import LONGEST_SHOWN, show
 from streamcheck.values.privacy import FEWEST_ROWS_SHOWN, hidden_name, looks_personal, may_identify
 

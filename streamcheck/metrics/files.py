@@ -14,7 +14,7 @@ from streamcheck.metrics.comparisons import holds
 from streamcheck.metrics.dates import Moment, instant_of
 from streamcheck.metrics.regex import translate_regex
 from streamcheck.readers.definitions import Definition, Template, definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import Exact
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from streamcheck.engines.dialects import Dialect
 from streamcheck.metrics.base import Counts
 from streamcheck.metrics.predicates import Predicate, rows_kept
 from streamcheck.readers.definitions import Source, definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 
 Pairs: TypeAlias = tuple[tuple[str, str], ...]
 """Column names: each of the primary with the reference's."""

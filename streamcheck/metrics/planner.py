@@ -17,8 +17,7 @@ from streamcheck.metrics.scans import CommonestScan, GroupScan, LoneScan, Scan, 
 from streamcheck.metrics.shortcuts import SHORTCUTS
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.readers.partition_filter import PartitionFilter
-from streamcheck.readers.scope import Scope
-from streamcheck.readers.session import Session
+from streamcheck.readers.session import Scope, Session
 from streamcheck.values.calendar import Partition
 
 _USES_ZONE = r"from_unixtime|unix_timestamp"

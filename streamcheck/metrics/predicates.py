@@ -1,7 +1,7 @@
 """Conditions on a row, and the ways to combine them."""
 
 from streamcheck.readers.definitions import Definition, Template, definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 
 
 @definition()

@@ -15,7 +15,7 @@ from streamcheck.metrics.base import (
 )
 from streamcheck.metrics.counts import Count
 from streamcheck.readers.definitions import Source, Template, definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 
 _USUAL_AGGREGATE = re.compile(r"\b(count|sum|avg|min|max|list)\s*\(", re.IGNORECASE)
 

@@ -9,7 +9,7 @@ from streamcheck.engines.database import Answer, Row, Statement
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.base import MAX_SEGMENTS, Aggregate, Metric, OverGroups, OwnStatement, PerSegment
 from streamcheck.metrics.distribution import Commonest
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.calendar import Partition
 from streamcheck.values.lazy import lazy
 

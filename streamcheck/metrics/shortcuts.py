@@ -13,7 +13,7 @@ from streamcheck.engines.database import Answer, Statement
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Count, Distinct, Frequencies, Share
 from streamcheck.metrics.scans import GroupScan, Reading, Scan
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 
 SAMPLE_ROWS = 20_000  # fewer than this in a statement are not worth a shortcut
 MOST_DISTINCT = 0.35  # of a sample's rows

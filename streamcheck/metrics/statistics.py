@@ -16,7 +16,7 @@ from streamcheck.metrics.comparisons import length_of
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.predicates import Predicate, kept, rows_kept
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import exact, is_number
 
 _SAFE_DIGITS = 26  # a trillion such numbers add up to no more than 38 digits

@@ -15,7 +15,7 @@ from streamcheck.metrics.comparisons import compared, is_finite
 from streamcheck.metrics.predicates import OnColumn, any_of
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import exact, is_nan
 
 _FEW = 16

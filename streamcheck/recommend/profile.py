@@ -20,8 +20,7 @@ from streamcheck.engines.errors import MeasureError, NoTable
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.measure import measure
 from streamcheck.readers.definitions import Source
-from streamcheck.readers.scope import Scope
-from streamcheck.readers.session import Session
+from streamcheck.readers.session import Scope, Session
 from streamcheck.values import privacy
 from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import is_number

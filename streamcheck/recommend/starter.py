@@ -20,8 +20,7 @@ from streamcheck.engines.database import Statement
 from streamcheck.engines.errors import MeasureError, TimedOut, Unavailable
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.readers.definitions import Source, Template
-from streamcheck.readers.scope import Scope
-from streamcheck.readers.session import Session
+from streamcheck.readers.session import Scope, Session
 from streamcheck.recommend.discovery import PARTITION_NAMES, date_columns, is_edited, newest_day, table_names
 from streamcheck.recommend.profile import count_rows
 from streamcheck.recommend.recommender import NothingToProfile, Recommendation, recommend, window

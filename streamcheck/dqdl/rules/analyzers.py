@@ -16,7 +16,7 @@ from streamcheck.metrics.distribution import BinsOrCommonest
 from streamcheck.metrics.measure import measure
 from streamcheck.metrics.planner import CheckTimeout
 from streamcheck.readers.definitions import definition
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.privacy import is_listed
 
 _OF_ANY_COLUMN = ("Completeness", "Uniqueness", "DistinctValuesCount", "UniqueValueRatio", "Entropy")

@@ -19,7 +19,7 @@ from streamcheck.readers.files.relation import FileRows
 from streamcheck.readers.files.sql import literal, quoted, same_column
 from streamcheck.readers.files.table import FILE, Format
 from streamcheck.readers.partition_filter import MOST_SPELLINGS, PartitionFilter
-from streamcheck.readers.scope import Scope
+from streamcheck.readers.session import Scope
 from streamcheck.values.calendar import Partition
 
 Labels = frozenset[str]
