@@ -20,7 +20,7 @@ import duckdb
 
 import streamcheck
 from streamcheck.checks.anomaly.settings import SEASONALITIES
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 
 REPEATS = 9
 MIXES = 10

@@ -16,7 +16,7 @@ import duckdb
 
 import streamcheck
 from benchmarks.tables import FLIGHTS
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 
 CHECKS = [
     {"name": "volume", "type": "interval", "metrics_thresholds": {"COUNT(dep_time)": 1.5, "SUM(distance)": 1.5}},

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import copy
 from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
@@ -24,7 +24,7 @@ import psycopg
 import streamcheck
 from benchmarks.tables import FLIGHTS
 from streamcheck.engines.dialects import Dialect
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from tests.services.postgres import Postgres
 from tests.warehouses import Warehouse
 
@@ -91,7 +91,8 @@ def compare_plans(warehouse, rules, partition, rounds):
         datasets = {"t": {"table": "t", "partition": partition, "checks": checks}}
         chosen, naive = (stack.enter_context(warehouse.load(datasets)) for _ in range(2))
         database = naive.evaluator.databases.get("warehouse")
-        database.dialect = replace(database.dialect, **{name: getattr(Dialect, name) for name in SPEED_SETTINGS})
+        database.dialect = copy(database.dialect)
+        vars(database.dialect).update({name: getattr(Dialect, name) for name in SPEED_SETTINGS})
         stack.enter_context(database.hold())
         stack.enter_context(chosen.evaluator.databases.get("warehouse").hold())
         found = [[(item.status, item.message) for item in each.check("t", DAY).checks] for each in (chosen, naive)]

@@ -30,7 +30,7 @@ import pandas as pd
 import streamcheck
 from benchmarks.faults import FAULTS, FURTHER_FAULTS, DoesNotApply, Fault, spoil
 from benchmarks.tables import TABLES, read_table
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from streamcheck.recommend.recommender import recommend
 from streamcheck.values.messages import FAILING
 

@@ -13,7 +13,7 @@ import yaml
 import streamcheck
 from streamcheck.cli.main import cli
 from streamcheck.config.model import Config
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from tests.warehouses import DAY, Warehouse
 from tests.worker.workers import WorkerProcess
 

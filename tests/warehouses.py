@@ -9,7 +9,7 @@ from sqlalchemy import NullPool, create_engine, make_url
 
 import streamcheck
 from streamcheck.engines.dialects import dialect_named
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 
 DAY = "2026-03-14"
 

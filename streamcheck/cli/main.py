@@ -87,7 +87,7 @@ def main() -> None:
     try:
         cli(prog_name="streamcheck")
     except Exception as error:  # noqa: BLE001 - Python would exit with 1, which here means bad data
-        from streamcheck.values.error_text import format_traceback
+        from streamcheck.engines.error_messages import format_traceback
 
         click.echo(format_traceback(error), err=True)
         sys.exit(3)

@@ -12,7 +12,7 @@ import click
 import streamcheck
 from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
-from streamcheck.values.error_text import RedactingFormatter
+from streamcheck.engines.error_messages import RedactingFormatter
 
 checks_only_option = click.option("--checks-only", is_flag=True, help="Leave out the dataset's steps.")
 force_option = click.option("--force", is_flag=True, help="Let steps overwrite what a newer date has published.")

@@ -1,1 +1,1 @@
-"""The user's databases: a module for each engine, and what they all share."""
+"""The user's databases. `dialects` has a module for each engine; the rest is what they all share."""

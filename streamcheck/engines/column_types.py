@@ -2,15 +2,13 @@
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from streamcheck.engines.catalogue import NESTED, NUMERIC, TEMPORAL, Column
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError, NoColumn
 
-if TYPE_CHECKING:
-    from sqlglot import exp
-
+PLAIN_NUMBER = r" *[+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][+-]?\d\d?)? *"
+"""Numbers that every engine can cast to a double."""
 # Texts that compare or match in ways of their own: by position in a list, in any case, or with padding.
 _ODD_TEXT = re.compile(r"enum|(.*\.)?citext|character\(")
 _EXACT_WHOLE = re.compile(r"(numeric|decimal|number)\(\d+(, ?0)?\)")
@@ -28,8 +26,8 @@ def wrong_type(column: Column, wanted: str) -> MeasureError:
 
 def as_number(column: Column, dialect: Dialect) -> Column:
     """Money as the decimal that it is. Any other column is itself."""
-    if column.family == "money" and dialect.any_value:
-        return replace(column, type="numeric", kind="decimal", sql=f"CAST({column.sql} AS NUMERIC)")
+    if column.family == "money" and dialect.money_as_number:
+        return replace(column, type="numeric", kind="decimal", sql=dialect.money_as_number.format(column.sql))
     return column
 
 
@@ -55,34 +53,12 @@ def comparable(column: Column, dialect: Dialect) -> str:
         return dialect.exact_text.format(as_text(column, dialect))
     if column.family == "json":
         return dialect.json_value.format(column.sql)
-    if dialect.sorted_map and column.family in NESTED and re.search(r"\b(map\(|json\b)|\[\d+\]", column.type):
-        from sqlglot import exp
-
-        return _in_order(column.sql, exp.DataType.build(column.type, dialect.sqlglot), dialect)
+    if column.family in NESTED and (nested := dialect.comparable_nested(column.sql, column.type)):
+        return nested
     element = replace(column, type=column.type.removesuffix("[]"))
     if dialect.any_value and column.kind == "other" and element.family not in ("uuid", "time", "interval", "bytes"):
         return as_number(column, dialect).sql if column.family == "money" else dialect.any_value.format(column.sql)
     return column.sql
-
-
-def _in_order(sql: str, of: "exp.DataType", dialect: Dialect, depth: int = 0) -> str:
-    """A nested value with the keys of its maps in order, at any depth."""
-    item = f"sc_item_{depth}"
-    if of.is_type("json"):
-        return f"json({sql})"  # only without its spaces, since a lambda can hold no subquery
-    if of.is_type("array", "list"):
-        return f"list_transform({sql}, lambda {item}: {_in_order(item, of.expressions[0], dialect, depth + 1)})"
-    if of.is_type("map"):
-        value = _in_order(f"{item}['value']", of.expressions[1], dialect, depth + 1)
-        return f"list_transform({str(dialect.sorted_map).format(sql)}, lambda {item}: row({item}['key'], {value}))"
-    if of.is_type("struct"):
-        fields = (
-            f"{dialect.quote(field.name)} := "
-            + _in_order(f"{sql}[{dialect.literal(field.name)}]", field.args["kind"], dialect, depth)
-            for field in of.expressions
-        )
-        return f"CASE WHEN {sql} IS NOT NULL THEN struct_pack({', '.join(fields)}) END"
-    return sql
 
 
 def comparable_pair(left: Column, right: Column, dialect: Dialect) -> tuple[str, str]:
@@ -127,3 +103,17 @@ def digits_of(column: Column) -> tuple[int, int] | None:
         return 39, 0
     found = re.search(r"\((\d+)(?:, ?(\d+))?\)", column.type) if column.kind == "decimal" else None
     return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+def decimal_size(column: Column) -> tuple[int, int] | None:
+    """The digits before the point and after it."""
+    found = re.search(r"\((\d+)(?:, ?(\d+))?\)", column.type)
+    return (int(found[1]) - int(found[2] or 0), int(found[2] or 0)) if found else None
+
+
+def second_digits(moment: Column) -> int:
+    """How many digits of a second it keeps."""
+    sql_type = moment.type.lower()
+    if found := re.search(r"\((\d+)\)", sql_type):
+        return int(found[1])
+    return {"date": -1, "timestamp_s": 0, "timestamp_ms": 3, "timestamp_ns": 9}.get(sql_type, 6)

@@ -4,30 +4,26 @@ import logging
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, PoolProxiedConnection, make_url
+from sqlalchemy import Engine, PoolProxiedConnection, QueuePool, make_url
+from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
-from streamcheck.config.connections import FILE_ENGINES, ConnectionSettings
-from streamcheck.engines.dialects import dialect_named
-from streamcheck.engines.drivers import (
-    CONNECT_SECONDS,
-    hang_up,
-    interrupt,
-    is_duckdb_file,
-    make_engine,
-    was_never_taken,
-)
+from streamcheck.config.connections import ConnectionSettings
+from streamcheck.engines.dialects import dialect_of, driver_named
+from streamcheck.engines.drivers import CONNECT_SECONDS, Driver, PoolUse
+from streamcheck.engines.error_messages import connection_message, database_message
 from streamcheck.engines.errors import MeasureError, Unavailable
 from streamcheck.engines.user_sql import one_statement
-from streamcheck.engines.watchdog import GRACE_SECONDS, Threads, current, watched
-from streamcheck.values.error_text import connection_message, database_message
+from streamcheck.engines.watchdog import GRACE_SECONDS, Threads, watched
 from streamcheck.values.errors import StreamcheckError
+from streamcheck.values.lazy import lazy
 from streamcheck.values.numbers import with_short_floats
+from streamcheck.values.secrets import redact
 from streamcheck.values.time_limit import TimeLimit
 
 LOCK_WAIT_SECONDS = 5
@@ -60,19 +56,18 @@ class _Disconnected(Unavailable):
 
 
 class Database:
-    """Thread-safe. Use it inside `hold`, which decides how long a DuckDB file stays open."""
+    """Thread-safe. Use it inside `hold`, which decides how long a file that locks others out stays open."""
 
     def __init__(self, name: str, settings: ConnectionSettings, folder: Path, database: str | None = None) -> None:
         url = make_url(settings.url)
         self.name = name
         self.settings = settings
         self.url = url.set(database=database) if database else url
-        self.dialect = dialect_named(url.get_backend_name())
+        self.dialect = dialect_of(url.drivername)
         self.threads = Threads(settings.max_connections, f"streamcheck-{name}")
         """Statements run here, which keeps them within `max_connections`."""
         self._folder = folder
-        self._is_file = self.dialect.name in FILE_ENGINES
-        self._locks_writers_out = is_duckdb_file(url)
+        self._locks_writers_out = self.dialect.locks_file(url)
         self._engines: dict[tuple[bool, bool], Engine] = {}
         self._holding = threading.Condition()
         self._holders = self._waiting_writers = 0
@@ -80,7 +75,7 @@ class Database:
 
     @contextmanager
     def hold(self, *, write: bool = False) -> Iterator[None]:
-        """Keeps a DuckDB file open, read-only unless some holder writes, and closes it after the last holder."""
+        """Keeps such a file open, read-only unless some holder writes, and closes it after the last holder."""
         if not self._locks_writers_out:
             yield
             return
@@ -109,7 +104,7 @@ class Database:
 
     @property
     def is_absent_file(self) -> bool:
-        return self._is_file and not Path(self.url.database or "").exists()
+        return self.dialect.is_file and not Path(self.url.database or "").exists()
 
     @property
     def engine(self) -> Engine:
@@ -138,7 +133,7 @@ class Database:
     def connect(self, engine: Engine, *time_limits: TimeLimit) -> PoolProxiedConnection:
         """A DBAPI connection. It waits briefly for a file that another process has locked."""
         pooled = self._check_out(engine, time_limits, None)
-        if self.dialect.name == "duckdb" and "zone" in pooled.info:
+        if self.dialect.is_file and "zone" in pooled.info:
             _set_zone(pooled, pooled.dbapi_connection, self.dialect.zone_setting("UTC") or "")
         return pooled
 
@@ -154,13 +149,13 @@ class Database:
         """Interrupts what a DBAPI connection runs inside the block, once time is up or the run is called off."""
 
         def stop_waiting() -> Unavailable | None:
-            return self._hang_up(connection, reached=not (is_new and was_never_taken(cursor)))
+            return self._hang_up(connection, reached=not is_new or self._driver.has_reached_server(cursor))
 
         return watched(
-            (lambda: interrupt(self.engine, connection, cursor)) if interrupts else None,
+            (lambda: self._driver.cancel(self.engine, connection, cursor)) if interrupts else None,
             timeout or self.settings.timeout,
             *time_limits,
-            hang_up=None if self._is_file else stop_waiting,
+            hang_up=None if self.dialect.is_file else stop_waiting,
         )
 
     def explain_error(self, error: Exception, *known: str) -> MeasureError:
@@ -179,12 +174,12 @@ class Database:
     ) -> PoolProxiedConnection:
         # A statement's own limit is no reason to be short with a server that is slow to log in.
         limit = max(timeout or self.settings.timeout, _LEAST_TO_CONNECT)
-        with nullcontext() if self._is_file else watched(None, limit, *time_limits, hang_up=self._hang_up):
+        with nullcontext() if self.dialect.is_file else watched(None, limit, *time_limits, hang_up=self._hang_up):
             try:
                 return self._connect(engine)
             except Exception as error:  # noqa: BLE001 - each driver has errors of its own
                 cause = connection_message(error)
-        file = f" ({self.url.database})" if self.dialect.name == "sqlite" else ""  # its errors name no file
+        file = f" ({self.url.database})" if self.dialect.is_file and str(self.url.database) not in cause else ""
         raise Unavailable(f"cannot connect to '{self.name}'{file}: {cause}")
 
     def _connect(self, engine: Engine) -> PoolProxiedConnection:
@@ -201,7 +196,7 @@ class Database:
     def _hang_up(self, connection: Any = None, *, reached: bool = False) -> Unavailable | None:
         """Pooled connections are likely to be as silent, and an engine may be stuck in its first connect."""
         log.warning("connection '%s' does not answer; later statements will connect anew", self.name)
-        hang_up(connection)
+        self._driver.hang_up(connection)
         with self._holding:
             old, self._engines = self._engines, {}
         for engine in old.values():
@@ -216,7 +211,7 @@ class Database:
         try:
             cursor = connection.cursor()
             with self.watching(connection, cursor, statement.timeout, *time_limits, is_new=is_new):
-                still_open = self._execute(pooled, cursor, statement, engine.dialect.driver)
+                still_open = self._execute(pooled, cursor, statement)
                 rows = [tuple(row) for row in cursor.fetchmany(statement.max_rows)]
                 rows = with_short_floats(rows, cursor.description or ())
                 answer = Answer(rows, tuple(column[0] for column in cursor.description or ()))
@@ -237,23 +232,14 @@ class Database:
         finally:
             pooled.close()
 
-    def _execute(self, pooled: PoolProxiedConnection, cursor: Any, statement: Statement, driver: str) -> bool:
+    def _execute(self, pooled: PoolProxiedConnection, cursor: Any, statement: Statement) -> bool:
         """Leaves the cursor at the statement's rows, and says whether a transaction is still open."""
         begin, zone = self.dialect.begin, self.dialect.zone_setting(statement.timezone, statement.at)
         if zone and not self.dialect.zone_outlasts_transaction:
             begin = f"{begin}; {zone}"
         elif zone:
             _set_zone(pooled, cursor, zone)
-        if begin and driver == "psycopg" and not statement.parameters:
-            cursor.execute(f"{begin};\n{statement.sql}\n;ROLLBACK")  # one round trip in place of three
-            for _ in begin.split(";"):
-                cursor.nextset()
-            return False
-        if begin:
-            cursor.execute(begin)
-        # With no parameters at all, drivers leave % and : alone.
-        cursor.execute(statement.sql, *([statement.parameters] if statement.parameters else []))
-        return bool(begin)
+        return self._driver.execute(cursor, begin, statement.sql, statement.parameters)
 
     def _roll_back(self, pooled: PoolProxiedConnection) -> None:
         try:
@@ -272,10 +258,27 @@ class Database:
     def _engine(self, *, for_checks: bool, read_only: bool) -> Engine:
         with self._holding:
             if (for_checks, read_only) not in self._engines:
-                self._engines[for_checks, read_only] = make_engine(
-                    self.url, self.settings.max_connections, self._folder, for_checks=for_checks, read_only=read_only
-                )
+                self._engines[for_checks, read_only] = self._create_pool(PoolUse(self._folder, for_checks, read_only))
             return self._engines[for_checks, read_only]
+
+    def _create_pool(self, use: PoolUse) -> Engine:
+        options: dict[str, Any] = {"poolclass": QueuePool, "pool_size": self.settings.max_connections}
+        options |= {"max_overflow": -1, "pool_use_lifo": True, "pool_pre_ping": not use.for_checks}
+        if use.for_checks and self.dialect.begin:
+            options["pool_reset_on_return"] = None
+        try:
+            return self._driver.create_pool(self.url, use, **options)
+        except (ImportError, NoSuchModuleError) as error:
+            extra = self.dialect.driver and self.dialect.driver.extra
+            fix = f"install streamcheck's `{extra}` extra" if extra else "install its driver"
+            raise MeasureError(f"cannot open a {self.dialect.name} database ({error}): {fix}") from None
+        except (ArgumentError, ValueError) as error:
+            cause = redact(" ".join(str(error).split()))
+            raise MeasureError(f"the URL does not suit {self.dialect.name}: {cause}") from None
+
+    @lazy
+    def _driver(self) -> Driver:
+        return self.dialect.driver or driver_named(self.url.get_driver_name())
 
     def _disconnect(self) -> None:
         for engine in list(self._engines.values()):
@@ -287,58 +290,5 @@ def _set_zone(pooled: PoolProxiedConnection, cursor: Any, setting: str) -> None:
     if pooled.info.get("zone") != setting:
         cursor.execute(setting)
         if cursor.description:
-            cursor.fetchall()  # Trino applies it only once its answer is read
+            cursor.fetchall()  # an engine may apply it only once its answer is read
         pooled.info["zone"] = setting
-
-
-# A COMMIT that is held up on its way, or in a frozen backend, then finds its session ended by the time we give up.
-_COMMIT_SOON = f"SET LOCAL idle_in_transaction_session_timeout = {int(GRACE_SECONDS * 1000)}"
-# Asked inside the transaction, since a pooler hides the backend. Its start tells it from the backend's later ones.
-_WHICH = "SELECT pg_backend_pid(), date_part('epoch', now())"
-_END = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = %s AND date_part('epoch', xact_start) = %s"
-_END_SECONDS = 0.5
-
-
-@contextmanager
-def transaction(
-    database: Database, connection: Any, begin: Sequence[str], timeout: timedelta | None, *time_limits: TimeLimit
-) -> Iterator[None]:
-    """Runs `begin` on a DBAPI connection, and commits after the block or rolls back. Driver's errors pass through."""
-    on_postgres, which = database.dialect.name == "postgresql", None
-    try:
-        with database.watching(connection, None, timeout, *time_limits):
-            for statement in begin:
-                connection.execute(statement)
-            which = connection.execute(_WHICH).fetchone() if on_postgres else None
-            yield
-            if on_postgres:
-                connection.execute(_COMMIT_SOON)
-        # Not interrupted, since that could not tell whether it came too late.
-        with (
-            current.task.committing if current.task else nullcontext(),
-            database.watching(connection, None, timeout, *time_limits, interrupts=False),
-        ):
-            connection.execute("COMMIT")
-    except BaseException:
-        if not _rolled_back(database, connection) and which:
-            ending = threading.Thread(target=_end, args=(database, which), daemon=True)
-            ending.start()
-            ending.join(_END_SECONDS)
-        raise
-
-
-def _rolled_back(database: Database, connection: Any) -> bool:
-    # PostgreSQL has nothing to undo, so its answer is due at once. A file may take long.
-    limit = timedelta(seconds=1) if database.dialect.name == "postgresql" else None
-    try:
-        with database.watching(connection, None, limit, interrupts=False):
-            connection.execute("ROLLBACK")
-    except Exception:  # noqa: BLE001 - none had begun, or the connection is gone
-        return False
-    return True
-
-
-def _end(database: Database, which: tuple[int, float]) -> None:
-    """A server that never heard that we hung up would keep the transaction's locks."""
-    with suppress(Exception), closing(database.connect(database.engine)) as pooled:
-        pooled.cursor().execute(_END, which)

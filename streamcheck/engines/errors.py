@@ -1,4 +1,4 @@
-"""Why a metric has no value. None of these is ever reported as bad data."""
+"""Why a statement gave no answer. None of these is ever reported as bad data."""
 
 from streamcheck.values.errors import StreamcheckError
 
@@ -25,3 +25,7 @@ class NoTable(MeasureError):
 
 class NoColumn(MeasureError):
     """The table has no such column, or it is of the wrong type."""
+
+
+class WriteError(MeasureError):
+    """A write was refused, and has changed nothing."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from streamcheck.checks.item import Item, Point, Recent, Verdict
 from streamcheck.engines.database import Statement
+from streamcheck.engines.error_messages import describe
 from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
 from streamcheck.evaluation.compile import Suite
 from streamcheck.evaluation.history import History
@@ -17,7 +18,6 @@ from streamcheck.metrics.counts import Count
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.readers.session import Session
 from streamcheck.values.calendar import Partition
-from streamcheck.values.error_text import describe
 from streamcheck.values.messages import ItemResult
 from streamcheck.values.numbers import to_json
 

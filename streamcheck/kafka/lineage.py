@@ -11,7 +11,7 @@ from streamcheck.config.checks import ColumnCheck
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
 from streamcheck.engines.catalogue import name_parts, unquoted
-from streamcheck.engines.dialects import dialect_named
+from streamcheck.engines.dialects import dialect_of
 from streamcheck.readers.files.listing import is_http
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import ItemResult, Run
@@ -19,13 +19,6 @@ from streamcheck.values.messages import ItemResult, Run
 _PRODUCER = f"urn:streamcheck:{version('streamcheck')}"
 _SPEC = "https://openlineage.io/spec"
 _COLUMN_METRICS = {"null_check": "nullCount", "distinct_check": "distinctCount", "min": "min", "max": "max"}
-# For each engine: its scheme in OpenLineage's naming conventions, its usual port, and the parts in a table's name.
-_ENGINES = {
-    "postgresql": ("postgres", 5432, 3),
-    "mysql": ("mysql", 3306, 2),
-    "mariadb": ("mysql", 3306, 2),
-    "trino": ("trino", 8080, 3),
-}
 
 
 def lineage_event(run: Run, config: Config) -> dict[str, Any] | None:
@@ -121,17 +114,7 @@ def _identity(dataset: Dataset, config: Config) -> tuple[str, str] | None:
             return remote[1] + remote[2], remote[3] or "/"
         return "file", str(config.folder / folder.removeprefix("file://"))
     if dataset.table and dataset.connection:
-        return _table_identity(dataset.table, config.connections[dataset.connection].url)
+        url = make_url(config.connections[dataset.connection].url)
+        dialect = dialect_of(url.drivername)
+        return dialect.lineage_name(url, name_parts(dataset.table, dialect) or [dataset.table])
     return None
-
-
-def _table_identity(table: str, connection_url: str) -> tuple[str, str]:
-    url = make_url(connection_url)
-    engine = url.get_backend_name()
-    parts = name_parts(table, dialect_named(engine)) or [table]
-    if engine not in _ENGINES:
-        return f"{engine}://{url.host or url.database or ''}", ".".join(parts)
-    scheme, port, length = _ENGINES[engine]
-    defaults = [*(url.database or "").split("/"), *(["public"] if engine == "postgresql" else [])]
-    name = ".".join([*defaults[: max(0, length - len(parts))], *parts])
-    return f"{scheme}://{url.host or 'localhost'}:{url.port or port}", name

@@ -44,7 +44,7 @@ def is_shifted(sql: Template, dialect: Dialect) -> bool:
         return False
     from streamcheck.metrics.spark_sql import has_shifted_positions
 
-    return has_shifted_positions(without_tags(sql.text, "1"), dialect.sqlglot)
+    return has_shifted_positions(without_tags(sql.text, "1"), dialect)
 
 
 def _translated(sql: Template, scope: Scope, tables: Mapping[str, Scope]) -> str:
@@ -60,7 +60,7 @@ def _translate(text: str, primary: Relation, tables: tuple[tuple[str, Relation],
     dialect = primary.dialect
     relations = [relation for _, relation in tables] or [primary]
     target = Target(
-        dialect.sqlglot,
+        dialect,
         columns={
             _table_name(number): {column.name: column.family for column in table.columns or ()}
             for number, table in enumerate(relations)

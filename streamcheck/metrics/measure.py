@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamcheck.engines.database import Answer
+from streamcheck.engines.error_messages import describe
 from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Count
@@ -15,7 +16,6 @@ from streamcheck.metrics.scans import Scan
 from streamcheck.metrics.shortcuts import Shortcut
 from streamcheck.readers.session import Session
 from streamcheck.values.calendar import Partition
-from streamcheck.values.error_text import describe
 
 Readings = dict[Partition, dict[str, Any]]
 """By date and metric key: a value, or the MeasureError that stands in its place."""

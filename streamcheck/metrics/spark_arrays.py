@@ -6,56 +6,48 @@ from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL
+from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.spark_gaps import KIND
+from streamcheck.engines.spark_gaps import KIND, call
 
-COUNT_FROM_ONE = ("duckdb", "postgres", "trino")
-_HAVE_NO_ARRAYS = ("sqlite", "mysql", "tsql")
 _MAKE_ARRAYS = (exp.Array, exp.RegexpSplit, exp.RegexpExtractAll, exp.ArraySort)
 _SCALARS = (*NUMERIC, *TEMPORAL, "text", "boolean")
-_ARRAY_TYPES = {"duckdb": "%]", "trino": "array(%"}
 
 
-def with_positions(node: exp.Expr, dialect: str) -> exp.Expr:
+def with_positions(node: exp.Expr, dialect: Dialect) -> exp.Expr:
     """An equivalent of `node` whose positions are the dialect's. It may be `node` itself, changed or not."""
-    if dialect in ("spark", "databricks"):
+    if dialect.arrays == "as in spark":
         return node
     if lookup := _lookup(node):
         return _element(node, *lookup, dialect)
-    if dialect not in COUNT_FROM_ONE:
+    if dialect.arrays != "from one":
         return node
     if isinstance(node, exp.ArrayPosition):  # a value that is not there is at 0
         are_known = exp.and_(*(exp.paren(part).is_(exp.null()).not_() for part in (node.this, node.expression)))
         return exp.case().when(are_known, exp.Coalesce(this=node.copy(), expressions=[exp.Literal.number(0)]))
-    if isinstance(node, exp.ArraySlice) and dialect != "trino":
-        return _slice(node, dialect)
+    if isinstance(node, exp.ArraySlice) and dialect.array_length:
+        return _slice(node, dialect.array_length)
     if place := _lambda_position(node):
         for name in list(node.this.find_all(exp.Identifier)):
             if name.name.casefold() == place.casefold():
                 use = name.parent if isinstance(name.parent, exp.Column) else name
                 use.replace(exp.paren(exp.column(place) - 1))
-    if isinstance(node, exp.RegexpSplit) and dialect == "postgres" and not node.args.get("limit"):
-        split = exp.Anonymous(this="REGEXP_SPLIT_TO_ARRAY", expressions=[node.this, node.expression])
-        split.meta[KIND] = "array"
-        return split
-    if isinstance(node, exp.Posexplode) and dialect == "trino" and not isinstance(node.parent, exp.Lateral):
-        raise MeasureError("on trino, write posexplode in a LATERAL VIEW")
     return node
 
 
-def shifted_positions(tree: exp.Expr, dialect: str) -> Iterator[exp.Expr]:
+def shifted_positions(tree: exp.Expr, dialect: Dialect) -> Iterator[exp.Expr]:
     """The nodes that mean something else in sqlglot's own translation, so far as the text alone can tell."""
-    for node in tree.walk() if dialect in COUNT_FROM_ONE else ():
+    for node in tree.walk() if dialect.arrays == "from one" else ():
         if isinstance(node, exp.Bracket) and (lookup := _lookup(node)):
             base, position, first = lookup
             is_fixed = position.is_int and position.to_py() >= 0
             if first:
-                is_same = is_fixed or dialect != "postgres"
+                is_same = is_fixed or not dialect.arrays_have_bounds
             else:
                 is_same = base.is_string or (is_fixed and isinstance(base, _MAKE_ARRAYS))
             if not (is_same or _is_key(base, position)):
                 yield node
-        elif (isinstance(node, exp.ArrayPosition | exp.ArraySlice) and dialect != "trino") or _lambda_position(node):
+        elif (isinstance(node, exp.ArrayPosition | exp.ArraySlice) and dialect.array_length) or _lambda_position(node):
             yield node
 
 
@@ -95,28 +87,28 @@ def _is_key(base: exp.Expr, position: exp.Expr) -> bool:
     )
 
 
-def _element(node: exp.Expr, base: exp.Expr, position: exp.Expr, first: int, dialect: str) -> exp.Expr:
+def _element(node: exp.Expr, base: exp.Expr, position: exp.Expr, first: int, dialect: Dialect) -> exp.Expr:
     """NULL where there is none, as in Spark without ANSI mode. Only `element_at` counts back from the end."""
     family = _family(base)
-    if dialect in _HAVE_NO_ARRAYS or family in _SCALARS:
+    if dialect.arrays == "none" or family in _SCALARS:
         raise MeasureError(f"{node.sql('spark')[:80]} needs an array or a map")
     if _is_key(base, position):
-        return _at(base, position) if dialect in COUNT_FROM_ONE else node
+        return _at(base, position) if dialect.arrays == "from one" else node
     if first and family == "array" and position.is_int and position.to_py() == 0:
         raise MeasureError("element_at counts from 1; use get or brackets to count from 0")
-    if dialect not in COUNT_FROM_ONE:
+    if dialect.arrays != "from one":
         if first:
             raise MeasureError(
-                f"streamcheck cannot translate element_at on {dialect}; use brackets, which count from 0"
+                f"streamcheck cannot translate element_at on {dialect.name}; use brackets, which count from 0"
             )
         return node
-    if dialect == "postgres":
-        return _on_postgres(base, position, first)
+    if dialect.arrays_have_bounds:
+        return _from_bounds(base, position, first)
     if first:
         return _at(base, position)
     shifted = _from_one(position)
     if family != "array":  # a map's keys stay as they are, and the database knows which it is
-        is_array = exp.Anonymous(this="typeof", expressions=[base.copy()]).like(exp.convert(_ARRAY_TYPES[dialect]))
+        is_array = call("typeof", base.copy()).like(exp.convert(dialect.array_type))
         shifted = exp.case().when(is_array, shifted).else_(position)
     return _at(base, shifted)
 
@@ -133,27 +125,24 @@ def _at(base: exp.Expr, position: exp.Expr) -> exp.Expr:
     return exp.Bracket(this=base if is_bare else exp.paren(base), expressions=[position], source_offset=1, safe=True)
 
 
-def _on_postgres(base: exp.Expr, position: exp.Expr, first: int) -> exp.Expr:
-    """An array may start at any position there, and an array of arrays is one array with more dimensions."""
+def _from_bounds(base: exp.Expr, position: exp.Expr, first: int) -> exp.Expr:
+    """For an engine whose arrays may start anywhere, and where an array of arrays is one array with more dimensions."""
     array, dimension = base, 1
     while isinstance(array, exp.Bracket) and not array.find(exp.Slice):
         array, dimension = array.this, dimension + 1
     if _family(array) == "json":
         return _at(base, position)
-    lower, upper = (
-        exp.Anonymous(this=name, expressions=[array.copy(), exp.Literal.number(dimension)])
-        for name in ("ARRAY_LOWER", "ARRAY_UPPER")
-    )
+    lower, upper = (call(name, array.copy(), exp.Literal.number(dimension)) for name in ("ARRAY_LOWER", "ARRAY_UPPER"))
     steps = exp.paren(position)
     if not first:
         return _at(base, lower + steps)
     return _at(base, exp.case().when(steps < 0, upper + steps + 1).else_(lower + steps - 1))
 
 
-def _slice(node: exp.ArraySlice, dialect: str) -> exp.Expr:
+def _slice(node: exp.ArraySlice, length_function: str) -> exp.Expr:
     """Spark's takes a start, from 1 or back from the end, and a length."""
     array, start, length = (exp.paren(node.args[name]) for name in ("this", "start", "end"))
-    size = exp.Anonymous(this="CARDINALITY" if dialect == "postgres" else "LEN", expressions=[array.copy()])
+    size = call(length_function, array.copy())
     first = exp.case().when(start > 0, start).when(start + size >= 0, start + size + 1).else_(size + 1)
     part = exp.Bracket(this=array, expressions=[exp.Slice(this=first, expression=first + length - 1)], source_offset=1)
     whole = exp.paren(part)

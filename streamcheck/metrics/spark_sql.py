@@ -13,9 +13,10 @@ import sqlglot
 from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, UnsupportedError
 
+from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.spark_arrays import COUNT_FROM_ONE, shifted_positions, with_positions
-from streamcheck.metrics.spark_gaps import KIND, fill_gap
+from streamcheck.engines.spark_gaps import KIND, fill_gap
+from streamcheck.metrics.spark_arrays import shifted_positions, with_positions
 
 _SPARK = "spark"
 _STRINGS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`""", re.DOTALL)
@@ -34,8 +35,7 @@ _CLAUSES = {TokenType.SELECT, TokenType.FROM, TokenType.WHERE, TokenType.GROUP_B
 class Target:
     """What has to be known about the database and the tables."""
 
-    dialect: str
-    """sqlglot's name for it."""
+    dialect: Dialect
     columns: Mapping[str, Mapping[str, str]]
     """Each table's columns and their families, under the name that it will have in the SQL. The primary is first."""
     search: Callable[[str, str], str]
@@ -49,11 +49,11 @@ class Target:
 def to_database_sql(text: str, target: Target) -> str:
     try:
         sql = _from_spark(text, target) or _as_written(text, target)
-        return _with_fixed_clock(_one_statement(sql, target.dialect), target)
+        return _with_fixed_clock(_one_statement(sql, target.dialect.sqlglot), target)
     except ParseError as error:
         raise MeasureError(f"cannot read this SQL near {error.errors[0]['highlight']!r}: {text[:200]}") from None
     except (SqlglotError, RecursionError) as error:
-        raise MeasureError(f"cannot use this SQL on {target.dialect}: {str(error)[:200]}") from None
+        raise MeasureError(f"cannot use this SQL on {target.dialect.name}: {str(error)[:200]}") from None
 
 
 def _from_spark(text: str, target: Target) -> str | None:
@@ -69,7 +69,7 @@ def _from_spark(text: str, target: Target) -> str | None:
     try:
         return _generate(sqlglot.parse_one(_with_tables_renamed(text, _SPARK, target.tables), _SPARK), target)
     except SqlglotError:
-        if target.dialect != "mysql" and (has_backticks or are_names):
+        if not target.dialect.reads_spark_quotes and (has_backticks or are_names):
             raise  # the database would refuse the backticks, or take the strings for names
         if has_shifted_positions(text, target.dialect):
             raise  # it would count them from 1
@@ -80,7 +80,7 @@ def _is_foreign(text: str) -> bool:
     return bool(_NOT_IN_SPARK.search(_STRINGS.sub("''", text)) or _FOREIGN_DATE_FORMAT.search(text))
 
 
-def has_shifted_positions(text: str, dialect: str) -> bool:
+def has_shifted_positions(text: str, dialect: Dialect) -> bool:
     """Whether it is Spark's SQL, with positions in arrays that the database would count differently."""
     try:
         tree = sqlglot.parse_one(_with_tables_renamed(text, _SPARK, {"primary": "sc_primary"}), _SPARK)
@@ -93,14 +93,14 @@ def _as_written(text: str, target: Target) -> str:
     """Position 0 of an array that counts from 1 is always NULL, so a rule on it would see nothing."""
     columns = (column for table in target.columns.values() for column in table.items())
     arrays = {name.casefold() for name, family in columns if family == "array"}
-    words = [token.text.casefold() for token in sqlglot.tokenize(text, target.dialect)] if arrays else []
+    words = [token.text.casefold() for token in sqlglot.tokenize(text, target.dialect.sqlglot)] if arrays else []
     for index, word in enumerate(words):
-        if word in arrays and words[index + 1 : index + 4] == ["[", "0", "]"] and target.dialect in COUNT_FROM_ONE:
+        if word in arrays and words[index + 1 : index + 4] == ["[", "0", "]"] and target.dialect.arrays == "from one":
             raise MeasureError(
-                f"this is {target.dialect}'s own SQL, where {word}[0] is always NULL: "
+                f"this is {target.dialect.name}'s own SQL, where {word}[0] is always NULL: "
                 f"count from 1, or write all of it as Spark's SQL: {text[:200]}"
             )
-    return _with_tables_renamed(text, target.dialect, target.tables)
+    return _with_tables_renamed(text, target.dialect.sqlglot, target.tables)
 
 
 def _one_statement(text: str, dialect: str) -> str:
@@ -147,9 +147,9 @@ def _generate(tree: exp.Expr, target: Target) -> str:
             node.replace(filled)
     for regex in reversed(list(root.find_all(exp.RegexpLike))):
         if regex.expression.is_string:
-            search = target.search(_write(regex.this, target.dialect), regex.expression.name)
+            search = target.search(_write(regex.this, target.dialect.sqlglot), regex.expression.name)
             regex.replace(exp.Paren(this=exp.Var(this=search)))
-    return _write(root.this, target.dialect)
+    return _write(root.this, target.dialect.sqlglot)
 
 
 def _write(node: exp.Expr, dialect: str) -> str:
@@ -222,7 +222,7 @@ def _with_fixed_clock(text: str, target: Target) -> str:
         return text
     today, now = target.clock
     clock = {"current_date": today, "current_timestamp": now, "now": now}
-    tokens = sqlglot.tokenize(text, target.dialect)
+    tokens = sqlglot.tokenize(text, target.dialect.sqlglot)
     edits = []
     for index, token in enumerate(tokens):
         word = text[token.start : token.end + 1].casefold()

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from streamcheck.config.dataset import Dataset
+from streamcheck.engines.error_messages import describe
 from streamcheck.engines.errors import MeasureError, TimedOut
 from streamcheck.engines.watchdog import Threads
 from streamcheck.evaluation.evaluate import Evaluation
@@ -21,7 +22,6 @@ from streamcheck.scheduler.step_inputs import failed_dates, is_read_as_number
 from streamcheck.store.requests import Request
 from streamcheck.store.store import StoreUnavailable
 from streamcheck.values.calendar import Calendar, Partition
-from streamcheck.values.error_text import describe
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import PASSING, Run, RunStatus, StepResult, score_of, status_of
 from streamcheck.values.secrets import redact

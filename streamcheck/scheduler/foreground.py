@@ -11,7 +11,7 @@ from sqlalchemy import make_url
 
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
-from streamcheck.engines.drivers import is_duckdb_file
+from streamcheck.engines.dialects import dialect_of
 from streamcheck.scheduler.batches import Batch, BatchResult, runs_steps
 from streamcheck.scheduler.claim import ClaimLimits, claim
 from streamcheck.scheduler.context import RunContext
@@ -37,7 +37,7 @@ class Pace:
     def __init__(self, context: RunContext, dataset: Dataset, parallel: int) -> None:
         self._context, self._parallel = context, parallel
         self._first = FIRST_BATCH_DATES * parallel
-        self._on_trial = _reads_only_duckdb_files(context.config, dataset)
+        self._on_trial = _reads_only_locked_files(context.config, dataset)
         self._seconds: float = BATCH_SECONDS
         # A batch that runs out of time is done again date by date.
         self._most_seconds = dataset.timeout.total_seconds() / 2 if dataset.timeout else float("inf")
@@ -74,11 +74,11 @@ class Pace:
         return BatchResult(batch, follow_ups=batch.requests) if ending.follow_ups or ending.outage else ending
 
 
-def _reads_only_duckdb_files(config: Config, dataset: Dataset) -> bool:
+def _reads_only_locked_files(config: Config, dataset: Dataset) -> bool:
     """Each batch opens such a file again, with cold caches, and calling a statement off there costs nobody anything."""
     names = pool_of(config, dataset).connections
     urls = [make_url(config.connections[name].url) for name in names if name]
-    return bool(urls) and not dataset.files and all(map(is_duckdb_file, urls))
+    return bool(urls) and not dataset.files and all(dialect_of(url.drivername).locks_file(url) for url in urls)
 
 
 def _is_empty(run: Run) -> bool:

@@ -17,7 +17,7 @@ from streamcheck.config.templates import names_in, render
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.user_sql import one_query
-from streamcheck.engines.writing import Engine
+from streamcheck.engines.writing import WritableDialect
 from streamcheck.steps.errors import StepError
 
 _MARKER = re.compile(r"__bound_(\d+)__")
@@ -32,7 +32,7 @@ class Sql:
 
 
 def bind(
-    template: str, variables: Mapping[str, Any], dialect: Dialect, engine: Engine, colon_names: Collection[str] = ()
+    template: str, variables: Mapping[str, Any], dialect: WritableDialect, colon_names: Collection[str] = ()
 ) -> tuple[str, list[Any]]:
     """One query and its parameters. The variables in `colon_names` may also be written as :name."""
     values: list[Any] = []
@@ -58,10 +58,8 @@ def bind(
     def placeholder(value: Any) -> str:
         if not isinstance(value, _BINDABLE):
             raise StepError(f"a {type(value).__name__} cannot be bound in SQL")
-        if not engine.enforces_types and isinstance(value, Decimal | date | time | UUID):
-            value = float(value) if isinstance(value, Decimal) else str(value)  # SQLite has no such types
-        parameters.append(value)
-        return engine.placeholder.format(len(parameters))
+        parameters.append(dialect.bindable(value))
+        return dialect.placeholder.format(len(parameters))
 
     def fill(marker: re.Match[str]) -> str:
         value = values[int(marker[1])]

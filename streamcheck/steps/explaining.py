@@ -11,8 +11,7 @@ from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
 from streamcheck.config.templates import names_in, render
 from streamcheck.engines.catalogue import unchecked_relation
-from streamcheck.engines.dialects import dialect_named
-from streamcheck.engines.writing import engine_of
+from streamcheck.engines.writing import writable_dialect
 from streamcheck.readers.files.listing import label_of
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.context import PHASES, step_variables
@@ -71,11 +70,10 @@ def _query(config: Config, dataset: Dataset, step: TransformStep, variables: dic
     query, own_connection = query_of(step, config.folder, variables)
     choices = (step.connection, own_connection, *(table.connection for table in query.tables), dataset.connection)
     name = next((name for name in (*choices, *config.connections) if name in config.connections), "")
-    url = make_url(config.connections[name].url)
-    dialect = dialect_named(url.get_backend_name())
+    dialect = writable_dialect(name, make_url(config.connections[name].url))
     values = {**variables, "table": Table(render(dataset.table or "table", variables))}
     values |= {"partition_filter": Sql("<partition_filter>"), **query.arguments, **query.parameters}
     for key, value in values.items():
         if isinstance(value, Table) or is_frame(value):
             values[key] = Sql(unchecked_relation(value.name if isinstance(value, Table) else key, dialect).sql)
-    return bind(query.sql, values, dialect, engine_of(name, url), query.parameters)
+    return bind(query.sql, values, dialect, query.parameters)

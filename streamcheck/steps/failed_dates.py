@@ -7,10 +7,10 @@ from sqlglot import TokenType, tokenize
 
 from streamcheck.config.steps import LoadStep
 from streamcheck.engines.catalogue import name_parts, table_sql
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.session import StepSession
 from streamcheck.steps.slices import Slicer, outside
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def without(conn: WriteConnection, sql: str, hidden: Withheld) -> str:
     schema, name = conn.identity(hidden.table.label)
     tokens, shadowed = tokenize(sql, read=conn.dialect.sqlglot), False
     words = ["" if token.token_type == TokenType.STRING else token.text.casefold() for token in tokens]
-    for (view,) in conn.ask(conn.engine.views_on, hidden.table):
+    for (view,) in conn.ask(conn.dialect.views_on, hidden.table):
         if view.casefold() in words and hidden.date_column.casefold() not in words:
             raise StepError(f"the view {view} may show rows of dates that have not passed: read {name} itself")
     for at in reversed([at for at, word in enumerate(words) if word == name.casefold()]):

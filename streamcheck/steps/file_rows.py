@@ -12,29 +12,16 @@ import duckdb
 
 from streamcheck.config.files import ColumnKind
 from streamcheck.engines.catalogue import NUMERIC, Column, Kind
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB, DUCKDB_SETTINGS
 from streamcheck.engines.watchdog import watched
+from streamcheck.engines.writing import BulkRows, StoredTable, WriteConnection
 from streamcheck.readers.files.conversion import Misfit, Reading, duckdb_kind
 from streamcheck.readers.files.reading import read
 from streamcheck.readers.files.sql import literal, quoted, same_column
 from streamcheck.readers.files.table import Format
-from streamcheck.steps.bulk import bulk_insert
-from streamcheck.steps.losses import loss, misfit
-from streamcheck.steps.rows import Pairs, Rows, Stamps
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
+from streamcheck.steps.rows import Pairs, Rows, Stamps, misfit
 from streamcheck.values.time_limit import TimeLimit
 
-_POSTGRESQL_TYPES = {
-    r"U?HUGEINT|UBIGINT": "NUMERIC",
-    r"FLOAT": "REAL",
-    r"BLOB": "BYTEA",
-    r"JSON|.*\]|(STRUCT|MAP)\(.*": "JSONB",
-    r"UUID": "UUID",
-    r"TIME": "TIME",
-    r"INTERVAL": "INTERVAL",
-}
-# SQLite would turn longer numbers into floats.
-_SQLITE_TYPES = {r"BLOB": "BLOB", r"U?HUGEINT|UBIGINT|DECIMAL\((19|[23]\d), ?0\)": "TEXT"}
 _DOUBLE = Column("", "DOUBLE", "float", "")
 
 
@@ -68,7 +55,7 @@ class _DuckDbRows(Rows):
         return self._columns
 
     def _translated(self) -> list[Column]:
-        longest = self._conn.engine.longest_name
+        longest = self._conn.dialect.longest_name
         kept = [name.encode()[:longest].decode(errors="ignore") for name in self._reading.types]
         self._names = dict(zip(kept, self._reading.types, strict=True))
         return [*map(self._column, kept, self._reading.types)]
@@ -84,8 +71,9 @@ class _DuckDbRows(Rows):
             if changes:  # tested on the way, which saves a pass over the rows
                 sql = f"CASE WHEN {changes} THEN error('misfit {number}') ELSE {sql} END"
             values[target] = sql, self._reading.types[name]
+        rows = BulkRows(self._reader, table, values, self._reading.sql, self._reading.text_sql)
         try:
-            return bulk_insert(self._conn, self._reader, table, values, self._reading)
+            return self._conn.dialect.bulk_insert(self._conn, rows)
         except duckdb.Error as error:
             if found := re.match(r"Invalid Input Error: misfit (\d+)", str(error)):
                 target = list(pairs)[int(found[1])]
@@ -95,23 +83,19 @@ class _DuckDbRows(Rows):
     def _loss(self, name: str, target: Column) -> str | None:
         """DuckDB's condition on a value that `target`, in whichever engine, would not give back."""
         column = _own_column(self._reading, name)
-        if self._conn.engine.enforces_types:
-            return loss("duckdb", column, target)
+        if self._conn.dialect.enforces_types:
+            return DUCKDB.loss(column, target)
         # SQLite has 64-bit integers, floats without NaN, and text.
         if column.kind == "float" and target.kind != "text":
             return f"isnan({column.sql})"
         is_exact = target.kind == "text" or (column.kind == "integer" and target.kind != "float")
-        return None if is_exact or column.kind not in NUMERIC else loss("duckdb", column, _DOUBLE)
+        return None if is_exact or column.kind not in NUMERIC else DUCKDB.loss(column, _DOUBLE)
 
     def _column(self, name: str, own_name: str) -> Column:
-        engine, own_type = self._conn.engine, self._reading.types[own_name]
+        dialect, own_type = self._conn.dialect, self._reading.types[own_name]
         if own_name in self._reading.empty:
-            return self._conn.column(name, engine.types["text"], "unknown")
-        if engine.name == "duckdb":
-            return self._conn.column(name, own_type)
-        special = _POSTGRESQL_TYPES if engine.name == "postgresql" else _SQLITE_TYPES
-        matches = (sql_type for pattern, sql_type in special.items() if re.fullmatch(pattern, own_type))
-        return self._conn.column(name, next(matches, engine.types[duckdb_kind(own_type)]))
+            return self._conn.column(name, dialect.types["text"], "unknown")
+        return self._conn.column(name, dialect.type_for(own_type, duckdb_kind(own_type)))
 
 
 def _own_column(reading: Reading, name: str) -> Column:
@@ -169,9 +153,9 @@ class FileRows(_DuckDbRows):
     def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
         """The decimal columns that SQLite can hold only as text. A sample leaves them to the test in `insert`."""
         decimals = [name for name in names if duckdb_kind(reading.types[name]) == "decimal"]
-        if self._conn.engine.enforces_types or self._from_sample or not decimals:
+        if self._conn.dialect.enforces_types or self._from_sample or not decimals:
             return []
-        tests = (f"bool_or({loss('duckdb', _own_column(reading, name), _DOUBLE)})" for name in decimals)
+        tests = (f"bool_or({DUCKDB.loss(_own_column(reading, name), _DOUBLE)})" for name in decimals)
         [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
         return list(compress(decimals, found))
 
@@ -217,7 +201,7 @@ class FrameRows(_DuckDbRows):
         return Reading(self._view, self._view, types, frozenset())
 
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
-        if self._conn.engine.name != "duckdb":
+        if not self._conn.dialect.runs_reader_sql:
             return super().insert(table, pairs, stamps)
         self._conn.connection.register(self._view, self._frame)
         inserted = super().insert(table, pairs, stamps)

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamcheck.engines.catalogue import NUMERIC, Column
+from streamcheck.engines.column_types import decimal_size
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.losses import decimal_size
-from streamcheck.steps.reshaping import extend, remake
 from streamcheck.steps.rows import Pairs, Rows, TableRows
 from streamcheck.steps.slices import Slice
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 # Text that reads the same as a value of each kind, on every engine.
 _PLAINLY = {
@@ -55,11 +54,11 @@ def create_for(conn: WriteConnection, table: StoredTable, incoming: Sequence[Col
     columns = [_renewed(conn, old.get(column), column) for column in incoming]
     for name, kind in part.stamping.new_columns().items() if part.stamping else ():
         if same_column(name, [column.name for column in columns]) is None:
-            columns.append(conn.column(name, conn.engine.types[kind]))
+            columns.append(conn.column(name, conn.dialect.types[kind]))
     if not table.exists:
         table = conn.create(table, columns)
     elif _shape(columns) != _shape(table.columns):
-        table = remake(conn, table, columns)
+        table = conn.remake(table, columns)
     return Fit(table, pair_up(table.columns, incoming))
 
 
@@ -85,14 +84,14 @@ def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice,
                 retyped[target] = conn.column(target.name, new)
                 if target not in unsettled:
                     kept.require_fit(target, retyped[target])
-        table, extra = extend(conn, table, retyped, extra, staying), []
+        table, extra = conn.extend(table, retyped, extra, staying), []
         pairs = pair_up(table.columns, incoming)
         if any(_may_not_fit(column, target) for target, column in pairs.items()):
             pairs = pair_up(table.columns, rows.columns(table.columns))
     elif extra and rows.from_query:
         if part != Slice():
             raise StepError(f"{table.label} has no column {extra[0].name!r}, which {rows.label} gives")
-        table, extra = extend(conn, table, {}, extra), []
+        table, extra = conn.extend(table, {}, extra), []
         pairs = pair_up(table.columns, incoming)
     return Fit(table, pairs, [column.name for column in extra])
 
@@ -105,7 +104,7 @@ def _unsettled(conn: WriteConnection, table: StoredTable, staying: str) -> list[
     """The columns that may be text only for want of a value, or because of a bad one that has since been replaced."""
     if not table.ours:
         return []
-    is_held = bool(conn.ask(conn.engine.holds_types, table))
+    is_held = bool(conn.ask(conn.dialect.holds_types, table))
 
     def may_change(column: Column) -> bool:
         plain = conn.matches(column, "|".join(_PLAINLY.values()))
@@ -127,10 +126,10 @@ def _narrower(conn: WriteConnection, kept: TableRows, text: Column, column: Colu
         return not conn.has_any(f"{kept.sql} AND NOT {conn.matches(text, _PLAINLY[kind])}")
 
     if column.kind in ("integer", "date") and all_are(column.kind):
-        return conn.engine.types[column.kind] if _bytes(column) <= 8 else column.type
+        return conn.dialect.types[column.kind] if _bytes(column) <= 8 else column.type
     if column.kind not in NUMERIC or not all_are("decimal"):
         return None
-    decimal = "DECIMAL(38, 6)" if conn.engine.name == "duckdb" else conn.engine.types["decimal"]
+    decimal = conn.dialect.wide_decimal
     counts = f"COUNT(DISTINCT {text.sql}) = COUNT(DISTINCT CAST({text.sql} AS {decimal}))"  # 4.1 is not 4.10
     if not conn.rows(f"SELECT {counts} FROM {kept.sql}")[0][0]:
         return None
@@ -154,16 +153,15 @@ def _wider(conn: WriteConnection, target: Column, column: Column, rows: Rows) ->
     if (target.kind, column.kind) == ("date", "timestamp"):
         return column.type
     if target.kind != "text" and column.kind == "text" and rows.needs_text(column, target):
-        return conn.engine.types["text"]
+        return conn.dialect.types["text"]
     return None
 
 
 def _wider_number(conn: WriteConnection, old: Column, new: Column) -> str | None:
     if old.kind == new.kind == "float":
-        return conn.engine.types["float"] if _bytes(new) > _bytes(old) else None
+        return conn.dialect.types["float"] if _bytes(new) > _bytes(old) else None
     if "float" in (old.kind, new.kind):
-        # Only PostgreSQL has a type that holds every float and every decimal.
-        both = conn.column("", conn.engine.types["decimal" if conn.engine.name == "postgresql" else "float"])
+        both = conn.column("", conn.dialect.any_number or conn.dialect.types["float"])
         return None if (both.kind, _bytes(both), None) == (old.kind, _bytes(old), decimal_size(old)) else both.type
     if new.kind == "integer" and old.kind == "integer":
         return new.type if _bytes(new) > _bytes(old) else None

@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
+from streamcheck.engines.error_messages import describe
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.transforms import Transform
-from streamcheck.values.error_text import describe
 from streamcheck.values.errors import did_you_mean
 
 

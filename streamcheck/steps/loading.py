@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
+from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.files.listing import FileInfo, is_http, is_s3, label_of
 from streamcheck.readers.files.locate import find_files
 from streamcheck.readers.files.reading import open_files
@@ -14,7 +15,6 @@ from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FileRows, Uses, embedded_duckdb
 from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.session import StepSession
-from streamcheck.steps.write_connection import WriteConnection
 from streamcheck.steps.writers import datasets_on
 
 SAMPLE_ABOVE_BYTES = 4 << 20

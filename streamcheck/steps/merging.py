@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.engines.catalogue import TEMPORAL, Column
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.readers.files.sql import same_column
-from streamcheck.steps.cascades import confined
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import withheld
 from streamcheck.steps.fitting import Fit, create_for, fit_into
@@ -14,7 +14,6 @@ from streamcheck.steps.replacing import overwrites_newer
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.session import StepSession
 from streamcheck.steps.slices import Slice, Slicer, outside
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import count_of
 
@@ -51,7 +50,7 @@ def merge(step: MergeStep, shop: StepSession) -> StepOutput:
         merging = _Merge.stage(conn, rows, fit, part, step.keys)
         merging.refuse_bad_keys()
         merging.refuse_strays()
-        with confined(conn, fit.table, cascade=step.cascade):
+        with conn.confined(fit.table, cascade=step.cascade):
             settled = merging.settle_conflicts(step, shop)
             inserted = merging.insert_new()
         merging.refuse_respelled_keys(rows, fit)
@@ -118,8 +117,8 @@ class _Merge:
         stamps = part.stamps(conn, fit.table, fit.pairs)
         staged = conn.create_temporary(rows.label, [*fit.pairs, *stamps])
         rows.insert(staged, fit.pairs, stamps)
-        if conn.engine.analyze:
-            conn.rows(conn.engine.analyze.format(table=staged.sql))
+        if conn.dialect.analyze:
+            conn.rows(conn.dialect.analyze.format(table=staged.sql))
         return cls(conn, rows.label, staged, fit.table, part, [_named(fit.table, key) for key in keys])
 
     def refuse_bad_keys(self) -> None:
@@ -172,7 +171,7 @@ class _Merge:
         names = [column.sql for column in self.staged.columns]
         # A join, because SQLite builds an index for one by itself.
         return self.conn.change(
-            f"{self.conn.engine.insert} {self.target.sql} ({', '.join(names)}) "
+            f"{self.conn.dialect.insert} {self.target.sql} ({', '.join(names)}) "
             f"SELECT {', '.join(f's.{name}' for name in names)} "
             f"FROM {self.staged.sql} AS s LEFT JOIN {self.target.sql} AS t ON {self._same_key} "
             f"WHERE t.{self.keys[0].sql} IS NULL"
@@ -181,7 +180,7 @@ class _Merge:
     def _update(self) -> int:
         changes = ", ".join(f"{column.sql} = s.{column.sql}" for column in self._values)
         return self.conn.change(
-            f"{self.conn.engine.update} {self.target.sql} AS t SET {changes} FROM {self.staged.sql} AS s "
+            f"{self.conn.dialect.update} {self.target.sql} AS t SET {changes} FROM {self.staged.sql} AS s "
             f"WHERE {self._same_key} AND ({self._differs})"
         )
 
@@ -209,7 +208,7 @@ class _Merge:
         def side(table: str, column: Column) -> str:  # some types, such as PostgreSQL's json, have no equality
             return f"CAST({table}.{column.sql} AS TEXT)" if column.kind == "other" else f"{table}.{column.sql}"
 
-        differs = self.conn.engine.differs
+        differs = self.conn.dialect.differs
         return " OR ".join(differs.format(side("t", each), side("s", each)) for each in self._values) or "1 = 0"
 
     @property

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamcheck.engines.catalogue import Column
+from streamcheck.engines.writing import StoredTable
 from streamcheck.steps.slices import Slice
-from streamcheck.steps.write_connection import StoredTable
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from streamcheck.config.steps import LoadStep, TransformStep
 from streamcheck.engines.catalogue import table_sql
 from streamcheck.engines.database import Database
 from streamcheck.engines.errors import MeasureError, NoFiles
+from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.databases import Databases
 from streamcheck.readers.files.locate import find_files
 from streamcheck.readers.files.reading import open_files
@@ -26,7 +27,6 @@ from streamcheck.steps.querying import is_frame
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.targets import refuse_rivals, slice_to_replace
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.write_connection import WriteConnection
 from streamcheck.steps.writers import beside, sources_of
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import Problem, StreamcheckError
@@ -56,7 +56,8 @@ def _try(context: StepContext, phase: Phase, step: LoadStep | TransformStep) -> 
         database.watching(conn.connection, None, None),
         conn.plain_errors(),
     ):
-        schema = conn.schema_of(query.tables[0] if query.tables else Table())
+        first = query.tables[0] if query.tables else Table()
+        schema = conn.schema_of(first.name, first.schema)
         table = conn.look_up(beside(context, conn, schema, context.render(step.into or "")), to_write=True)
         slicer, exists = Slicer.of(context, conn, step), table.exists
         if not exists:
@@ -99,7 +100,7 @@ def _outputs(context: StepContext, conn: WriteConnection, query: Query) -> list[
             if isinstance(value, Table) or is_frame(value):
                 name = value.name if isinstance(value, Table) else key
                 values[key] = Sql(table_sql(conn.parts_of(name), conn.dialect))
-        sql, parameters = bind(query.sql, values, conn.dialect, conn.engine, query.parameters)
+        sql, parameters = bind(query.sql, values, conn.dialect, query.parameters)
         with suppress(SqlglotError):
             tree = parse_one(sql, read=conn.dialect.sqlglot)
             if isinstance(tree, exp.Query) and not (tree.is_star or tree.find(exp.Columns)):

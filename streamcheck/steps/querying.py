@@ -1,20 +1,18 @@
 """Running a transform's SQL into a temporary table, inside the caller's transaction."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from streamcheck.config.base import read_text
 from streamcheck.config.steps import TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.engines.catalogue import Column
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FrameRows, embedded_duckdb
 from streamcheck.steps.functions import described, find_transform
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.values.errors import StreamcheckError
 
 
@@ -35,16 +33,13 @@ def run_query(
         elif is_frame(values[name]):
             frames.append(_store_frame(conn, values[name], name))
             values[name] = Sql(frames[-1].sql)
-    sql, parameters = bind(query.sql, values, conn.dialect, conn.engine, query.parameters)
+    sql, parameters = bind(query.sql, values, conn.dialect, query.parameters)
     sql = vet(sql)
     result = conn.temporary_name(label)
     conn.rows(f"CREATE TEMPORARY TABLE {result.sql} AS\n{sql}\n", parameters)
     for frame in frames:
         conn.rows(f"DROP TABLE {frame.sql}")
-    result = conn.described(result)
-    if conn.engine.enforces_types:
-        return result
-    return replace(result, columns=tuple(_typed_by_values(conn, result, column) for column in result.columns))
+    return conn.dialect.typed_result(conn, conn.described(result))
 
 
 def is_frame(value: object) -> bool:
@@ -64,19 +59,6 @@ def _store_frame(conn: WriteConnection, frame: object, name: str) -> StoredTable
         table = conn.create_temporary(name, columns)
         rows.insert(table, dict(zip(table.columns, columns, strict=True)), {})
     return table
-
-
-def _typed_by_values(conn: WriteConnection, table: StoredTable, column: Column) -> Column:
-    """SQLite gives a computed column no type, and a date or a decimal the type NUM."""
-    if ":" in column.name and column.name.rpartition(":")[2].isdigit():  # how it tells twins apart
-        raise StepError(f"{table.label} gives the column {column.name.rpartition(':')[0]!r} twice")
-    if column.type not in ("", "NUM"):
-        return column
-    held = {row[0] for row in conn.rows(f"SELECT DISTINCT typeof({column.sql}) FROM {table.sql}")} - {"null"}
-    if not held:
-        return conn.column(column.name, "", "unknown")
-    sql_type = "BLOB" if "blob" in held else "TEXT" if "text" in held else "NUMERIC" if "real" in held else "BIGINT"
-    return conn.column(column.name, sql_type)
 
 
 def query_of(step: TransformStep, folder: Path, variables: dict[str, Any]) -> tuple[Query, str | None]:

@@ -1,21 +1,20 @@
 """Replacing a table's rows, or one date's, inside the caller's transaction."""
 
-from streamcheck.steps.cascades import confined
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.fitting import create_for, fit_into
 from streamcheck.steps.outcome import StepOutput, Written
 from streamcheck.steps.rows import Rows
 from streamcheck.steps.slices import Slice, outside
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 
 
 def replace_rows(
     conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, *, cascade: bool = False
 ) -> StepOutput:
     """Rows are deleted, not truncated, so that readers are never blocked and see the old rows until the commit."""
-    with confined(conn, table, cascade=cascade):
+    with conn.confined(table, cascade=cascade):
         own = part.condition(conn, table) if table.exists else "1 = 1"
-        is_free = table.ours and not conn.ask(conn.engine.has_views, table)
+        is_free = table.ours and not conn.ask(conn.dialect.has_views, table)
         if not table.exists or (is_free and not conn.has_any(f"{table.sql} WHERE {outside(own)}")):
             fit, own = create_for(conn, table, rows.columns(), part), "1 = 1"
         else:

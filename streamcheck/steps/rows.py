@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 
 from streamcheck.engines.catalogue import NUMERIC, Column
-from streamcheck.steps.losses import loss, misfit
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
+from streamcheck.engines.writing import StoredTable, WriteConnection
+from streamcheck.steps.errors import StepError
 
 Pairs = Mapping[Column, Column]
 """Columns of a table, each with the incoming column that fills it."""
@@ -59,7 +59,7 @@ class TableRows(Rows):
         return not self._conn.has_any(f"{self.sql} AND NOT {is_number}")
 
     def require_fit(self, column: Column, target: Column) -> None:
-        changes = loss(self._conn.engine.name, column, target, rounds=self.from_query)
+        changes = self._conn.dialect.loss(column, target, rounds=self.from_query)
         if changes and self._conn.has_any(f"{self.sql} AND ({changes})"):
             raise misfit(self.label, column, target)
 
@@ -69,5 +69,12 @@ class TableRows(Rows):
         values = {target: self._conn.cast(column, target) for target, column in pairs.items()} | dict(stamps)
         into = f"{table.sql} ({', '.join(target.sql for target in values)})"
         return self._conn.change(
-            f"{self._conn.engine.insert} {into} SELECT {', '.join(values.values())} FROM {self.sql}"
+            f"{self._conn.dialect.insert} {into} SELECT {', '.join(values.values())} FROM {self.sql}"
         )
+
+
+def misfit(label: str, column: Column, target: Column) -> StepError:
+    return StepError(
+        f"{label} has a value in the column {column.name!r} that the type {target.type.lower()} would change; give the "
+        "table's column a type that holds it, or load the column as text with file_options.types"
+    )

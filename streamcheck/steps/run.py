@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
+from streamcheck.engines.error_messages import describe
 from streamcheck.engines.errors import Unavailable
 from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import JobFailed
@@ -16,7 +17,6 @@ from streamcheck.steps.merging import merge
 from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.session import StepSession, WriteResult
 from streamcheck.steps.transforming import transform
-from streamcheck.values.error_text import describe
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import StepResult
 from streamcheck.values.secrets import redact

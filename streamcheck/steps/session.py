@@ -7,6 +7,7 @@ from typing import Self
 
 from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep, TransformStep
 from streamcheck.config.templates import render
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.context import Phase, StepContext, step_variables
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.outcome import StepOutput, Written
@@ -14,7 +15,6 @@ from streamcheck.steps.replacing import overwrites_newer, replace_rows
 from streamcheck.steps.rows import Rows
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.targets import refuse_overlap, refuse_rivals, slice_to_replace
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.values.messages import StepResult
 from streamcheck.values.time_limit import TimeLimit
 

@@ -9,11 +9,11 @@ from streamcheck.config.steps import DatabaseStep, MergeStep
 from streamcheck.config.templates import render
 from streamcheck.engines.catalogue import Column, Kind, Relation, unquoted
 from streamcheck.engines.user_sql import bracketed, with_names_quoted
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.partition_filter import PartitionFilter
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.rows import Stamps
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.steps.writers import datasets_on
 from streamcheck.values.calendar import Partition
 

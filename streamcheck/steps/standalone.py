@@ -14,13 +14,14 @@ from pydantic import ValidationError
 from streamcheck.config.connections import ConnectionSettings
 from streamcheck.config.loader import load_config
 from streamcheck.engines.database import Database
+from streamcheck.engines.dialects import dialect_of
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.querying import run_query
 from streamcheck.steps.replacing import replace_rows
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.slices import Slice
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.values.errors import StreamcheckError, UsageError, did_you_mean
 
 
@@ -91,7 +92,7 @@ def run_transform(query: Query, label: str, output: Table, connection: str | Non
         if _session_of(replace(at_home, database=table.database or output.database)) is not session:
             raise UsageError(f"{label}: all its tables must be in one database, and {table.name} is in another")
     with session.transaction() as conn:
-        schema = conn.schema_of(first)
+        schema = conn.schema_of(first.name, first.schema)
         result = run_query(conn, query, label, lambda table: _resolve(conn, table, schema), {})
         if not output.name:
             name, temporary = result.parts[0], Temporary(session, result)
@@ -120,7 +121,7 @@ def _resolve(conn: WriteConnection, table: Table, default_schema: str | None) ->
 
 
 def _full_name(conn: WriteConnection, table: Table) -> str:
-    takes_schema = table.schema and conn.engine.has_schema and len(conn.parts_of(table.name)) == 1
+    takes_schema = table.schema and conn.dialect.has_schema and len(conn.parts_of(table.name)) == 1
     return f"{table.schema}.{table.name}" if takes_schema else table.name
 
 
@@ -128,8 +129,7 @@ def _session_of(table: Table) -> _Session:
     if table._temporary:
         return table._temporary.session
     name, settings, folder = _connection(table.connection)
-    is_a_file = settings.url.startswith(("duckdb", "sqlite"))
-    database = Database(name, settings, folder, None if is_a_file else table.database)
+    database = Database(name, settings, folder, None if dialect_of(settings.url).is_file else table.database)
     with _sessions_lock:
         return _sessions.setdefault(database.url.render_as_string(hide_password=False), _Session(database))
 

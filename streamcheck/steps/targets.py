@@ -6,10 +6,10 @@ from itertools import combinations
 
 from streamcheck.config.steps import LoadStep, TransformStep
 from streamcheck.config.templates import render
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.context import Phase, step_variables
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.slices import Slice, Slicer, narrowing_of
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.steps.writers import datasets_on, writers_of
 
 # A name that is built from only some fields of the date, such as the month, comes round again on one of these.

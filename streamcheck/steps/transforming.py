@@ -5,6 +5,7 @@ from typing import Any
 
 from streamcheck.config.steps import TransformStep
 from streamcheck.config.templates import names_in
+from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.binding import Sql
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import refuse_unfiltered, withheld, without
@@ -14,7 +15,6 @@ from streamcheck.steps.rows import TableRows
 from streamcheck.steps.session import StepSession
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.write_connection import StoredTable, WriteConnection
 from streamcheck.steps.writers import beside
 
 
@@ -23,7 +23,7 @@ def transform(step: TransformStep, shop: StepSession) -> StepOutput:
     query, own_connection = query_of(step, shop.context.config.folder, shop.context.variables)
     first = query.tables[0] if query.tables else Table()
     conn = shop.conn(step.connection or own_connection or first.connection or shop.connection_of(first.name))
-    schema = conn.schema_of(first)
+    schema = conn.schema_of(first.name, first.schema)
 
     def resolve(table: Table) -> StoredTable:
         if table.connection not in (None, conn.database.name):

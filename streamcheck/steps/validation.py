@@ -15,7 +15,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.engines.writing import engine_of, refuse_path
+from streamcheck.engines.writing import refuse_path, writable_dialect
 from streamcheck.steps.context import PHASES, step_variables
 from streamcheck.steps.errors import StepError
 from streamcheck.values.errors import Problem, StreamcheckError, did_you_mean
@@ -74,7 +74,7 @@ def _check_connections(config: Config, dataset: Dataset, step: LoadStep | Transf
         if not name:
             raise StepError("`connection` is missing, on the step and on its dataset")
         if name in config.connections:
-            engine_of(name, make_url(config.connections[name].url))
+            writable_dialect(name, make_url(config.connections[name].url))
         elif name != dataset.connection:  # which is reported as the dataset's fault
             raise StepError(f"there is no connection '{name}'{did_you_mean(name, config.connections)}")
 

@@ -13,10 +13,10 @@ from streamcheck.config.steps import DatabaseStep, JobStep, MergeStep, Transform
 from streamcheck.config.templates import names_in, render
 from streamcheck.engines.catalogue import name_parts
 from streamcheck.engines.database import Database, Statement
+from streamcheck.engines.writing import WriteConnection
 from streamcheck.steps.context import PHASES, Phase, StepContext, step_variables
 from streamcheck.steps.querying import query_of
 from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.write_connection import WriteConnection
 from streamcheck.values.errors import StreamcheckError
 
 
@@ -62,7 +62,8 @@ def writers_of(context: StepContext, conn: WriteConnection, name: str) -> Iterat
                 if (name_parts(into, conn.dialect) or [""])[-1].casefold() != bare:
                     continue
                 connection, query, read = sources_of(context, dataset, phase, step)
-                schema = conn.schema_of(query.tables[0] if query.tables else Table())
+                first = query.tables[0] if query.tables else Table()
+                schema = conn.schema_of(first.name, first.schema)
                 if _is_same_table(context, conn, name, connection, beside(context, conn, schema, into)):
                     is_read = bool(re.search(rf"(?<!\w){re.escape(bare)}(?!\w)", read.casefold()))
                     builds_on_it = is_read or isinstance(step, MergeStep)
@@ -99,9 +100,9 @@ def _is_same_table(context: StepContext, conn: WriteConnection, name: str, conne
         database = context.databases.get(connection)
         if not _may_be_same_database(database, context.databases.get(conn.database.name)):
             return False
-        if conn.engine.server:
+        if conn.dialect.server:
             # Host names have aliases, and each connection has a search path of its own.
-            sql = conn.engine.server.format(quoted=conn.dialect.literal(conn.dialect.quote(parts[-1])))
+            sql = conn.dialect.server.format(quoted=conn.dialect.literal(conn.dialect.quote(parts[-1])))
             [(*theirs, schema)] = database.query(Statement(sql), context.time_limit).rows
             if theirs != list(conn.rows(sql)[0][:-1]):
                 return False
@@ -111,8 +112,8 @@ def _is_same_table(context: StepContext, conn: WriteConnection, name: str, conne
 
 def _may_be_same_database(one: Database, other: Database) -> bool:
     first, second = one.url.database or "", other.url.database or ""
-    if one.dialect.name != other.dialect.name:
+    if one.dialect is not other.dialect:
         return False
-    if one.dialect.name == "postgresql":
+    if not one.dialect.is_file:
         return first == second or not (first and second)
     return os.path.realpath(first) == os.path.realpath(second)

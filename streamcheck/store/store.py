@@ -10,9 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, exc, inspect, make_url, select
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
+from streamcheck.engines.error_messages import database_message
 from streamcheck.store.engines import BUSY_SECONDS, store_engine
 from streamcheck.store.schema import REVISION, VERSION_TABLE, Upsert, facts
-from streamcheck.values.error_text import database_message
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.secrets import redact
 

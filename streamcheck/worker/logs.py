@@ -8,7 +8,7 @@ import threading
 import time
 from datetime import UTC, datetime
 
-from streamcheck.values.error_text import RedactingFormatter, format_traceback
+from streamcheck.engines.error_messages import RedactingFormatter, format_traceback
 from streamcheck.values.secrets import redact
 
 CONTEXT = ("dataset", "partition", "run_id", "status", "topic")

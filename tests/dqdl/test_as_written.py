@@ -5,7 +5,7 @@ import json
 import duckdb
 import pytest
 
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from tests.dqdl.support import assert_verdicts, dataset
 
 CSV = """id,day,price,paid,units

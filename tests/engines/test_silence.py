@@ -12,9 +12,9 @@ import pytest
 from sqlalchemy import make_url
 
 from streamcheck.engines import database, watchdog
-from streamcheck.engines.database import transaction
 from streamcheck.engines.errors import TimedOut, Unavailable
 from streamcheck.engines.watchdog import Threads
+from streamcheck.engines.writing import WriteConnection
 from streamcheck.values.time_limit import TimeLimit
 from tests.services.proxy import Proxy
 from tests.warehouses import DAY, Warehouse
@@ -84,15 +84,9 @@ def test_a_frozen_backend_is_left(proxied):
 
 
 def write(proxied, meanwhile):
-    with closing(proxied.connect(proxied.writing_engine)) as pooled:
-        connection = pooled.dbapi_connection
-        connection.autocommit = True
-        try:
-            with transaction(proxied, connection, ["BEGIN"], SECOND):
-                connection.execute("LOCK TABLE t; INSERT INTO t VALUES ('new')")
-                meanwhile(connection)
-        finally:
-            pooled.invalidate()
+    with closing(WriteConnection(proxied)) as conn, conn.transaction(timeout=SECOND):
+        conn.rows("LOCK TABLE t; INSERT INTO t VALUES ('new')")
+        meanwhile(conn)
 
 
 def test_a_write_that_meets_silence_keeps_no_lock_and_never_commits(direct, proxied, proxy):

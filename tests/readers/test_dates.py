@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamcheck.engines.catalogue import Column, Relation
-from streamcheck.engines.dialects import DIALECTS
+from streamcheck.engines.dialects.duckdb import DUCKDB
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.measure import measure
 from streamcheck.metrics.statistics import Sum
@@ -137,7 +137,7 @@ def test_the_same_on_the_slower_engines(new_warehouse, engine):
 @pytest.mark.parametrize("written", [None, "%Y%m%d", "%Y/%m/%d"])
 def test_every_other_spelling_of_every_day_sorts_where_a_run_looks(written):
     source, column = Source("", column="ds", format=written), Column("ds", "text", "text", "ds")
-    dates = PartitionFilter.of(source, Relation("t", "t", DIALECTS["duckdb"], (column,))).dates
+    dates = PartitionFilter.of(source, Relation("t", "t", DUCKDB, (column,))).dates
     for day in source.calendar.between(*map(source.calendar.parse, ("2027-12-01", "2028-12-31"))):
         ranges = dates.suspects([Span.of(day, source.calendar)])
         bounds = [((low or "").strip("'"), (high or "~").strip("'")) for low, high in ranges]

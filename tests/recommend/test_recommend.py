@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from streamcheck.engines.database import Database
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from streamcheck.recommend import profile as sample
 from streamcheck.recommend.proposal import Proposal
 from streamcheck.recommend.trial import Trial

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from itertools import count
 
 from streamcheck.cli.main import main
+from streamcheck.engines.writing import WriteConnection
 from streamcheck.scheduler import leases
-from streamcheck.steps.write_connection import WriteConnection
 
 number, moment = int(sys.argv.pop(1)), sys.argv.pop(1)
 commits, transaction = count(1), WriteConnection.transaction

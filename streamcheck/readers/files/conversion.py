@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from streamcheck.config.files import ColumnKind
 from streamcheck.engines.catalogue import Kind, kind_of
-from streamcheck.engines.dialects import DIALECTS
+from streamcheck.engines.dialects.duckdb import DUCKDB
 from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.spellings import (
     FLOAT_DIGITS,
@@ -278,7 +278,7 @@ class Typing:
 
 
 def duckdb_kind(sql_type: str) -> Kind:
-    return kind_of(sql_type.lower(), DIALECTS["duckdb"])
+    return kind_of(sql_type.lower(), DUCKDB)
 
 
 def _sql_type(kind: ColumnKind) -> str:

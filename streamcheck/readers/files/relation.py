@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamcheck.config.files import ColumnKind
 from streamcheck.engines.catalogue import Column, Relation, Use
-from streamcheck.engines.dialects import DIALECTS
+from streamcheck.engines.dialects.duckdb import DUCKDB
 from streamcheck.engines.errors import NoColumn
 from streamcheck.readers.files.conversion import Conversion, Misfit, Typing
 from streamcheck.readers.files.copies import LocalFile
@@ -46,7 +46,7 @@ class FileRows:
         self.relation = FileRelation(
             f"{self._placeholder}_and_copies",
             files[0].label if len(files) == 1 else "the files",
-            DIALECTS["duckdb"],
+            DUCKDB,
             tuple(_LazyColumn.of(name, self) for name in self._columns),
             f"{self._placeholder}_alone",
             rows=self,

@@ -12,10 +12,10 @@ from typing import Any, Literal, Self
 from duckdb import DuckDBPyConnection, Error, InterruptException
 
 from streamcheck.config.files import FileOptions
+from streamcheck.engines.error_messages import database_message
 from streamcheck.readers.files.copies import LocalFile, Scratch
 from streamcheck.readers.files.listing import NO_FOLDER_VALUE, BadFile, folder_values
 from streamcheck.readers.files.sql import literal, path_list, quoted
-from streamcheck.values.error_text import database_message
 
 
 @dataclass(frozen=True)

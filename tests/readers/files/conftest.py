@@ -2,7 +2,7 @@ import duckdb
 import pytest
 
 from streamcheck.config.files import FileOptions, StorageSettings
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from streamcheck.readers.files import reading
 from streamcheck.readers.files.locate import find_files
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamcheck.engines.drivers import DUCKDB_SETTINGS
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from streamcheck.evaluation.history import EmptyRepository
 from streamcheck.values.time_limit import TimeLimit
 from tests.dqdl.support import NOW, assert_verdicts, dataset

@@ -1,0 +1,243 @@
+"""A module for each engine, named as its URLs start: `postgresql://` leads to `POSTGRESQL` in postgresql.py.
+
+To add an engine, add such a module, with a `Dialect` that says where the engine departs from standard SQL. Give it a
+`Driver` if its library needs help, and make it a `WritableDialect` if steps are to write there. Other code asks a
+dialect about a behaviour, and never for its name. A module imports its library, and sqlglot, only inside functions.
+"""
+
+import pkgutil
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Literal
+from zoneinfo import ZoneInfo
+
+from streamcheck.engines.drivers import Driver
+from streamcheck.engines.errors import MeasureError
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+    from sqlglot.expressions import Expr
+
+RegexFlavour = Literal["re2", "are", "python", "pcre", "java"]
+
+
+class Dialect:
+    """The defaults are standard SQL. A template that is None means that the engine cannot do it."""
+
+    sqlglot: str = ""
+    """sqlglot's name for it."""
+
+    # Connecting
+    driver: Driver | None = None
+    """Without one, that of the engine whose library the URL names, or else the plain `Driver`."""
+    is_file: bool = False
+    """Whether a URL names a file, which this process opens itself."""
+    passing_fault: str = r"(?i)timed out|connection (reset|refused|aborted)|temporarily unavailable"
+    """Matches errors that trying again may cure."""
+
+    # Names and literals
+    quotes: str = '""'
+    folds_to: Literal["lower", "upper"] | None = None
+    """What the engine makes of an unquoted name, if quoted names are case-sensitive."""
+    keeps_case: bool = True
+    """False if the catalogue gives every name in lower case, however it was created."""
+    backslash_escapes: bool = False
+    text_prefix: str = ""
+    booleans: tuple[str, str] = ("FALSE", "TRUE")
+    date: str = "DATE '{}'"
+    time: str = "TIME '{}'"
+    timestamp: str = "TIMESTAMP '{}'"
+    utc_timestamp: str = "TIMESTAMP WITH TIME ZONE '{}+00:00'"
+    json: str = "CAST({} AS JSON)"
+    timestamp_has_zone: bool = False
+    """Whether the type called plain TIMESTAMP is an instant."""
+    dates_are_text: bool = False
+    enforces_types: bool = True
+    """Whether a column holds only values of its declared type."""
+
+    # Expressions
+    count_if: str = "COUNT(CASE WHEN {} THEN 1 END)"
+    count: str = "COUNT"
+    double: str = "DOUBLE PRECISION"
+    single: str | None = "real"
+    """The 4-byte float, as the catalogue names it."""
+    text: str = "VARCHAR"
+    wide_integer: str | None = None
+    """The type to sum integers in, if the engine would sum them in their own."""
+    unbounded_integer: str | None = None
+    """A type to sum the largest integers and decimals in, if their own sums can overflow."""
+    total: str = "SUM"
+    """A sum for means, which may round but must not overflow."""
+    length: str = "LENGTH({})"
+    substring: str = "SUBSTR"
+    without_clock: str = "LTRIM({}, '0123456789:.')"
+    """Text less the digits, colons and points that it starts with."""
+    exact_text: str = "{}"
+    """Text that compares by its characters, whatever the column's collation."""
+    json_value: str = "{0}"
+    """JSON that compares by its content, whatever its spaces and the order of its keys."""
+    any_value: str | None = None
+    """A value of any type as something to compare, where some types have no equality, or a loose one."""
+    money_as_number: str | None = None
+    """A value of the type `money` as a decimal, where it is not one already."""
+    regex_match: str | None = None
+    """Whether {value} contains a match of {pattern}."""
+    regex_flavour: RegexFlavour = "re2"
+    uncached: str = ""
+    """Ends a correlated subquery's WHERE, on an engine that would reuse its answer for 'a' when asked about 'A'."""
+    is_nan: str | None = None
+    """None if numbers are never NaN."""
+    only_number: str = "{0}"
+    """A numeric column's value, or NULL if the engine let something else be stored in it."""
+    instant_of_text: str | None = None
+    """ISO text that ends in Z or an offset, as something to compare with a `utc_timestamp`."""
+    variance: str | None = "VAR_POP({})"
+    correlation: str | None = "CORR({}, {})"
+    """Without these two, the rows are read twice: once for the means, and once for the spread."""
+
+    # Statements
+    limit: str = "{query} LIMIT {rows}"
+    first_rows: str = "{query}"
+    """Wraps a user's query, where the driver would otherwise fetch all of its result."""
+    trial: str = "EXPLAIN {query}"
+    """Has a query checked and planned, but not run."""
+    max_columns: int = 900
+    describe: str | None = None
+    """Gives a table's (column, type) rows. It may use {table}, and as literals {quoted} and {name}."""
+    tables: str = "SELECT table_schema, table_name FROM information_schema.tables WHERE LOWER(table_name) = {name}"
+    """Gives (schema, name) of everything that can be selected from and has this name in any case."""
+    system_schemas: str = r"(?i)information_schema|performance_schema|pg_.*|mysql|sys|system|temp"
+    """Matches the schemas that hold none of the user's tables."""
+    type_of: str | None = None
+    """Gives the type of the one column of {query}. Without it, a value is fetched to see."""
+    begin: str | None = None
+    """Starts a read-only transaction."""
+    set_zone: str | None = None
+    """Puts a session in the time {zone}, or at the fixed {offset} if the server does not know the name."""
+    zone_outlasts_transaction: bool = True
+    knows_zone: str | None = None
+    """Gives a true value if the server knows the time {zone}. None if every server does."""
+
+    # Spark SQL, in which DQDL is written. See `from_spark` too.
+    reads_spark_quotes: bool = False
+    """Whether backticks and double quotes in SQL that cannot be translated may be left as they are."""
+    arrays: Literal["none", "as in spark", "from one", "unknown"] = "unknown"
+    """How it counts positions in arrays. The next three are for those that count from one."""
+    array_type: str = "%]"
+    """A LIKE pattern for the `typeof` of an array."""
+    array_length: str | None = None
+    """The function to work out a slice with. None if its slices and positions are Spark's already."""
+    arrays_have_bounds: bool = False
+    """Whether an array may start at any position."""
+
+    # Speed. Each of these was measured; an engine that was not gets the plain plan.
+    splits_distinct: bool = False
+    """Whether COUNT(DISTINCT) is better off in a statement of its own."""
+    by_bytes: str | None = None
+    """Text for grouping by its bytes, where grouping rows costs less than matching each with a regex."""
+    slow_grouping: bool = False
+    """Whether COUNT(DISTINCT) of integers costs far less than grouping by them."""
+    key_bit: str | None = None
+    """An integer's bit within its 64-bit word, where counting those beats COUNT(DISTINCT)."""
+    in_few_texts: str = "{value} IN ({texts})"
+    seldom: str = "{}"
+    """A condition that few rows meet, for an engine that has to be told so before it uses an index."""
+    prunes_or: bool = True
+    """False if ranges prune a table only when each has a SELECT of its own."""
+
+    # OpenLineage's naming conventions
+    lineage_server: tuple[str, int] | None = None
+    """The scheme of a namespace, and the port to assume."""
+    lineage_parts: int = 3
+    """How many parts a table's full name has."""
+    usual_schema: str | None = None
+    """The schema of a table, where neither its name nor the URL gives one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def quote(self, name: str) -> str:
+        opening, closing = self.quotes[0], self.quotes[1]
+        return opening + name.replace(closing, closing * 2) + closing
+
+    def fold(self, name: str) -> str:
+        return {"lower": name.lower(), "upper": name.upper(), None: name}[self.folds_to]
+
+    def literal(self, value: object) -> str:
+        if value is None:
+            return "NULL"
+        if isinstance(value, bool):
+            return self.booleans[value]
+        if isinstance(value, Fraction):
+            value = Decimal(value.numerator) / value.denominator
+        if isinstance(value, int | float | Decimal):
+            return format(Decimal(str(value)), "f")
+        if isinstance(value, datetime):
+            if value.tzinfo is None:
+                return self.timestamp.format(value.isoformat(" "))
+            return self.utc_timestamp.format(value.astimezone(UTC).replace(tzinfo=None).isoformat(" "))
+        if isinstance(value, date):
+            return self.date.format(value.isoformat())
+        text = str(value)
+        escaped = text.replace("\\", "\\\\").replace("'", "\\'") if self.backslash_escapes else text.replace("'", "''")
+        return f"{self.text_prefix}'{escaped}'"
+
+    def zone_setting(self, timezone: str, at: datetime | None = None) -> str | None:
+        """The statement that puts a session in a time zone. `at` is when its offset is taken, by default now."""
+        if not self.set_zone or "{offset}" not in self.set_zone:  # it is asked for before every statement
+            return self.set_zone and self.set_zone.format(zone=self.literal(timezone))
+        offset = (at or datetime.now(UTC)).astimezone(ZoneInfo(timezone)).strftime("%z")
+        return self.set_zone.format(zone=self.literal(timezone), offset=self.literal(f"{offset[:3]}:{offset[3:5]}"))
+
+    def cannot(self, what: str) -> MeasureError:
+        return MeasureError(f"streamcheck cannot {what} on {self.name}")
+
+    def locks_file(self, url: "URL") -> bool:
+        """Whether nobody else can write to the database while this process has it open."""
+        return False
+
+    def comparable_nested(self, sql: str, sql_type: str) -> str | None:
+        """An array, map or struct as something that compares by its content. None if it does so as it is."""
+        return None
+
+    def from_spark(self, node: "Expr") -> "Expr | None":
+        """An equivalent of a node of Spark SQL that sqlglot would get wrong here, or None. See spark_gaps.py."""
+        return None
+
+    def lineage_name(self, url: "URL", parts: Sequence[str]) -> tuple[str, str]:
+        """The OpenLineage namespace and name of the table whose dotted name has these parts."""
+        if self.lineage_server is None:
+            return f"{self.name}://{url.host or url.database or ''}", ".".join(parts)
+        scheme, port = self.lineage_server
+        above = [*(url.database or "").split("/"), *filter(None, [self.usual_schema])]
+        name = ".".join([*above[: max(0, self.lineage_parts - len(parts))], *parts])
+        return f"{scheme}://{url.host or 'localhost'}:{url.port or port}", name
+
+
+def engine_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+@cache
+def dialect_named(backend: str) -> Dialect:
+    """An engine that has no module gets standard SQL."""
+    if backend not in engine_names():
+        return Dialect(backend)
+    dialect: Dialect = getattr(import_module(f"{__name__}.{backend}"), backend.upper())
+    return dialect
+
+
+def dialect_of(url: str) -> Dialect:
+    return dialect_named(re.split("[+:]", url)[0])
+
+
+@cache
+def driver_named(package: str) -> Driver:
+    """The driver for a library, whichever engine it is used with."""
+    drivers = (dialect_named(name).driver for name in engine_names())
+    return next((driver for driver in drivers if driver and package in driver.packages), Driver())

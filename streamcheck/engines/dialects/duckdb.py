@@ -1,0 +1,143 @@
+"""DuckDB, as a user's database and as the embedded engine that reads files."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Engine, event
+
+from streamcheck.engines.drivers import Driver, PoolUse
+from streamcheck.engines.writing import BulkRows, WritableDialect, WriteConnection
+
+if TYPE_CHECKING:
+    from sqlglot.expressions import DataType, Expr
+
+DUCKDB_SETTINGS = {"autoinstall_known_extensions": False}
+_NOT_ABOUT_ROWS = ("Parser", "Binder", "Catalog", "Dependency", "Permission", "Connection", "IO", "OutOfMemory")
+
+
+class DuckDBDriver(Driver):
+    packages = ("duckdb",)
+
+    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+        arguments = {"config": dict(DUCKDB_SETTINGS), "read_only": use.read_only and DUCKDB.locks_file(url)}
+        pool = super().create_pool(url, use, connect_args=arguments, **options)
+        # A verdict must not depend on the time zone or the working folder of whoever runs it.
+        settings = f"SET TimeZone = 'UTC'; SET file_search_path = {DUCKDB.literal(use.folder)}"
+        event.listen(pool, "connect", lambda connection, _: connection.execute(settings))
+        return pool
+
+    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+        connection.interrupt()
+
+    def quotes_no_rows(self, error: Any) -> bool:
+        is_of_schema = re.match(r"Constraint Error: (NOT NULL|CHECK) constraint failed", str(error))
+        return bool(is_of_schema) or type(error).__name__.removesuffix("Exception") in _NOT_ABOUT_ROWS
+
+
+class DuckDB(WritableDialect):
+    sqlglot = "duckdb"
+    driver = DuckDBDriver()
+    is_file = True
+    passing_fault = r"Could not set lock|database has been invalidated"
+
+    double = "DOUBLE"
+    single = "float"
+    unbounded_integer = "BIGNUM"
+    exact_text = "{} COLLATE C"
+    json_value = (
+        "(SELECT bit_xor(md5_number(concat_ws(' ', sc_node.fullkey, sc_node.type, sc_node.atom))) "
+        "FROM json_tree({0}) AS sc_node)"
+    )
+    regex_match = "regexp_matches({value}, {pattern})"
+    is_nan = "isnan({})"
+    instant_of_text = "CAST({0} AS TIMESTAMPTZ)"
+    arrays = "from one"
+    array_length = "LEN"
+
+    describe = declared_types = "DESCRIBE SELECT * FROM {table}"
+    type_of = "SELECT typeof(({query} LIMIT 0))"
+    begin = "BEGIN TRANSACTION READ ONLY"
+    set_zone = "SET SESSION TimeZone = {zone}"
+
+    splits_distinct = True
+    by_bytes = "{} COLLATE C"
+    key_bit = "1::UBIGINT << ({} & 63)::UBIGINT"
+    in_few_texts = "list_contains([{texts}], {value})"  # unlike IN, it works on a column's dictionary
+    prunes_or = False
+
+    # Writing. It has neither cascades nor triggers.
+    types = {**WritableDialect.types, "text": "VARCHAR", "unknown": "VARCHAR"}
+    runs_reader_sql = True
+    wide_decimal = "DECIMAL(38, 6)"
+    nanoseconds = "nanosecond({})"
+    begin_write = ("SET SESSION TimeZone = {zone}", "BEGIN")
+    find = (
+        "SELECT table_schema, table_name, table_comment, table_type = 'VIEW' FROM information_schema.tables "
+        "WHERE lower(table_name) = lower({name}) AND table_catalog = current_database() "
+        "AND lower(table_schema) = lower(CASE WHEN {schema} IN ('', current_database()) "
+        "THEN current_schema() ELSE {schema} END)"
+    )
+    views_on = "SELECT view_name FROM duckdb_views() WHERE NOT internal AND instr(lower(sql), lower({name}))"
+    holds_types = "SELECT 1 FROM duckdb_indexes() WHERE table_name = {name}"
+    indexes_and_triggers = (
+        "SELECT sql FROM duckdb_indexes() WHERE table_name = {name} AND database_name = current_database() "
+        "AND schema_name = CASE WHEN {schema} = '' THEN current_schema() ELSE {schema} END"
+    )
+
+    def locks_file(self, url: URL) -> bool:
+        return not (url.database or ":memory:").startswith((":memory:", "md:"))
+
+    def comparable_nested(self, sql: str, sql_type: str) -> str | None:
+        if not re.search(r"\b(map\(|json\b)|\[\d+\]", sql_type):
+            return None
+        from sqlglot import exp
+
+        return self._in_order(sql, exp.DataType.build(sql_type, self.sqlglot))
+
+    def _in_order(self, sql: str, of: "DataType", depth: int = 0) -> str:
+        """A nested value with the keys of its maps in order, at any depth."""
+        item = f"sc_item_{depth}"
+        if of.is_type("json"):
+            return f"json({sql})"  # only without its spaces, since a lambda can hold no subquery
+        if of.is_type("array", "list"):
+            return f"list_transform({sql}, lambda {item}: {self._in_order(item, of.expressions[0], depth + 1)})"
+        if of.is_type("map"):
+            value = self._in_order(f"{item}['value']", of.expressions[1], depth + 1)
+            return f"list_transform(list_sort(map_entries({sql})), lambda {item}: row({item}['key'], {value}))"
+        if of.is_type("struct"):
+            fields = (
+                f"{self.quote(field.name)} := "
+                + self._in_order(f"{sql}[{self.literal(field.name)}]", field.args["kind"], depth)
+                for field in of.expressions
+            )
+            return f"CASE WHEN {sql} IS NOT NULL THEN struct_pack({', '.join(fields)}) END"
+        return sql
+
+    def from_spark(self, node: "Expr") -> "Expr | None":
+        from sqlglot import exp
+
+        from streamcheck.engines import spark_gaps as gaps
+
+        if type(node) is exp.Quantile:  # Spark's interpolates
+            return gaps.call("QUANTILE_CONT", node.this, node.args["quantile"])
+        return gaps.whole_part(node) or gaps.text_compared(node) or gaps.zero_start(node) or gaps.escaped_like(node)
+
+    def bulk_insert(self, conn: WriteConnection, rows: BulkRows) -> int:
+        return conn.change(f"INSERT INTO {rows.into} {rows.select(lambda _, sql, __: sql, rows.source)}")
+
+
+def is_nested(own_type: str) -> bool:
+    return own_type.endswith("]") or own_type.startswith(("STRUCT", "MAP"))
+
+
+def as_json(sql: str, own_type: str) -> str:
+    """A nested value, for an engine that has no such type. JSON has no NaN or Infinity, so they go in quotes."""
+    if not re.search(r"\b(DOUBLE|FLOAT)\b", own_type):
+        return f"to_json({sql})"
+    pieces = rf"""regexp_extract_all(to_json({sql}), '"(?:[^"\\]|\\.)*"|-?Infinity|NaN|[^"]')"""
+    quoting = """lambda piece: if(piece IN ('NaN', 'Infinity', '-Infinity'), '"' || piece || '"', piece)"""
+    is_odd = f"regexp_matches(to_json({sql}), 'NaN|Infinity')"
+    return f"if({is_odd}, array_to_string(list_transform({pieces}, {quoting}), ''), CAST(to_json({sql}) AS VARCHAR))"
+
+
+DUCKDB = DuckDB("duckdb")

@@ -1,0 +1,5 @@
+"""MariaDB."""
+
+from streamcheck.engines.dialects.mysql import MySQL
+
+MARIADB = MySQL("mariadb")

@@ -1,0 +1,92 @@
+"""MySQL, through PyMySQL. A mysql:// URL may lead to MariaDB, so all of this holds for both."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Engine, event
+
+from streamcheck.engines import drivers
+from streamcheck.engines.dialects import Dialect
+from streamcheck.engines.drivers import STATES_NOT_ABOUT_ROWS, Driver, PoolUse
+
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr
+
+_NOT_ABOUT_ROWS = (1044, 1049, 1064, 1142, 1143, 1305, *range(2000, 2100))  # rights, syntax; the client's own
+
+
+class PyMySQL(Driver):
+    packages = ("pymysql", "MySQLdb")
+    extra = "mysql"
+
+    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+        backend, _, library = url.drivername.partition("+")
+        if library not in ("", "pymysql"):
+            return super().create_pool(url, use, **options)
+        from pymysql.cursors import SSCursor
+
+        # Its connect_timeout ends once TCP connects, and a frozen server never sends its greeting.
+        arguments = {"read_timeout": drivers.CONNECT_SECONDS, **({"cursorclass": SSCursor} if use.for_checks else {})}
+        pool = super().create_pool(url.set(drivername=f"{backend}+pymysql"), use, connect_args=arguments, **options)
+        # Once it is connected, the watchdog keeps time.
+        event.listen(pool, "connect", lambda connection, _: setattr(connection, "_read_timeout", None))
+        return pool
+
+    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+        # A new connection, since those in the pool may be as silent as this one.
+        _, options = pool.dialect.create_connect_args(pool.url)
+        with closing(pool.dialect.connect(**{**options, "read_timeout": drivers.CONNECT_SECONDS})) as other:
+            other.cursor().execute(f"KILL QUERY {connection.thread_id()}")
+
+    def hang_up(self, connection: Any) -> None:
+        super().hang_up(getattr(connection, "_sock", connection))
+
+    def error_text(self, error: Any) -> str:
+        return (len(error.args) == 2 and str(error.args[1])) or super().error_text(error)
+
+    def quotes_no_rows(self, error: Any) -> bool:
+        state, number = getattr(error, "sqlstate", None) or "", next(iter(error.args), 0)
+        return number in _NOT_ABOUT_ROWS or state.startswith(("42S", *STATES_NOT_ABOUT_ROWS))
+
+
+class MySQL(Dialect):
+    sqlglot = "mysql"
+    driver = PyMySQL()
+    passing_fault = r"^\((1040|1053|1205|1213|1927|20\d\d),"
+    lineage_server = ("mysql", 3306)
+    lineage_parts = 2
+
+    quotes = "``"
+    backslash_escapes = True
+    utc_timestamp = "CONVERT_TZ('{}', '+00:00', @@session.time_zone)"
+    timestamp_has_zone = True
+    double = "DOUBLE"
+    single = "float"
+    text = "CHAR"
+    length = "CHAR_LENGTH({})"
+    without_clock = "REGEXP_REPLACE({}, '^[0-9:.]+', '')"
+    exact_text = "CAST(CONVERT({} USING utf8mb4) AS BINARY)"
+    regex_match = "CONVERT({value} USING utf8mb4) COLLATE utf8mb4_bin REGEXP {pattern}"
+    regex_flavour = "pcre"
+    uncached = " AND RAND() >= 0"  # for MariaDB
+    instant_of_text = (
+        "CONVERT_TZ(CAST(REGEXP_REPLACE({0}, '(Z|[-+]..:..)$', '') AS DATETIME(6)), "
+        "IF(RIGHT({0}, 1) = 'Z', '+00:00', RIGHT({0}, 6)), @@session.time_zone)"
+    )
+    correlation = None
+    reads_spark_quotes = True
+    arrays = "none"
+
+    describe = "SHOW COLUMNS FROM {table}"
+    begin = "START TRANSACTION READ ONLY"
+    # A server knows zones by name only once its time zone tables have been loaded.
+    set_zone = "SET time_zone = IF(CONVERT_TZ('2000-01-01', '+00:00', {zone}) IS NULL, {offset}, {zone})"
+    knows_zone = "SELECT CONVERT_TZ('2000-01-01', '+00:00', {zone}) IS NOT NULL"
+
+    def from_spark(self, node: "Expr") -> "Expr | None":
+        from streamcheck.engines import spark_gaps as gaps
+
+        return gaps.whole_part(node) or gaps.zero_start(node) or gaps.named_subquery(node) or gaps.days_added(node)
+
+
+MYSQL = MySQL("mysql")

@@ -1,0 +1,300 @@
+"""PostgreSQL, through psycopg."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Engine
+
+from streamcheck.engines import drivers
+from streamcheck.engines.catalogue import Column
+from streamcheck.engines.dialects.duckdb import as_json, is_nested
+from streamcheck.engines.drivers import STATES_NOT_ABOUT_ROWS, Driver, PoolUse, package_of
+from streamcheck.engines.errors import WriteError
+from streamcheck.engines.watchdog import GRACE_SECONDS
+from streamcheck.engines.writing import BulkRows, StoredTable, WritableDialect, WriteConnection, reaches_beyond
+from streamcheck.values.error_text import GAP, without_values
+
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr
+
+# The keepalives notice a peer that vanished, which would otherwise hang a statement for hours.
+_LIBPQ_DEFAULTS = {
+    "connect_timeout": str(drivers.CONNECT_SECONDS),
+    "application_name": "streamcheck",
+    "client_encoding": "utf8",  # or psycopg would give an SQL_ASCII database's text as bytes
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "60000",
+}
+_COPY_BLOCK_BYTES = 128 << 10
+
+
+class Psycopg(Driver):
+    packages = ("psycopg", "psycopg2")
+    extra = "postgres"
+
+    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+        if url.get_driver_name() in self.packages:
+            url = url.update_query_dict(_LIBPQ_DEFAULTS | {key: str(value) for key, value in url.query.items()})
+            options |= {"isolation_level": "AUTOCOMMIT"} if use.for_checks else {}
+        if url.get_driver_name() == "psycopg":
+            # No statement is run twice, and preparing breaks behind PgBouncer.
+            options["connect_args"] = {"prepare_threshold": None}
+        return super().create_pool(url, use, **options)
+
+    def execute(self, cursor: Any, begin: str | None, sql: str, parameters: Any) -> bool:
+        if parameters or not begin or package_of(cursor) != "psycopg":
+            return super().execute(cursor, begin, sql, parameters)
+        cursor.execute(f"{begin};\n{sql}\n;ROLLBACK")  # one round trip in place of three
+        for _ in begin.split(";"):
+            cursor.nextset()
+        return False
+
+    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+        if hasattr(connection, "cancel_safe"):
+            connection.cancel_safe(timeout=drivers.CONNECT_SECONDS)
+        else:
+            super().cancel(pool, connection, cursor)
+
+    def quotes_no_rows(self, error: Any) -> bool:
+        """For an error that is not the server's answer."""
+        return type(error).__name__ in ("OperationalError", "InterfaceError", "ConnectionTimeout")
+
+    def error_message(self, error: Any, *known: str) -> str:
+        diag: Any = getattr(error, "diag", None)
+        if not getattr(diag, "message_primary", None):
+            return super().error_message(error, *known)
+        is_users_own = diag.source_function == "exec_stmt_raise"  # a trigger can say anything, under any code
+        if not is_users_own and (diag.statement_position or diag.sqlstate.startswith(STATES_NOT_ABOUT_ROWS)):
+            return ". ".join(filter(None, [diag.message_primary, diag.message_detail]))
+        places = {kind: name for kind in ("table", "column", "constraint") if (name := getattr(diag, f"{kind}_name"))}
+        names = (*known, *places.values(), diag.datatype_name or "")
+        message = without_values(diag.message_primary, *names)
+        # The detail is mostly the row itself, but for a key it lists the columns.
+        if key := re.match(r"Key \((.+?)\)=\(", diag.message_detail or ""):
+            places["key"] = key[1]
+        notes = [f"{kind} {name}" for kind, name in places.items() if kind == "key" or f'"{name}"' not in message]
+        if not is_users_own and diag.sqlstate == "22003" and diag.message_detail:
+            message += f". {without_values(diag.message_detail, *names)}"
+        if function := is_users_own and re.match(r"PL/pgSQL function (\S+) line \d+", diag.context or ""):
+            notes.append(f"raised by {function[1]}")
+        if GAP in message:
+            notes.append(f"SQLSTATE {diag.sqlstate}")
+        message += f" ({', '.join(notes)})" if notes else ""
+        if copy := re.search(r"^COPY (\S+), line (\d+)(, column [^:\n]+)?", diag.context or "", re.MULTILINE):
+            message += f" CONTEXT: {copy[0]}"
+        return message
+
+
+_MAY_CASCADE = (
+    "SELECT 1 FROM pg_class WHERE oid = to_regclass({quoted}) AND (relhastriggers OR relhasrules OR relhassubclass)"
+)
+# The partitions of a table are that table, and have no name here.
+_ROWS_CHANGED = (
+    "SELECT CASE WHEN relid = to_regclass({quoted}) OR relid IN (SELECT relid FROM pg_partition_tree({quoted})) "
+    "THEN '' ELSE relid::regclass::text END, n_tup_upd + n_tup_del FROM pg_stat_xact_user_tables "
+    "WHERE n_tup_upd + n_tup_del > 0 AND schemaname NOT LIKE 'pg_temp%'"
+)
+
+
+class PostgreSQL(WritableDialect):
+    sqlglot = "postgres"
+    driver = Psycopg()
+    passing_fault = r"^(08|40|53|57P|55P03)"
+    lineage_server = ("postgres", 5432)
+    usual_schema = "public"
+
+    folds_to = "lower"
+    count_if = "COUNT(*) FILTER (WHERE {})"
+    text = "TEXT"
+    regex_match = "{value} ~ {pattern}"
+    regex_flavour = "are"
+    is_nan = "{} = 'NaN'"
+    instant_of_text = "CAST({0} AS TIMESTAMPTZ)"
+    json_value = "CAST({0} AS JSONB)"
+    any_value = "to_jsonb({0})"
+    money_as_number = "CAST({} AS NUMERIC)"
+    arrays = "from one"
+    array_length = "CARDINALITY"
+    arrays_have_bounds = True
+
+    first_rows = "SELECT * FROM (\n{query}\n) AS first_rows LIMIT {rows}"
+    # A domain counts as the type beneath it, which may be another domain.
+    describe = (
+        "WITH RECURSIVE typed AS (SELECT attnum, attname, attcollation, atttypid, atttypmod FROM pg_attribute "
+        "WHERE attrelid = to_regclass({quoted}) AND attnum > 0 "
+        "UNION ALL SELECT attnum, attname, attcollation, typbasetype, typtypmod FROM typed "
+        "JOIN pg_type ON pg_type.oid = atttypid WHERE typtype = 'd') "
+        "SELECT attname, CASE WHEN typtype = 'e' THEN 'enum' WHEN typcategory = 'S' AND attcollation IN "
+        "(SELECT oid FROM pg_collation WHERE NOT collisdeterministic) THEN 'collated text' "
+        "ELSE format_type(atttypid, atttypmod) END FROM typed JOIN pg_type ON pg_type.oid = atttypid "
+        "WHERE typtype != 'd' ORDER BY attnum"
+    )
+    tables = (
+        "SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
+        "WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND LOWER(relname) = {name}"
+    )
+    type_of = "SELECT CAST(pg_typeof(({query} LIMIT 0)) AS TEXT)"
+    # Compiling a statement with many aggregates takes longer than running it.
+    begin = "BEGIN READ ONLY; SET LOCAL jit = off"
+    set_zone = "SET LOCAL TIME ZONE {zone}"
+    zone_outlasts_transaction = False
+
+    splits_distinct = True
+    by_bytes = '{} COLLATE "C"'
+    slow_grouping = True
+
+    # Writing
+    loaded_types = {
+        r"U?HUGEINT|UBIGINT": "NUMERIC",
+        r"FLOAT": "REAL",
+        r"BLOB": "BYTEA",
+        r"JSON|.*\]|(STRUCT|MAP)\(.*": "JSONB",
+        r"UUID": "UUID",
+        r"TIME": "TIME",
+        r"INTERVAL": "INTERVAL",
+    }
+    any_number = "NUMERIC"
+    longest_name = 63
+    begin_write = (
+        # At a stricter level the snapshot would date from before the wait for the lock.
+        "BEGIN ISOLATION LEVEL READ COMMITTED",
+        "SET LOCAL TIME ZONE {zone}",
+        # If this machine vanishes, the server would otherwise keep its locks for two hours.
+        "SET LOCAL tcp_keepalives_idle = 30",
+        "SET LOCAL tcp_keepalives_interval = 10",
+        "SET LOCAL tcp_keepalives_count = 3",
+    )
+    # A COMMIT that is held up on its way, or in a frozen backend, then finds its session ended by the time we give up.
+    before_commit = f"SET LOCAL idle_in_transaction_session_timeout = {int(GRACE_SECONDS * 1000)}"
+    # A pooler hides the backend. The transaction's start tells it from the backend's later ones.
+    transaction_id = "SELECT pg_backend_pid(), date_part('epoch', now())"
+    kill_transaction = (
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = %s AND date_part('epoch', xact_start) = %s"
+    )
+    # Unlike LOCK TABLE, this works before the table exists.
+    lock = "SELECT pg_advisory_xact_lock(hashtext('streamcheck'), hashtext({name}))"
+    analyze = "ANALYZE {table}"
+    find = (
+        "SELECT nspname, relname, obj_description(pg_class.oid, 'pg_class'), relkind IN ('v', 'm') "
+        "FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
+        "WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(relname) = lower({name}) "
+        "AND CASE {schema} WHEN '' THEN pg_table_is_visible(pg_class.oid) ELSE lower(nspname) = lower({schema}) END"
+    )
+    declared_types = (
+        "SELECT attname, CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) "
+        "ELSE format_type(atttypid, atttypmod) END FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid "
+        "WHERE attrelid = to_regclass({quoted}) AND attnum > 0 ORDER BY attnum"
+    )
+    has_schema = "SELECT 1 FROM pg_namespace WHERE nspname = {schema}"
+    views_on = has_views = holds_types = (
+        "SELECT DISTINCT relname FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid JOIN pg_class "
+        "ON pg_class.oid = ev_class WHERE refobjid = to_regclass({quoted}) AND classid = 'pg_rewrite'::regclass"
+    )
+    has_dependents = (
+        "SELECT 1 FROM pg_class WHERE oid = to_regclass({quoted}) AND (relacl IS NOT NULL OR relrowsecurity "
+        "OR pg_get_userbyid(relowner) <> current_user OR relkind <> 'r' "
+        "OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = pg_class.oid AND attacl IS NOT NULL) "
+        "OR EXISTS (SELECT FROM pg_depend WHERE refobjid = pg_class.oid AND deptype <> 'i'))"
+    )
+    server = (
+        "SELECT current_database(), pg_postmaster_start_time(), coalesce((SELECT relnamespace::regnamespace::text "
+        "FROM pg_class WHERE oid = to_regclass({quoted})), quote_ident(current_schema()))"
+    )
+
+    def from_spark(self, node: "Expr") -> "Expr | None":
+        from sqlglot import exp
+
+        from streamcheck.engines import spark_gaps as gaps
+
+        if isinstance(node, exp.Round) and node.args.get("decimals"):
+            return exp.Round(this=exp.cast(node.this, "decimal"), decimals=node.args["decimals"])
+        if isinstance(node, exp.Hour | exp.Minute | exp.Quarter):
+            return exp.Extract(this=exp.var(node.key.upper()), expression=node.this)
+        if isinstance(node, exp.RegexpSplit) and not node.args.get("limit"):
+            return gaps.call("REGEXP_SPLIT_TO_ARRAY", node.this, node.expression)
+        if type(node) is exp.Quantile:  # Spark's interpolates
+            order = exp.Order(expressions=[node.this])
+            return exp.WithinGroup(this=exp.PercentileCont(this=node.args["quantile"]), expression=order)
+        if (start := gaps.fixed_start(node) or 0) < 0:  # it counts from the end
+            node.set("start", exp.Length(this=node.this.copy()) - (-start - 1))
+            return node
+        return gaps.whole_part(node) or gaps.text_compared(node) or gaps.zero_start(node) or gaps.named_subquery(node)
+
+    def refuse_url(self, url: URL) -> str | None:
+        is_fit = url.drivername in ("postgresql", "postgresql+psycopg")
+        return None if is_fit else "steps need psycopg 3, so start its URL with postgresql://"
+
+    def prepare_to_write(self, connection: Any) -> None:
+        from psycopg import RawCursor
+
+        connection.autocommit = True
+        connection.cursor_factory = RawCursor  # binds $1, and leaves % alone
+
+    def bulk_insert(self, conn: WriteConnection, rows: BulkRows) -> int:
+        """DuckDB writes CSV into a pipe while COPY takes it from the other end."""
+        select = rows.select(_for_copy, rows.text_source)
+        # Alone on a line and without quotes, \. would end the data.
+        options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + (", FORCE_QUOTE *" if len(rows.values) == 1 else "")
+        outlet, inlet = os.pipe()
+
+        def produce() -> int:
+            try:
+                return int(rows.reader.execute(f"COPY ({select}) TO '/dev/fd/{inlet}' ({options})").fetchall()[0][0])
+            finally:
+                os.close(inlet)
+
+        with ThreadPoolExecutor(1) as thread, conn.connection.cursor() as cursor:
+            produced = thread.submit(produce)
+            try:
+                with cursor.copy(f"COPY {rows.into} FROM STDIN (FORMAT csv, ENCODING 'UTF8')") as copy:
+                    while block := os.read(outlet, _COPY_BLOCK_BYTES):
+                        copy.write(block)
+                    sent = produced.result()
+            finally:
+                while os.read(outlet, _COPY_BLOCK_BYTES):  # after a failure: DuckDB cannot stop while it waits to write
+                    rows.reader.interrupt()
+                os.close(outlet)
+            if cursor.rowcount != sent:
+                raise WriteError(f"the table took {cursor.rowcount} of {sent} rows; does a trigger leave some out?")
+        return sent
+
+    @contextmanager
+    def refusing_cascades(self, conn: WriteConnection, table: StoredTable) -> Iterator[None]:
+        if not conn.ask(_MAY_CASCADE, table):
+            yield
+            return
+        before, own = _rows_changed(conn, table), conn.changed
+        yield
+        conn.rows("SET CONSTRAINTS ALL IMMEDIATE")  # deferred triggers would fire only at the commit
+        if beyond := _rows_changed(conn, table) - before - Counter({"": conn.changed - own}):
+            raise reaches_beyond(table, max(beyond) or table.label)
+
+
+def _for_copy(target: Column, sql: str, own_type: str) -> str:
+    if own_type == "BLOB":
+        return rf"'\x' || hex({sql})"
+    if own_type.endswith("]") and target.type.endswith("]"):
+        return f"'{{' || CAST(to_json({sql}) AS VARCHAR)[2:-2] || '}}'"
+    return as_json(sql, own_type) if is_nested(own_type) else sql
+
+
+def _rows_changed(conn: WriteConnection, table: StoredTable) -> Counter[str]:
+    """How many rows of each table the server has lately seen this connection update or delete."""
+    if conn.rows("SHOW track_counts") != [("on",)]:
+        raise WriteError(
+            f"track_counts is off, so what writing {table.label} reaches is unknown: write `cascade: true`"
+        )
+    counts: Counter[str] = Counter()
+    for name, rows in conn.ask(_ROWS_CHANGED, table):
+        counts[name] += rows
+    return counts
+
+
+POSTGRESQL = PostgreSQL("postgresql")

@@ -1,0 +1,259 @@
+"""SQLite, which keeps dates as text and lets any column hold any value."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import date, time
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+from uuid import UUID
+
+from sqlalchemy import URL, Engine, event
+from sqlalchemy.exc import DisconnectionError
+
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, kind_of
+from streamcheck.engines.dialects.duckdb import DUCKDB, as_json, is_nested
+from streamcheck.engines.drivers import Driver, PoolUse
+from streamcheck.engines.errors import WriteError
+from streamcheck.engines.regex_search import is_found
+from streamcheck.engines.writing import (
+    FLOAT_DIGITS,
+    MARK,
+    BulkRows,
+    StoredTable,
+    WritableDialect,
+    WriteConnection,
+    reaches_beyond,
+)
+
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr
+
+_MAY_QUOTE_ROWS = ("SQLITE_ERROR", "SQLITE_CONSTRAINT_TRIGGER", "SQLITE_CONSTRAINT_FUNCTION", "SQLITE_CONSTRAINT_VTAB")
+_DATE_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "dayofmonth": "%d", "hour": "%H", "minute": "%M"}
+_GLOB_WILDCARDS = {"%": "*", "_": "?"}
+_BATCH_ROWS = 2048
+
+
+class SQLiteDriver(Driver):
+    packages = ("sqlite3",)
+
+    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+        path = url.database or ":memory:"
+        if use.read_only and path != ":memory:":
+            # Opened this way, a mistyped path is an error and not a new, empty database.
+            url = url.set(database=f"file:{quote(path)}").update_query_dict({"mode": "ro", "uri": "true"})
+        pool = super().create_pool(url, use, connect_args={"check_same_thread": False}, **options)
+        event.listen(pool, "connect", lambda new, _: new.create_function("regexp", 2, _regexp, deterministic=True))
+        if use.for_checks and path != ":memory:":
+            _follow_replacements(pool, Path(path))
+        return pool
+
+    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+        connection.interrupt()
+
+    def quotes_no_rows(self, error: Any) -> bool:
+        code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
+        is_of_statement = code == "SQLITE_ERROR" and str(error).startswith(("no such ", "unrecognized token"))
+        return is_of_statement or code not in _MAY_QUOTE_ROWS
+
+
+def _regexp(pattern: str, value: object) -> bool | None:
+    return None if value is None else is_found(pattern, str(value))
+
+
+def _follow_replacements(pool: Engine, path: Path) -> None:
+    """A loader may rename a new file over the old one, which a pooled connection would go on reading."""
+
+    def inode() -> int | None:
+        with suppress(OSError):
+            return path.stat().st_ino
+        return None
+
+    @event.listens_for(pool, "do_connect")
+    def note(_: object, record: Any, *__: object) -> None:
+        record.info["inode"] = inode()
+
+    @event.listens_for(pool, "checkout")
+    def compare(_: object, record: Any, __: object) -> None:
+        if record.info["inode"] != inode():
+            raise DisconnectionError(f"{path} was replaced")
+
+
+class SQLite(WritableDialect):
+    sqlglot = "sqlite"
+    driver = SQLiteDriver()
+    is_file = True
+    passing_fault = r"database (table )?is locked|disk I/O error"
+
+    date = timestamp = utc_timestamp = "'{}'"
+    json = "{}"
+    dates_are_text = True
+    enforces_types = False
+    double = "REAL"
+    single = None
+    text = "TEXT"
+    total = "TOTAL"
+    exact_text = by_bytes = "{} COLLATE BINARY"
+    json_value = (
+        "CASE WHEN json_valid({0}) THEN (SELECT group_concat(sc_node) FROM (SELECT fullkey || ' ' || type || "
+        "quote(atom) AS sc_node FROM (SELECT {0} AS sc_json), json_tree(sc_json) ORDER BY 1)) ELSE {0} END"
+    )
+    regex_match = "{value} REGEXP {pattern}"
+    regex_flavour = "python"
+    only_number = "CASE WHEN typeof({0}) IN ('integer', 'real') THEN {0} END"
+    instant_of_text = "strftime('%Y-%m-%d %H:%M:%f', {0})"
+    variance = None
+    correlation = None
+    arrays = "none"
+    describe = "SELECT name, type FROM pragma_table_xinfo({name}) WHERE hidden != 1"
+    seldom = "likelihood({}, 0.001)"
+
+    # Writing. It would turn longer numbers into floats.
+    loaded_types = {r"BLOB": "BLOB", r"U?HUGEINT|UBIGINT|DECIMAL\((19|[23]\d), ?0\)": "TEXT"}
+    placeholder = "?{}"
+    begin_write = ("BEGIN IMMEDIATE",)
+    create = (f"CREATE TABLE {{table}} (/* {MARK} */ {{columns}})",)
+    # A table's own ON CONFLICT clause could delete another date's row, or drop the new one.
+    insert = "INSERT OR ABORT INTO"
+    update = "UPDATE OR ABORT"
+    differs = "{} IS NOT {}"
+    find = (
+        "SELECT 'main', name, sql, type = 'view' FROM sqlite_master WHERE type IN ('table', 'view') "
+        "AND lower(name) = lower({name})"
+    )
+    declared_types = "SELECT name, type FROM pragma_table_info({name})"
+    default_schema = "SELECT 'main'"
+    has_schema = None
+    views_on = "SELECT name FROM sqlite_master WHERE type = 'view' AND instr(lower(sql), lower({name}))"
+    indexes_and_triggers = (
+        "SELECT sql FROM sqlite_master WHERE type IN ('index', 'trigger') AND lower(tbl_name) = lower({name}) "
+        "AND sql IS NOT NULL"
+    )
+
+    def from_spark(self, node: "Expr") -> "Expr | None":
+        from streamcheck.engines import spark_gaps as gaps
+
+        return (
+            gaps.text_compared(node, loosely_typed=True)
+            or gaps.zero_start(node)
+            or (_as_glob(node) if gaps.is_literal_like(node) else None)
+            or _date_function(gaps.days_added(node) or node)
+        )
+
+    def bindable(self, value: object) -> object:
+        if isinstance(value, Decimal):
+            return float(value)
+        return str(value) if isinstance(value, date | time | UUID) else value
+
+    def loss(self, column: Column, target: Column, *, rounds: bool = False) -> str | None:
+        value = column.sql
+        if self.keeps_all(column, target):
+            return None
+        if target.kind == "text":  # it prints a float with 15 digits
+            return f"typeof({value}) = 'real' AND CAST(CAST({value} AS TEXT) AS REAL) <> {value}"
+        if target.kind in NUMERIC:
+            as_type = {"integer": "INTEGER", "decimal": "NUMERIC", "float": "REAL"}[target.kind]
+            digits = f"length(trim(replace({value}, '.', ''), '+-0'))"
+            too_long = f"typeof({value}) = 'text' AND typeof({value} + 0) = 'real' AND {digits} > {FLOAT_DIGITS}"
+            return f"CAST({value} AS {as_type}) <> {value} OR {too_long} AND CAST({value} + 0 AS TEXT) <> {value}"
+        return f"{value} IS NOT NULL AND julianday({value}) IS NULL" if target.kind in TEMPORAL else None
+
+    def bulk_insert(self, conn: WriteConnection, rows: BulkRows) -> int:
+        inserted, result = 0, rows.reader.execute(rows.select(_for_binding, rows.source))
+        while batch := result.fetchmany(_BATCH_ROWS):
+            conn.connection.executemany(f"{self.insert} {rows.into} VALUES ({', '.join('?' * len(batch[0]))})", batch)
+            inserted += len(batch)
+        return inserted
+
+    @contextmanager
+    def refusing_cascades(self, conn: WriteConnection, table: StoredTable) -> Iterator[None]:
+        """SQLite asks about each trigger's statements as it prepares ours. Its foreign keys are off."""
+        from sqlite3 import SQLITE_DELETE, SQLITE_OK, SQLITE_UPDATE
+
+        reached: list[str] = []
+
+        def authorize(action: int, name: str, _column: str, _database: str, trigger: str | None) -> int:
+            # Updating its own table is the only way for a trigger to fill in a column.
+            if trigger and (action == SQLITE_DELETE or (action == SQLITE_UPDATE and name != table.parts[-1])):
+                reached.append(name)
+            return SQLITE_OK
+
+        conn.connection.set_authorizer(authorize)
+        try:
+            yield
+        finally:
+            conn.connection.set_authorizer(None)
+        if reached:
+            raise reaches_beyond(table, reached[0])
+
+    def retype(self, conn: WriteConnection, table: StoredTable, wider: Mapping[Column, Column], staying: str) -> None:
+        """It cannot change a column's type, so the table is made again."""
+        copy = conn.create_temporary(table.label, table.columns)
+        conn.change(f"INSERT INTO {copy.sql} SELECT * FROM {table.sql}")
+        with conn.dropped(table):
+            conn.create(table, [wider.get(column, column) for column in table.columns])
+            conn.change(f"INSERT INTO {table.sql} SELECT * FROM {copy.sql}")
+        conn.rows(f"DROP TABLE {copy.sql}")
+
+    def typed_result(self, conn: WriteConnection, table: StoredTable) -> StoredTable:
+        return replace(table, columns=tuple(_typed_by_values(conn, table, column) for column in table.columns))
+
+
+def _typed_by_values(conn: WriteConnection, table: StoredTable, column: Column) -> Column:
+    """A computed column has no type, and a date or a decimal has the type NUM."""
+    if ":" in column.name and column.name.rpartition(":")[2].isdigit():  # how it tells two of one name apart
+        raise WriteError(f"{table.label} gives the column {column.name.rpartition(':')[0]!r} twice")
+    if column.type not in ("", "NUM"):
+        return column
+    held = {row[0] for row in conn.rows(f"SELECT DISTINCT typeof({column.sql}) FROM {table.sql}")} - {"null"}
+    if not held:
+        return conn.column(column.name, "", "unknown")
+    sql_type = "BLOB" if "blob" in held else "TEXT" if "text" in held else "NUMERIC" if "real" in held else "BIGINT"
+    return conn.column(column.name, sql_type)
+
+
+def _for_binding(target: Column, sql: str, own_type: str) -> str:
+    if is_nested(own_type):
+        return as_json(sql, own_type)
+    is_number = kind_of(own_type.lower(), DUCKDB) in ("integer", "float", "boolean")
+    return sql if own_type == "BLOB" or (is_number and target.kind != "text") else f"CAST({sql} AS VARCHAR)"
+
+
+def _as_glob(like: "Expr") -> "Expr":
+    """Its LIKE ignores case."""
+    from sqlglot import exp
+
+    pattern = re.sub(
+        r"\\.|[%_*?\[]",
+        lambda found: _GLOB_WILDCARDS.get(found[0]) or re.sub(r"[*?\[]", r"[\g<0>]", found[0][-1]),
+        like.expression.name,
+    )
+    glob = exp.paren(exp.Glob(this=like.this, expression=exp.Literal.string(pattern)))
+    return exp.paren(glob.not_()) if like.args.get("negate") else glob
+
+
+def _date_function(node: "Expr") -> "Expr | None":
+    from sqlglot import exp
+
+    from streamcheck.engines.spark_gaps import call, node_kind
+
+    def moved(function: str, count: "Expr", unit: str) -> "Expr":
+        amount = exp.DPipe(this=exp.paren(count), expression=exp.Literal.string(f" {unit.lower()}"))
+        return call(function, node.this, amount)
+
+    if node.key in _DATE_PARTS:
+        return exp.cast(call("strftime", exp.Literal.string(_DATE_PARTS[node.key]), node.this), "int")
+    if isinstance(node, exp.TsOrDsAdd):
+        return moved("date", node.expression, node.text("unit") or "day")
+    if isinstance(node, exp.Add | exp.Sub) and isinstance(interval := node.expression, exp.Interval):
+        count = interval.this if isinstance(node, exp.Add) else exp.Neg(this=exp.paren(interval.this))
+        keeps_days = node_kind(node.this) == "date" and interval.text("unit").startswith(("DAY", "MONTH", "YEAR"))
+        return moved("date" if keeps_days else "datetime", count, interval.text("unit"))
+    return None
+
+
+SQLITE = SQLite("sqlite")
