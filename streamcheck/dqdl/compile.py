@@ -16,9 +16,7 @@ from streamcheck.dqdl.rule_types import rule_item
 from streamcheck.dqdl.rules.analyzers import analyzer_item
 from streamcheck.dqdl.syntax import Composite, Rule, Ruleset
 from streamcheck.engines.errors import MeasureError, NoColumn, NoFiles, Unavailable
-from streamcheck.metrics.base import Aggregate
-from streamcheck.readers.definitions import definition
-from streamcheck.readers.session import Scope
+from streamcheck.metrics.base import Unworkable
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.messages import ItemStatus
 
@@ -101,16 +99,6 @@ def _leaf(context: RuleContext, compiler: Callable[[RuleContext], Item]) -> Item
     except RuleError as error:
         verdict = Verdict("error", str(error))
         return context.item([Unworkable(context.source, f"{context.rule.text[:80]}: {error}")], lambda _: verdict, "")
-
-
-@definition("Unworkable(source, reason)")
-class Unworkable(Aggregate):
-    """Stands for a rule that can never be judged, so that `explain` and `validate --connect` report it."""
-
-    reason: str
-
-    def expressions(self, scope: Scope) -> Sequence[str]:
-        raise MeasureError(self.reason)
 
 
 _FILE_TAGS = ("recentFiles", "uriRegex", "filterOrder", "failFast", "matchFileName", "hashAlgorithm", "dataFrame")

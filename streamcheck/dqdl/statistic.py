@@ -129,7 +129,8 @@ def _compare(
     history = statistic.history(evidence, depth)
     inputs = statistic.inputs(evidence)
     detail = statistic.detail(*inputs) if statistic.detail else ""
-    measured = f"{_title(statistic)} is {show(value)}" + (f" ({detail})" if detail else "")
+    title, detail_text = _title(statistic), f" ({detail})" if detail else ""
+    measured = f"{title} is {show(value)}{detail_text}"
     try:
         limits = bounds(condition, [point.value for point in history])
     except TooLittleHistory as reason:
@@ -137,6 +138,8 @@ def _compare(
     except RuleError as error:
         return Verdict("error", f"{measured}; {error}", value)
     passed = holds(condition.operator, value, limits)
+    if not passed and value not in limits and show(value) in map(show, limits):  # rounding would hide the difference
+        measured = f"{title} is {float(value)!r}{detail_text}"
     if condition is ALL and detail:
         message = detail
     else:

@@ -1,10 +1,13 @@
-"""What a metric is: an immutable value that says what to measure. The planner decides in which statements."""
+"""What a metric is: an immutable value that says what to measure. The planner decides in which statements.
+
+What a metric measures is None, a bool, a number, text, a date or datetime, or a tuple of those.
+"""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from streamcheck.engines.database import Answer, Statement
-from streamcheck.engines.errors import NoFiles
+from streamcheck.engines.errors import MeasureError, NoFiles
 from streamcheck.metrics.predicates import Predicate
 from streamcheck.readers.definitions import Definition, Source, definition
 from streamcheck.readers.session import Scope
@@ -16,11 +19,10 @@ MAX_SEGMENTS = 200
 class Metric(Definition):
     """Subclass one of the four kinds below: Aggregate, OverGroups, OwnStatement or Computed."""
 
-    source: Source
+    WITHOUT_FILES: ClassVar[Any] = NoFiles
+    """The value on a date that has no files, and so no columns either. By default that is an error."""
 
-    def without_files(self, error: NoFiles) -> Any:
-        """The value on a date that has no files, and so no columns either."""
-        raise error
+    source: Source
 
 
 @definition()
@@ -77,11 +79,10 @@ class Computed(Metric):
 class OfColumn(Aggregate):
     """An aggregate of one column's values. It is None when there are none."""
 
+    WITHOUT_FILES: ClassVar[Any] = None
+
     column: str
     where: Predicate | None = None
-
-    def without_files(self, error: NoFiles) -> Any:
-        return None
 
 
 @definition("PerSegment(source, metric, by)")
@@ -91,14 +92,17 @@ class PerSegment(Metric):
     More than MAX_SEGMENTS on one date is an error.
     """
 
+    WITHOUT_FILES = ()
+
     metric: Aggregate
     by: tuple[str, ...]
 
-    def without_files(self, error: NoFiles) -> Any:
-        return ()
 
+@definition("Unworkable(source, reason)")
+class Unworkable(Aggregate):
+    """Stands for a rule that can never be judged, so that `explain` and `validate --connect` report it."""
 
-@definition()
-class Counts(OwnStatement):
-    def read(self, answer: Answer) -> Any:
-        return tuple(int(cell or 0) for cell in answer.rows[0])
+    reason: str
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        raise MeasureError(self.reason)

@@ -14,6 +14,7 @@ from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics import spellings
 from streamcheck.metrics.predicates import OnColumn
 from streamcheck.metrics.regex import regex_test
+from streamcheck.metrics.statistics import length_of
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import Exact, is_nan
@@ -129,15 +130,6 @@ class NumberIs(OnColumn):
 class IsZero(OnColumn):
     def sql(self, scope: Scope) -> str:
         return f"{scope.column(self.column, *NUMERIC).sql} = 0"
-
-
-def length_of(name: str, scope: Scope, *, as_written: bool) -> str:
-    """NULL has length 0. With `as_written`, whatever a file holds as text has a length, and so has an integer."""
-    column = scope.as_written(name) if as_written else scope.column(name)
-    has_digits = as_written and column.kind == "integer"
-    if column.kind not in ("text", "unknown") and column.type != "uuid" and not has_digits:
-        raise wrong_type(column, "text")
-    return f"COALESCE({scope.dialect.length.format(as_text(column, scope.dialect))}, 0)"
 
 
 @definition("LengthIs(column, operator, numbers, as_written)")

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamcheck.engines.database import Answer, Statement
-from streamcheck.engines.errors import NoFiles
 from streamcheck.metrics.base import Aggregate, Computed, OfColumn, OverGroups, OwnStatement
-from streamcheck.metrics.predicates import Predicate, kept, rows_kept
+from streamcheck.metrics.predicates import Predicate, aliased, aliases, kept, rows_kept
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
 
@@ -14,6 +13,8 @@ from streamcheck.readers.session import Scope
 @definition("Count(source, where, column)")
 class Count(Aggregate):
     """Rows; or only those that `where` keeps, and that have a value in `column`."""
+
+    WITHOUT_FILES = 0
 
     where: Predicate | None = None
     column: str | None = None
@@ -26,13 +27,12 @@ class Count(Aggregate):
             return [f"{scope.dialect.count}({kept(column.sql, self.where, scope)})"]
         return [scope.dialect.count_if.format(self.where.sql(scope)) if self.where else f"{scope.dialect.count}(*)"]
 
-    def without_files(self, error: NoFiles) -> Any:
-        return 0
-
 
 @definition("Share(source, predicate, where)")
 class Share(Aggregate):
     """(rows that satisfy `predicate`, rows), among those that `where` keeps. Both come from one statement."""
+
+    WITHOUT_FILES = (0, 0)
 
     predicate: Predicate
     where: Predicate | None = None
@@ -45,13 +45,12 @@ class Share(Aggregate):
     def read(self, cells: Sequence[Any]) -> Any:
         return tuple(int(cell or 0) for cell in cells)
 
-    def without_files(self, error: NoFiles) -> Any:
-        return (0, 0)
-
 
 @definition("Present(source, column, where)")
 class Present(OfColumn):
     """(rows with a value, rows)."""
+
+    WITHOUT_FILES = (0, 0)
 
     def expressions(self, scope: Scope) -> Sequence[str]:
         counts = Count(self.source, self.where, self.column), Count(self.source, self.where)
@@ -59,9 +58,6 @@ class Present(OfColumn):
 
     def read(self, cells: Sequence[Any]) -> Any:
         return tuple(cells)
-
-    def without_files(self, error: NoFiles) -> Any:
-        return (0, 0)
 
 
 @definition("Distinct(source, column, where)")
@@ -77,7 +73,9 @@ class Distinct(Present):
 
 @definition("Frequencies(source, columns, where)")
 class Frequencies(OverGroups):
-    """(values seen once, distinct values, rows with a value, rows with none). Only all-NULL is no value."""
+    """(values seen once, distinct values, rows with a value, rows in which all of `columns` are NULL)."""
+
+    WITHOUT_FILES = (0, 0, 0, 0)
 
     def expressions(self, scope: Scope, values: Sequence[str], rows: str) -> Sequence[str]:
         valued = f"({' OR '.join(f'{value} IS NOT NULL' for value in values)})"
@@ -88,9 +86,6 @@ class Frequencies(OverGroups):
     def read(self, cells: Sequence[Any]) -> Any:
         once, distinct, valued, rows = (int(cell or 0) for cell in cells)
         return once, distinct, valued, rows - valued
-
-    def without_files(self, error: NoFiles) -> Any:
-        return (0, 0, 0, 0)
 
 
 @definition("WholeRowFrequencies(source, where)")
@@ -104,10 +99,8 @@ class WholeRowFrequencies(OwnStatement):
         if not columns:
             raise scope.dialect.cannot("compare whole rows without looking up their columns")
         rows = rows_kept(self.where, scope)
-        names = [f"sc_{number}" for number in range(len(columns))]
-        named = ", ".join(f"{sql} AS {name}" for sql, name in zip(columns, names, strict=True))
-        groups = f"SELECT {named}, COUNT(*) AS sc_rows {rows} GROUP BY {', '.join(columns)}"
-        totals = Frequencies(self.source, ()).expressions(scope, names, "sc_rows")
+        groups = f"SELECT {aliased(columns)}, COUNT(*) AS sc_rows {rows} GROUP BY {', '.join(columns)}"
+        totals = Frequencies(self.source, ()).expressions(scope, aliases(len(columns)), "sc_rows")
         return Statement(f"SELECT {', '.join(totals)}\nFROM ({groups}) AS sc_groups")
 
     def read(self, answer: Answer) -> Any:

@@ -15,9 +15,9 @@ from streamcheck.engines.database import Answer, Statement
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError, NoColumn
 from streamcheck.engines.user_sql import bracketed, one_query, with_names_quoted
-from streamcheck.metrics.base import Aggregate, Counts, Metric, OwnStatement
-from streamcheck.metrics.joins import has_no_equal, tallies
-from streamcheck.metrics.predicates import Predicate, rows_kept
+from streamcheck.metrics.base import Aggregate, Metric, OwnStatement
+from streamcheck.metrics.joins import Counts, tallies
+from streamcheck.metrics.predicates import Predicate, has_equal, rows_kept
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import Definition, Source, Template, definition
 from streamcheck.readers.session import Scope
@@ -187,6 +187,5 @@ class NotReturned(Predicate):
         left, right, rows = self.query.compared(scope)
         # Engines cannot hash a comparison that lets NULL equal NULL, so the values' text leads the way.
         as_key = f"COALESCE(CAST({{}} AS {scope.dialect.text}), '')".format
-        return has_no_equal(
-            [*map(as_key, left), *left], [*map(as_key, right), *right], rows, scope.dialect, keys=len(left)
-        )
+        ours, theirs = ([*map(as_key, side), *side] for side in (left, right))
+        return f"NOT {has_equal(ours, theirs, rows, scope, keys=len(left))}"

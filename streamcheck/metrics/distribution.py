@@ -1,7 +1,8 @@
 """How many rows have each value, or fall in each bin."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import field
 from datetime import timedelta
 from itertools import pairwise
@@ -11,11 +12,10 @@ from zlib import crc32
 from streamcheck.engines.catalogue import NUMERIC
 from streamcheck.engines.column_types import as_text
 from streamcheck.engines.database import Row, Statement
-from streamcheck.engines.errors import MeasureError, NoFiles
+from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.base import Computed, Metric
-from streamcheck.metrics.comparisons import is_finite
 from streamcheck.metrics.predicates import rows_kept
-from streamcheck.metrics.statistics import as_double
+from streamcheck.metrics.statistics import as_double, checked_number
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import LONGEST_SHOWN, show
@@ -24,7 +24,15 @@ from streamcheck.values.privacy import FEWEST_ROWS_SHOWN, hidden_name, looks_per
 _LONGEST_VALUE = 200
 
 
+def _categories(column: str, counts: Sequence[tuple[Any, int]]) -> list[bool]:
+    """Which values so many rows share, in a column that does not look personal, that they may be shown."""
+    is_personal = looks_personal(column, [value for value, _ in counts])
+    return [rows >= FEWEST_ROWS_SHOWN and not is_personal for _, rows in counts]
+
+
 class Mix(NamedTuple):
+    """The commonest values of a column, with the rows that each has."""
+
     rows: int
     """Those that have a value."""
     most_unlisted: int
@@ -38,26 +46,23 @@ class Mix(NamedTuple):
 class Commonest(Metric):
     """The fields of a Mix, for one column.
 
-    A few values are all listed. Of many, only those that have a hundredth of the rows, and three of them, can be.
+    With up to MOST_VALUES values, all are listed. With more, a value needs 1% of the rows, and at least three.
     """
 
     MOST_VALUES: ClassVar[int] = 20
+    WITHOUT_FILES = (0, 0, (), ())
 
     column: str
     hides_values: bool = False
-    """Whether each value gives way to a checksum, which is too short to tell whose it is."""
-
-    def without_files(self, error: NoFiles) -> Any:
-        return (0, 0, (), ())
+    """Lists each value by a checksum, which is too short to identify it."""
 
     def read(self, counts: Iterable[tuple[Any, int]], unlisted: int, most_unlisted: int) -> Any:
-        """From the common values' rows, and those of the others: in all, and of the largest."""
+        """`counts` are the common values' rows. Rare ones have `unlisted` in all, and `most_unlisted` at most."""
         found = [(value.decode(errors="replace") if isinstance(value, bytes) else value, n) for value, n in counts]
-        is_personal = looks_personal(self.column, [value for value, _ in found])
         named: Counter[str] = Counter()
-        for value, rows in found:
-            is_kept = self.hides_values or (rows >= FEWEST_ROWS_SHOWN and not is_personal)
-            named[self._name(value) if is_kept else hidden_name(self._name(value))] += rows
+        for (value, rows), is_category in zip(found, _categories(self.column, found), strict=True):
+            name = self._name(value)
+            named[name if is_category or self.hides_values else hidden_name(name)] += rows
         ranked = sorted(named.items(), key=lambda item: (-item[1], item[0]))
         listed, rest = dict(ranked[: self.MOST_VALUES]), ranked[self.MOST_VALUES :]
         most_unlisted = max(most_unlisted, rest[0][1] if rest else 0)
@@ -77,6 +82,8 @@ class Commonest(Metric):
 
 @definition("BinsOrCommonest(source, column, bins)")
 class BinsOrCommonest(Computed):
+    """((label, rows), ...), without NULLs: equal bins of a numeric column, or the commonest values of another."""
+
     column: str
     bins: int
     timeout: timedelta | None = field(default=None, compare=False)
@@ -87,10 +94,11 @@ class BinsOrCommonest(Computed):
 
     def _bins(self, scope: Scope) -> Any:
         value, rows = as_double(self.column, scope), rows_kept(None, scope)
-        [(low, high)] = self._ask(scope, f"SELECT MIN({value}), MAX({value}) {rows}")
-        if low is None:
+        greatest = f"MAX({scope.column(self.column, *NUMERIC).sql})"
+        [(low, high, last)] = self._ask(scope, f"SELECT MIN({value}), MAX({value}), {greatest} {rows}")
+        if checked_number(last) is None:
             return ()
-        if not is_finite(high - low):
+        if not math.isfinite(high - low):
             raise MeasureError(f"'{self.column}' holds NaN or infinity, which fit in no bin")
         edges = list(dict.fromkeys(low + (high - low) * step / self.bins for step in range(self.bins)))
         # Each bin is the difference of two running counts.
@@ -106,11 +114,10 @@ class BinsOrCommonest(Computed):
         exact = scope.dialect.exact_text.format(text)
         query = f"SELECT MIN({text}), COUNT(*) {rows_kept(None, scope)} AND {text} IS NOT NULL GROUP BY {exact}"
         found = self._ask(scope, scope.dialect.limit.format(query=f"{query} ORDER BY 2 DESC, 1", rows=self.bins))
-        private = self.private or looks_personal(self.column, [value for value, _ in found])
-        shown = {value for value, rows in found if rows >= FEWEST_ROWS_SHOWN and not (private or may_identify(value))}
+        is_shown = [is_category and not self.private for is_category in _categories(self.column, found)]
         return tuple(
-            (value[:_LONGEST_VALUE] if value in shown else f"(hidden {rank})", rows)
-            for rank, (value, rows) in enumerate(found, 1)
+            (value[:_LONGEST_VALUE] if is_shown[rank] and not may_identify(value) else f"(hidden {rank + 1})", rows)
+            for rank, (value, rows) in enumerate(found)
         )
 
     def _ask(self, scope: Scope, sql: str) -> list[Row]:

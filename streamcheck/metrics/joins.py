@@ -1,14 +1,13 @@
 """Comparing the rows of two sources. Every statement is one that engines can hash or sort, with or without an index."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from streamcheck.engines.catalogue import Column
 from streamcheck.engines.column_types import comparable_pair
-from streamcheck.engines.database import Statement
-from streamcheck.engines.dialects import Dialect
-from streamcheck.metrics.base import Counts
-from streamcheck.metrics.predicates import Predicate, rows_kept
+from streamcheck.engines.database import Answer, Statement
+from streamcheck.metrics.base import OwnStatement
+from streamcheck.metrics.predicates import Predicate, aliased, aliases, has_equal, rows_kept
 from streamcheck.readers.definitions import Source, definition
 from streamcheck.readers.session import Scope
 
@@ -35,33 +34,23 @@ def _sides(keys: Pairs, values: Pairs | None, scope: Scope, other: Scope) -> tup
     return [left for left, _ in both], [right for _, right in both]
 
 
-def _named(columns: Sequence[str]) -> str:
-    return ", ".join(f"{sql} AS sc_{number}" for number, sql in enumerate(columns))
-
-
-def _names(count: int) -> list[str]:
-    return [f"sc_{number}" for number in range(count)]
-
-
 def tallies(left: Sequence[str], left_rows: str, right: Sequence[str], right_rows: str) -> str:
     """Each distinct row of either side, with how often each side has it. Unlike a join, it takes NULL to equal NULL."""
-    names = ", ".join(_names(len(left)))
+    names = ", ".join(aliases(len(left)))
     return (
         f"SELECT {names}, SUM(in_left) AS lefts, SUM(in_right) AS rights FROM (\n"
-        f"  SELECT {_named(left)}, 1 AS in_left, 0 AS in_right {left_rows}\n"
+        f"  SELECT {aliased(left)}, 1 AS in_left, 0 AS in_right {left_rows}\n"
         f"  UNION ALL SELECT {', '.join(right)}, 0, 1 {right_rows}\n"
         f") AS sc_both GROUP BY {names}"
     )
 
 
-def has_no_equal(left: Sequence[str], right: Sequence[str], right_rows: str, dialect: Dialect, *, keys: int) -> str:
-    """NULL equals NULL, except in the first `keys` columns."""
-    same = (
-        f"{name} = {sql}" if number < keys else f"({name} = {sql} OR {name} IS NULL AND {sql} IS NULL)"
-        for number, (name, sql) in enumerate(zip(_names(len(left)), left, strict=True))
-    )
-    others = f"SELECT {_named(right)} {right_rows}"
-    return f"NOT EXISTS (SELECT 1 FROM ({others}) AS sc_other WHERE {' AND '.join(same)}{dialect.uncached})"
+@definition()
+class Counts(OwnStatement):
+    """A statement that gives one row of counts."""
+
+    def read(self, answer: Answer) -> Any:
+        return tuple(int(cell or 0) for cell in answer.rows[0])
 
 
 @definition("KeysFound(source, reference, keys)")
@@ -96,7 +85,7 @@ class RowsMatched(Counts):
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
         left, right = _sides(self.keys, self.values, scope, other)
-        keys = _names(len(self.keys))
+        keys = aliases(len(self.keys))
         has_null = " OR ".join(f"{key} IS NULL" for key in keys)
         bad_keys = (
             f"SUM(CASE WHEN {side} > 1 OR {side} > 0 AND ({has_null}) THEN 1 END)" for side in ("lefts", "rights")
@@ -121,4 +110,4 @@ class Unmatched(Predicate):
     def sql(self, scope: Scope) -> str:
         other = scope.of(self.reference)
         left, right = _sides(self.keys, self.values, scope, other)
-        return has_no_equal(left, right, rows_kept(None, other), scope.dialect, keys=len(self.keys))
+        return f"NOT {has_equal(left, right, rows_kept(None, other), scope, keys=len(self.keys))}"

@@ -78,12 +78,9 @@ class _Work:
 
     def fail(self, partitions: Iterable[Partition], metrics: Iterable[Metric], error: MeasureError) -> None:
         for metric in metrics:
-            try:
-                value = metric.without_files(error) if isinstance(error, NoFiles) else error
-            except MeasureError as still:
-                value = still
+            has_value = isinstance(error, NoFiles) and metric.WITHOUT_FILES is not NoFiles
             for partition in partitions:
-                self.readings[partition][metric.key] = value
+                self.readings[partition][metric.key] = metric.WITHOUT_FILES if has_value else error
 
     def _keep(self, scan: Scan, answer: Answer) -> None:
         unanswered = dict.fromkeys(scan.partitions)

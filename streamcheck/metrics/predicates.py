@@ -1,4 +1,6 @@
-"""Conditions on a row, and the ways to combine them."""
+"""Conditions on a row, the ways to combine them, and the SQL that applies one as a filter."""
+
+from collections.abc import Sequence
 
 from streamcheck.readers.definitions import Definition, Template, definition
 from streamcheck.readers.session import Scope
@@ -22,8 +24,27 @@ def kept(sql: str, where: Predicate | None, scope: Scope) -> str:
 
 
 def rows_kept(where: Predicate | None, scope: Scope) -> str:
-    """FROM and WHERE."""
+    """The FROM and WHERE clauses for the partition's rows that `where` keeps."""
     return f"FROM {scope.relation.sql} WHERE {scope.filter}" + (f" AND {where.sql(scope)}" if where else "")
+
+
+def aliases(count: int) -> list[str]:
+    """Names for the columns of a subquery."""
+    return [f"sc_{number}" for number in range(count)]
+
+
+def aliased(columns: Sequence[str]) -> str:
+    return ", ".join(f"{sql} AS {alias}" for sql, alias in zip(columns, aliases(len(columns)), strict=True))
+
+
+def has_equal(left: Sequence[str], right: Sequence[str], right_rows: str, scope: Scope, *, keys: int = 0) -> str:
+    """Whether one of `right_rows` has this row's values. NULL equals NULL, except in the first `keys` columns."""
+    same = (
+        f"{alias} = {sql}" if number < keys else f"({alias} = {sql} OR {alias} IS NULL AND {sql} IS NULL)"
+        for number, (alias, sql) in enumerate(zip(aliases(len(left)), left, strict=True))
+    )
+    others = f"SELECT {aliased(right)} {right_rows}"
+    return f"EXISTS (SELECT 1 FROM ({others}) AS sc_other WHERE {' AND '.join(same)}{scope.dialect.uncached})"
 
 
 @definition()
@@ -42,9 +63,7 @@ class Holds(Predicate):
 
 
 @definition("IsNull(column)")
-class IsNull(Predicate):
-    column: str
-
+class IsNull(OnColumn):
     def sql(self, scope: Scope) -> str:
         return f"{scope.column(self.column).sql} IS NULL"
 
@@ -97,29 +116,25 @@ class Repeated(Predicate):
     where: Predicate | None = None
 
     def sql(self, scope: Scope) -> str:
-        kept = f"{scope.filter} AND {self.where.sql(scope)}" if self.where else scope.filter
-        names = [scope.comparable(column) for column in self.columns]
-        rows = f"FROM {scope.relation.sql} WHERE {kept} GROUP BY {', '.join(names)} HAVING COUNT(*) > 1"
-        if len(names) == 1:
-            return f"{names[0]} IN (SELECT {names[0]} {rows})"
-        # IN would miss keys with a NULL part.
-        keys = {f"repeated_{number}": name for number, name in enumerate(names)}
-        selected = ", ".join(f"{name} AS {key}" for key, name in keys.items())
-        same = " AND ".join(f"({key} = {name} OR {key} IS NULL AND {name} IS NULL)" for key, name in keys.items())
-        some_value = " OR ".join(f"{key} IS NOT NULL" for key in keys)
-        repeated = f"(SELECT {selected} {rows}) AS repeated"
-        return f"EXISTS (SELECT 1 FROM {repeated} WHERE {same} AND ({some_value}){scope.dialect.uncached})"
+        key = [scope.comparable(column) for column in self.columns]
+        if len(key) == 1:
+            return self._is_listed(key, scope)
+        has_value = any_of([f"{part} IS NOT NULL" for part in key])
+        return f"({has_value} AND {has_equal(key, key, self._repeats(key, has_value, scope), scope)})"
+
+    def _repeats(self, key: Sequence[str], among: str, scope: Scope) -> str:
+        return f"{rows_kept(self.where, scope)} AND {among} GROUP BY {', '.join(key)} HAVING COUNT(*) > 1"
+
+    def _is_listed(self, key: Sequence[str], scope: Scope) -> str:
+        """Misses keys with a NULL part. Its subquery does not refer to the row, so it runs only once."""
+        listed, is_whole = ", ".join(key), " AND ".join(f"{part} IS NOT NULL" for part in key)
+        return f"({listed}) IN (SELECT {listed} {self._repeats(key, is_whole, scope)})"
 
 
 @definition("HasBadKey(columns, where)")
-class HasBadKey(Predicate):
-    """Picks those rows. Its subquery does not refer to the row, so it runs only once."""
-
-    columns: tuple[str, ...]
-    where: Predicate | None = None
+class HasBadKey(Repeated):
+    """The row's key is repeated, or has a NULL part."""
 
     def sql(self, scope: Scope) -> str:
-        names = [scope.comparable(column) for column in self.columns]
-        key, complete = ", ".join(names), " AND ".join(f"{name} IS NOT NULL" for name in names)
-        repeated = f"SELECT {key} {rows_kept(self.where, scope)} AND {complete} GROUP BY {key} HAVING COUNT(*) > 1"
-        return f"(NOT ({complete}) OR ({key}) IN ({repeated}))"
+        key = [scope.comparable(column) for column in self.columns]
+        return any_of([*(f"{part} IS NULL" for part in key), self._is_listed(key, scope)])

@@ -1,4 +1,8 @@
-"""Statistics of a column: extremes, sums, means and spreads."""
+"""Statistics of a column: extremes, sums, means and spreads.
+
+None of them passes over a value that is no number. NaN makes the statistic NaN, and text in a numeric column, which
+some engines allow, is an error.
+"""
 
 import math
 import re
@@ -8,131 +12,28 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from streamcheck.engines.catalogue import NESTED, NUMERIC, Column
-from streamcheck.engines.column_types import as_number, as_text, as_zero_or_one, digits_of, has_nanoseconds
+from streamcheck.engines.column_types import as_number, as_text, as_zero_or_one, digits_of, wrong_type
 from streamcheck.engines.database import Answer, Statement
-from streamcheck.engines.errors import MeasureError, NoFiles
+from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.base import OfColumn, OverGroups, OwnStatement
-from streamcheck.metrics.comparisons import length_of
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.predicates import Predicate, kept, rows_kept
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
-from streamcheck.values.numbers import exact, is_number
+from streamcheck.values.numbers import exact, is_nan, is_number
 
 _SAFE_DIGITS = 26  # a trillion such numbers add up to no more than 38 digits
+_SPREAD_DIGITS = 13  # a float has 15, and a spread needs two of them
+_LEAST_SPREAD = 1e-70  # its fourth power is still a float
+_SINGLE_ERROR = "6e-8"  # how far a 4-byte float may be from the number that it was written as, relative to it
 # These have no order, or one that a bound written as text would not follow.
 _UNORDERED = (*NESTED, "json", "bit", "bignum", "variant")
-_FLOAT_DIGITS = 15
 
 
-@definition("Extreme(source, column, where, function, of_numbers)")
-class Extreme(OfColumn):
-    function: Literal["MIN", "MAX"] = "MIN"
-    of_numbers: bool = False
-    """Reads a file's codes, such as 007, as numbers."""
-
-    def expressions(self, scope: Scope) -> Sequence[str]:
-        column = scope.relation.read_as(self.column, "number") if self.of_numbers else scope.column(self.column)
-        column = as_number(column, scope.dialect)
-        if column.family in _UNORDERED or column.type.startswith(("enum", "union")):
-            raise MeasureError(
-                f"the {column.type} column '{column.name}' has no minimum or maximum to hold to a bound; "
-                "test it with a `table` check"
-            )
-        values = as_zero_or_one(column, scope.dialect) if column.kind == "boolean" else column.sql
-        if column.type == "uuid" and scope.dialect.by_bytes:  # not every engine has their MIN
-            values = scope.dialect.by_bytes.format(as_text(column, scope.dialect))
-        extreme = f"{self.function}({kept(values, self.where, scope)})"
-        return [extreme, f"CAST({extreme} AS {scope.dialect.text})"] if has_nanoseconds(column) else [extreme]
-
-    def read(self, cells: Sequence[Any]) -> Any:
-        """A time that has nanoseconds is text, since Python's would drop them."""
-        return cells[1] if len(cells) > 1 and re.search(r"\.\d{6}0*[1-9]", cells[1] or "") else cells[0]
-
-
-@definition("LeastAndGreatest(source, column, where, optional)")
-class LeastAndGreatest(OfColumn):
-    """Of a numeric column. With `optional`, a column of another type gives () and no error."""
-
-    optional: bool = False
-
-    def expressions(self, scope: Scope) -> Sequence[str]:
-        try:
-            values = self._values(scope)
-        except MeasureError:
-            if self.optional and scope.relation.find(self.column):
-                return Count(self.source).expressions(scope)  # a statement needs something to select
-            raise
-        return [f"{function}({kept(values, self.where, scope)})" for function in ("MIN", "MAX")]
-
-    def read(self, cells: Sequence[Any]) -> Any:
-        return tuple(cells) if len(cells) == 2 else ()
-
-    def without_files(self, error: NoFiles) -> Any:
-        return (None, None)
-
-    def _values(self, scope: Scope) -> str:
-        return scope.dialect.only_number.format(scope.column(self.column, *NUMERIC).sql)
-
-
-@definition("ShortestAndLongest(source, column, where, optional, as_written)")
-class ShortestAndLongest(LeastAndGreatest):
-    as_written: bool = False
-
-    def _values(self, scope: Scope) -> str:
-        return length_of(self.column, scope, as_written=self.as_written)
-
-
-def _sums(function: str, metric: OfColumn, scope: Scope) -> list[str]:
-    """One sum, in a type wide enough for it. Where there is none, numbers too large for it have a second."""
-    column, dialect = scope.column(metric.column, *NUMERIC), scope.dialect
-    precision, scale = digits_of(column) or (0, 0)
-    if precision <= _SAFE_DIGITS or not dialect.unbounded_integer:
-        return [f"{function}({kept(_summable(column, scope), metric.where, scope)})"]
-    value, limit = kept(column.sql, metric.where, scope), Decimal(1).scaleb(_SAFE_DIGITS - scale)
-    lowest = 0 if column.type == "uhugeint" else -limit
-    is_small = f"{column.sql} BETWEEN {dialect.literal(lowest)} AND {dialect.literal(limit)}"
-    small = f"CASE WHEN {is_small} THEN {value} END"
-    digits = f"REPLACE(CAST(CASE WHEN NOT {is_small} THEN {value} END AS {dialect.text}), '.', '')"
-    return [
-        f"SUM({small if scale else f'CAST({small} AS DECIMAL(38, 0))'})",
-        f"CAST(SUM(CAST({digits} AS {dialect.unbounded_integer})) AS {dialect.text}) || 'e-{scale}'",
-    ]
-
-
-def _summable(column: Column, scope: Scope) -> str:
-    if column.kind == "integer" and scope.dialect.wide_integer:
-        return f"CAST({column.sql} AS {scope.dialect.wide_integer})"
-    is_single = column.kind == "float" and "double" not in column.type
-    return f"CAST({column.sql} AS {scope.dialect.double})" if is_single else column.sql
-
-
-def _added(sums: Sequence[Any]) -> Any:
-    return sums[0] if len(sums) == 1 or sums[1] is None else sum(exact(each) or 0 for each in sums)
-
-
-@definition("Sum(source, column, where)")
-class Sum(OfColumn):
-    def expressions(self, scope: Scope) -> Sequence[str]:
-        return _sums("SUM", self, scope)
-
-    def read(self, cells: Sequence[Any]) -> Any:
-        return _added(cells)
-
-
-@definition("Mean(source, column, where)")
-class Mean(OfColumn):
-    """Divided here, because several engines round AVG to the column's own scale."""
-
-    def expressions(self, scope: Scope) -> Sequence[str]:
-        count = Count(self.source, self.where, self.column)
-        return [*_sums(scope.dialect.total, self, scope), *count.expressions(scope)]
-
-    def read(self, cells: Sequence[Any]) -> Any:
-        total, count = exact(_added(cells[:-1])), cells[-1]
-        if total is None or not count:
-            return None
-        return total if isinstance(total, float) else Fraction(total, count)
+def checked_number(cell: Any) -> Any:
+    if cell is not None and not is_number(cell):
+        raise MeasureError("the column holds text among its numbers; find it with ColumnDataType, or filter it out")
+    return cell
 
 
 def tidied(value: float, *, scale: float = 0) -> float:
@@ -146,7 +47,167 @@ def tidied(value: float, *, scale: float = 0) -> float:
 
 
 def as_double(name: str, scope: Scope) -> str:
-    return f"CAST({scope.dialect.only_number.format(scope.column(name, *NUMERIC).sql)} AS {scope.dialect.double})"
+    return f"CAST({scope.column(name, *NUMERIC).sql} AS {scope.dialect.double})"
+
+
+def length_of(name: str, scope: Scope, *, as_written: bool) -> str:
+    """NULL has length 0. With `as_written`, whatever a file holds as text has a length, and so has an integer."""
+    column = scope.as_written(name) if as_written else scope.column(name)
+    has_digits = as_written and column.kind == "integer"
+    if column.kind not in ("text", "unknown") and column.type != "uuid" and not has_digits:
+        raise wrong_type(column, "text")
+    return f"COALESCE({scope.dialect.length.format(as_text(column, scope.dialect))}, 0)"
+
+
+def _ends(values: str, where: Predicate | None, scope: Scope) -> list[str]:
+    """The least and the greatest. Text sorts after every number, and on most engines NaN does too."""
+    return [f"{function}({kept(values, where, scope)})" for function in ("MIN", "MAX")]
+
+
+def _unless_text(aggregate: str, column: Column, where: Predicate | None, scope: Scope) -> str:
+    """`aggregate`, or in its place a text that the numeric column holds."""
+    if scope.dialect.enforces_types or column.kind not in NUMERIC:
+        return aggregate
+    greatest, number = _ends(column.sql, where, scope)[1], scope.dialect.only_number.format
+    is_mixed = f"{number(greatest)} IS NULL AND {number(aggregate)} IS NOT NULL"
+    return f"CASE WHEN {is_mixed} THEN {greatest} ELSE {aggregate} END"
+
+
+@definition("Extreme(source, column, where, function, of_numbers)")
+class Extreme(OfColumn):
+    """The least or the greatest value, in a column of any type that has an order."""
+
+    function: Literal["MIN", "MAX"] = "MIN"
+    of_numbers: bool = False
+    """Reads a file's codes, such as 007, as numbers."""
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        dialect = scope.dialect
+        column = scope.relation.read_as(self.column, "number") if self.of_numbers else scope.column(self.column)
+        column = as_number(column, dialect)
+        if column.family in _UNORDERED or column.type.startswith(("enum", "union")):
+            raise MeasureError(
+                f"the {column.type} column '{column.name}' has no minimum or maximum to hold to a bound; "
+                "test it with a `table` check"
+            )
+        values = as_zero_or_one(column, dialect) if column.kind == "boolean" else column.sql
+        if column.type == "uuid" and dialect.by_bytes:  # not every engine has their MIN
+            values = dialect.by_bytes.format(as_text(column, dialect))
+        extreme = f"{self.function}({kept(values, self.where, scope)})"
+        if column.kind in ("float", "decimal") and dialect.is_nan:
+            nan = f"CASE WHEN {dialect.is_nan.format(values)} THEN {values} END" if column.kind == "float" else values
+            greatest = _ends(nan, self.where, scope)[1]
+            return [f"CASE WHEN {dialect.is_nan.format(greatest)} THEN {greatest} ELSE {extreme} END"]
+        if column.family == "interval" and "day to" not in column.type and dialect.enforces_types:
+            # Engines order intervals with a year of 360 days, and drivers differ in what they make of one.
+            years = f"CAST(EXTRACT(YEAR FROM {extreme}) AS INTEGER)"
+            return [f"{extreme} + {years} * (INTERVAL '360' DAY - INTERVAL '1' YEAR)"]
+        if column.family in ("date", "time", "timestamp", "timestamptz") and not dialect.dates_are_text:
+            return [extreme, f"CAST({extreme} AS {dialect.text})"]
+        return [_unless_text(extreme, column, self.where, scope)]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        """A date or a time comes with its text, which is kept if it has nanoseconds, since Python would drop them."""
+        value, *text = cells
+        if text and isinstance(value, str):  # as drivers give what Python's dates cannot hold
+            raise MeasureError(f"'{self.column}' holds a date that is not in the years 1 to 9999")
+        return text[0] if text and re.search(r"\.\d{6}0*[1-9]", text[0] or "") else value
+
+
+@definition("LeastAndGreatest(source, column, where, optional)")
+class LeastAndGreatest(OfColumn):
+    """Both extremes of a numeric column."""
+
+    WITHOUT_FILES = (None, None)
+
+    optional: bool = False
+    """For reporting only: text among the numbers is left out, and a column of another type gives ()."""
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        try:
+            return _ends(self._values(scope), self.where, scope)
+        except MeasureError:
+            if self.optional and scope.relation.find(self.column):
+                return Count(self.source).expressions(scope)  # a statement needs something to select
+            raise
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        return tuple(map(checked_number, cells)) if len(cells) == 2 else ()
+
+    def _values(self, scope: Scope) -> str:
+        values = scope.column(self.column, *NUMERIC).sql
+        return scope.dialect.only_number.format(values) if self.optional else values
+
+
+@definition("ShortestAndLongest(source, column, where, optional, as_written)")
+class ShortestAndLongest(LeastAndGreatest):
+    as_written: bool = False
+
+    def _values(self, scope: Scope) -> str:
+        return length_of(self.column, scope, as_written=self.as_written)
+
+
+@definition("Sum(source, column, where)")
+class Sum(OfColumn):
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        return self._sums("SUM", scope)
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        return self._total(cells)
+
+    def _sums(self, function: str, scope: Scope) -> list[str]:
+        """One sum, in a type wide enough for it. Where there is none, numbers too large for it have a second, as text.
+
+        A sum of 4-byte floats is followed by their error.
+        """
+        column, dialect = scope.column(self.column, *NUMERIC), scope.dialect
+        precision, scale = digits_of(column) or (0, 0)
+        if precision <= _SAFE_DIGITS or not dialect.unbounded_integer:
+            is_narrow = column.kind == "float" and "double" not in column.type
+            wider = dialect.double if is_narrow else column.kind == "integer" and dialect.wide_integer
+            total = f"{function}({kept(f'CAST({column.sql} AS {wider})' if wider else column.sql, self.where, scope)})"
+            return [_unless_text(total, column, self.where, scope), *[_SINGLE_ERROR] * (column.type == dialect.single)]
+        value, limit = kept(column.sql, self.where, scope), Decimal(1).scaleb(_SAFE_DIGITS - scale)
+        lowest = 0 if column.type == "uhugeint" else -limit
+        is_small = f"{column.sql} BETWEEN {dialect.literal(lowest)} AND {dialect.literal(limit)}"
+        small = f"CASE WHEN {is_small} THEN {value} END"
+        digits = f"REPLACE(CAST(CASE WHEN NOT {is_small} THEN {value} END AS {dialect.text}), '.', '')"
+        return [
+            f"SUM({small if scale else f'CAST({small} AS DECIMAL(38, 0))'})",
+            f"CAST(SUM(CAST({digits} AS {dialect.unbounded_integer})) AS {dialect.text}) || 'e-{scale}'",
+        ]
+
+    @staticmethod
+    def _total(cells: Sequence[Any], divisor: int = 1) -> Any:
+        """What `_sums` gave, over `divisor`."""
+        total, second = checked_number(cells[0]), cells[1] if len(cells) > 1 else None
+        if isinstance(total, float):
+            return _as_written(total / divisor, error=second)
+        if isinstance(second, str):
+            total = sum(exact(each) or 0 for each in cells)
+        number = exact(total)
+        return Fraction(number, divisor) if divisor > 1 and isinstance(number, int | Fraction) else total
+
+
+def _as_written(value: float, *, error: Any) -> float:
+    """The short number that `value` is but for the rounding of floats, which for 4-byte ones is `error`."""
+    if value.is_integer():
+        return value
+    short = float(f"{value:.6g}")
+    return short if error and math.isclose(short, value, rel_tol=float(error)) else tidied(value)
+
+
+@definition("Mean(source, column, where)")
+class Mean(Sum):
+    """Divided here, because several engines round AVG to the column's own scale."""
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        count = Count(self.source, self.where, self.column)
+        return [*self._sums(scope.dialect.total, scope), *count.expressions(scope)]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        *sums, count = cells
+        return exact(self._total(sums, count)) if count else None
 
 
 def _finite(name: str, scope: Scope) -> str:
@@ -156,26 +217,22 @@ def _finite(name: str, scope: Scope) -> str:
     return f"CASE WHEN {value} * 0 = 0 THEN {value} END" if may_be_nan else value
 
 
-def _ends(names: Sequence[str], where: Predicate | None, scope: Scope) -> list[str]:
-    """The least and greatest value of each column that can hold more digits than a float."""
-    columns = (scope.column(name, *NUMERIC) for name in names)
-    wide = (
-        scope.dialect.only_number.format(column.sql)
-        for column in columns
-        if (digits_of(column) or (math.inf,))[0] > _FLOAT_DIGITS
-        and (column.kind == "decimal" or "big" in column.type or "huge" in column.type)
-    )
-    return [f"{function}({kept(sql, where, scope)})" for sql in wide for function in ("MIN", "MAX")]
+def _is_constant(ends: Sequence[Any]) -> bool:
+    """Whether a column has just one value, given each one's `_ends`. Floating point would find some spread in it.
 
-
-def _refuse_if_too_close(ends: Sequence[Any]) -> None:
-    """Spreads are worked out in floating point, where such values would all be one."""
-    for low, high in zip(ends[::2], ends[1::2], strict=True):
-        if is_number(low) and math.isfinite(high - low) and 0 < (high - low) * 10 ** (_FLOAT_DIGITS - 2) < abs(high):
+    Values that differ, but that floating point cannot tell apart, are an error.
+    """
+    pairs = list(zip(ends[::2], map(checked_number, ends[1::2]), strict=True))
+    for low, high in pairs:
+        width = (exact(high) or 0) - (exact(low) or 0)
+        if not width or is_nan(width):
+            continue
+        if width < _LEAST_SPREAD or (not isinstance(high, float) and width * 10**_SPREAD_DIGITS < abs(high)):
             raise MeasureError(
                 "the values differ only in digits that floating point drops, so their spread cannot be worked out; "
                 "use Range, or subtract a constant in a view"
             )
+    return any(low is not None and low == high for low, high in pairs)
 
 
 @definition("PopulationVariance(source, column, where)")
@@ -184,15 +241,16 @@ class PopulationVariance(OfColumn):
         value, finite = (kept(read(self.column, scope), self.where, scope) for read in (as_double, _finite))
         variance = str(scope.dialect.variance).format(finite)
         variance = variance if finite == value else f"COALESCE({variance}, 0) + SUM({value} * 0)"
-        return [variance, *_ends([self.column], self.where, scope)]
+        return [variance, *_ends(scope.column(self.column, *NUMERIC).sql, self.where, scope)]
 
     def read(self, cells: Sequence[Any]) -> Any:
-        _refuse_if_too_close(cells[1:])
-        return cells[0]
+        return 0.0 if _is_constant(cells[1:]) and not is_nan(cells[0]) else cells[0]
 
 
 @definition("Pearson(source, column, where, other)")
 class Pearson(OfColumn):
+    """None if either column is constant."""
+
     other: str = ""
 
     def expressions(self, scope: Scope) -> Sequence[str]:
@@ -200,11 +258,12 @@ class Pearson(OfColumn):
         finite = kept(_finite(self.column, scope), self.where, scope), _finite(self.other, scope)
         correlation = str(scope.dialect.correlation).format(*finite)
         correlation = correlation if finite == (first, second) else f"{correlation} + SUM({first} * 0 * {second})"
-        return [correlation, *_ends([self.column, self.other], self.where, scope)]
+        x, y = (scope.column(name, *NUMERIC).sql for name in (self.column, self.other))
+        paired = f"CASE WHEN {y} IS NOT NULL THEN {x} END", f"CASE WHEN {x} IS NOT NULL THEN {y} END"
+        return [correlation, *(end for values in paired for end in _ends(values, self.where, scope))]
 
     def read(self, cells: Sequence[Any]) -> Any:
-        _refuse_if_too_close(cells[1:])
-        return cells[0]
+        return None if _is_constant(cells[1:]) else cells[0]
 
 
 @definition("CentralMoments(source, columns, where)")
@@ -212,32 +271,31 @@ class CentralMoments(OwnStatement):
     """Means of products of deviations, over the rows that have a value in every column; None if there are none.
 
     For one column these are the second, third and fourth powers. For two they are xx, xy and yy.
+    All are 0 if a column is constant.
     """
 
     columns: tuple[str, ...]
     where: Predicate | None = None
 
     def statement(self, scope: Scope) -> Statement:
-        values = dict(zip("xy", (as_double(column, scope) for column in self.columns), strict=False))
-        rows = rows_kept(self.where, scope) + "".join(f" AND {sql} IS NOT NULL" for sql in values.values())
-        # An average of equal floats is not always that float, which would give a constant column a spread.
-        means = (
-            f"CASE WHEN MIN({v}) = MAX({v}) THEN MIN({v}) ELSE AVG({v}) END AS mean_{x}" for x, v in values.items()
-        )
-        products = ("xx", "xy", "yy") if len(values) == 2 else ("xx", "xxx", "xxxx")
-        moments = (f"AVG({' * '.join(f'({x} - mean_{x})' for x in product)})" for product in products)
-        ends = {f"end_{number}": sql for number, sql in enumerate(_ends(self.columns, None, scope))}
-        overall = [*means, *(f"{sql} AS {name}" for name, sql in ends.items())]
+        columns = dict(zip("xy", (scope.column(name, *NUMERIC).sql for name in self.columns), strict=False))
+        rows = rows_kept(self.where, scope) + "".join(f" AND {sql} IS NOT NULL" for sql in columns.values())
+        double = f"CAST({{}} AS {scope.dialect.double})".format
+        products = ("xx", "xy", "yy") if len(columns) == 2 else ("xx", "xxx", "xxxx")
+        moments = [f"AVG({' * '.join(f'({double(x)} - mean_{x})' for x in product)})" for product in products]
+        ends = [end for x in columns for end in _ends(x, None, scope)]
+        means = (f"AVG({double(sql)}) AS mean_{x}" for x, sql in columns.items())
         return Statement(
-            f"SELECT {', '.join([*moments, *(f'MIN({name})' for name in ends)])}\n"
-            f"FROM (SELECT {', '.join(f'{sql} AS {x}' for x, sql in values.items())} {rows}) AS sc_values\n"
-            f"CROSS JOIN (SELECT {', '.join(overall)} {rows}) AS sc_means"
+            f"SELECT {', '.join([*moments, *ends])}\n"
+            f"FROM (SELECT {', '.join(f'{sql} AS {x}' for x, sql in columns.items())} {rows}) AS sc_values\n"
+            f"CROSS JOIN (SELECT {', '.join(means)} {rows}) AS sc_means"
         )
 
     def read(self, answer: Answer) -> Any:
-        moments, ends = answer.rows[0][:3], answer.rows[0][3:]
-        _refuse_if_too_close(ends)
-        return None if None in moments else tuple(map(float, moments))
+        moments, is_constant = answer.rows[0][:3], _is_constant(answer.rows[0][3:])
+        if None in moments:
+            return None
+        return tuple(0.0 if is_constant and not is_nan(moment) else float(moment) for moment in moments)
 
 
 @definition("ShannonEntropy(source, columns, where)")
@@ -260,7 +318,7 @@ class Quartiles(OwnStatement):
     where: Predicate | None = None
 
     def statement(self, scope: Scope) -> Statement:
-        value = scope.dialect.only_number.format(scope.column(self.column, *NUMERIC).sql)
+        value = scope.column(self.column, *NUMERIC).sql
         ranked = (
             f"SELECT {value} AS x, ROW_NUMBER() OVER (ORDER BY {value}) AS place, COUNT(*) OVER () AS n "
             f"{rows_kept(self.where, scope)} AND {value} IS NOT NULL"
@@ -268,14 +326,17 @@ class Quartiles(OwnStatement):
         nearest = (
             f"4 * place + {quarter} > {quarter} * n AND 4 * place < {quarter} * n + {8 - quarter}" for quarter in (1, 3)
         )
-        return Statement(f"SELECT place, x, n\nFROM ({ranked}) AS sc_ranked\nWHERE {' OR '.join(nearest)}", 4)
+        # If there is any NaN or text, the last value is one.
+        return Statement(f"SELECT place, x\nFROM ({ranked}) AS sc_ranked\nWHERE {' OR '.join(nearest)} OR place = n", 5)
 
     def read(self, answer: Answer) -> Any:
         if not answer.rows:
             return None
-        value_at: dict[int, Any] = {place - 1: exact(value) for place, value, _ in answer.rows}
-        positions = (Fraction(quarter * (answer.rows[0][2] - 1), 4) for quarter in (1, 3))
+        value_at: dict[int, Any] = {place - 1: exact(checked_number(value)) for place, value in answer.rows}
+        last = max(value_at)
+        if is_nan(value_at[last]):
+            return math.nan, math.nan
         return tuple(
             value_at[math.floor(at)] + (value_at[math.ceil(at)] - value_at[math.floor(at)]) * (at % 1)
-            for at in positions
+            for at in (Fraction(last, 4), Fraction(3 * last, 4))
         )

@@ -1,7 +1,7 @@
 """Conditions on a column's text."""
 
 import re
-from dataclasses import replace
+from dataclasses import field, replace
 from datetime import datetime
 from enum import Enum
 from zoneinfo import ZoneInfo
@@ -71,6 +71,8 @@ class TextIn(OnColumn):
 
     values: tuple[str | Keyword, ...]
     ignore_case: bool = False
+    or_nan: bool = field(default=False, compare=False)
+    """Takes NaN for one of them, so that NaN fails the opposite condition too."""
 
     def sql(self, scope: Scope) -> str:
         column, written = scope.relation.read_as(self.column, "identity"), scope.as_written(self.column)
@@ -85,7 +87,7 @@ class TextIn(OnColumn):
     def _test(self, column: Column, scope: Scope, *, has_spelling: bool = False) -> str:
         strings, dialect = [value for value in self.values if isinstance(value, str)], scope.dialect
         if column.kind in NUMERIC:
-            return _among_numbers(column, strings, dialect)
+            return _among_numbers(column, strings + ["NaN"] * self.or_nan, dialect)
         text, filled = spelling_of(column, dialect), [string for string in strings if string.strip()]
         if column.kind in TEMPORAL and not dialect.dates_are_text:
             return _among_moments(column, filled, scope, has_spelling=has_spelling)

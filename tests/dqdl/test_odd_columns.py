@@ -126,3 +126,65 @@ def test_a_materialized_view_is_found_in_any_case(new_warehouse):
     warehouse = new_warehouse("postgres")
     warehouse.execute('CREATE SCHEMA "Shop"', 'CREATE MATERIALIZED VIEW "Shop".daily AS SELECT 1 AS n')
     assert [item.status for item in judged(warehouse, ['Sum "n" = 1'], table="Shop.daily")] == ["pass"]
+
+
+def bounded(warehouse, column, **bounds):
+    return statuses(warehouse.check({"type": "column", "column_mapping": {column: bounds}}, **WHOLE))
+
+
+@pytest.mark.parametrize("kind", ["double", "decimal(10, 2)", "real"])
+def test_a_constant_column_has_no_spread_and_its_value_as_its_mean(warehouse, kind):
+    warehouse.create("t", {"id": "int", "c": kind}, [*([number, 36.6] for number in range(50)), [None, 1]])
+    rules = [f'{rule} "c" = 0' for rule in ("StandardDeviation", "Variance", "Skewness", "Kurtosis")]
+    rules += ['Mean "c" = 36.6', 'Sum "c" = 1830']
+    expected = {f'{rule} where "id >= 0"': "pass" for rule in rules}
+    assert_verdicts(warehouse, expected | {'ColumnCorrelation "c" "id" != 7': "fail"})
+
+
+def test_a_spread_too_small_for_floating_point_is_an_error(warehouse):
+    warehouse.create("t", {"c": "double"}, [[1e-200], [3e-200]])
+    assert_verdicts(warehouse, {'StandardDeviation "c" > 0': "error", 'Range "c" > 0': "pass"})
+
+
+def test_a_message_shows_the_digits_that_failed(sqlite):
+    sqlite.create("t", {"c": "double"}, [[0.1000000001]])
+    assert judged(sqlite, ['Mean "c" = 0.1'])[0].message == "Mean of c is 0.1000000001, but should be 0.1"
+
+
+@pytest.mark.parametrize("text", ["", "1,200.50"])
+def test_text_among_numbers_is_no_part_of_any_statistic(sqlite, text):
+    sqlite.create("t", {"id": "int", "c": "int"}, [*([number, 100] for number in range(9)), [9, text]])
+    statistics = ("Sum", "Mean", "StandardDeviation", "Skewness", "Range", "InterquartileRange")
+    expected = {f'{rule} "c" < 5000': "error" for rule in statistics}
+    expected |= {f'{rule} "c" < 5000 where "id < 9"': "pass" for rule in statistics}
+    assert_verdicts(sqlite, expected | {'ColumnCorrelation "id" "c" != 7': "error", 'ColumnValues "c" > 0': "fail"})
+    assert bounded(sqlite, "c", min={"geq_to": 0}, max={"geq_to": 0}) == ["error", "error"]
+
+
+@pytest.mark.parametrize(("engine", "kind"), [("duckdb", "double"), ("postgres", "double"), ("postgres", "numeric")])
+def test_one_nan_fails_every_rule_on_its_column(engine, kind, new_warehouse):
+    warehouse = new_warehouse(engine)
+    warehouse.execute(f"CREATE TABLE t (c {kind.replace('double', 'float8')})")
+    warehouse.execute("INSERT INTO t VALUES (1), (2), (3), (4), (6), (7), (8), ('NaN')")
+    expected = {
+        f'ColumnValues "c" {test}': ("fail", 0.875) for test in ('not in ["5"]', '!= "5"', 'not in ["5", NULL]')
+    }
+    expected['ColumnValues "c" in ["1"]'] = ("fail", 0.125)
+    expected |= {f'{rule} "c" != 99': "fail" for rule in ("InterquartileRange", "Range", "Sum", "Mean", "Variance")}
+    assert_verdicts(warehouse, expected)
+    assert bounded(warehouse, "c", min={"geq_to": 0}, max={"geq_to": 0}) == ["fail", "fail"]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+@pytest.mark.parametrize("kind", ["date", "timestamp"])
+def test_a_year_of_five_digits_is_not_compared_as_text(engine, kind, new_warehouse):
+    warehouse = new_warehouse(engine)
+    warehouse.execute(f"CREATE TABLE t (c {kind})", "INSERT INTO t VALUES ('2026-03-14'), ('20266-03-14')")
+    assert bounded(warehouse, "c", min={"leq_to": "2030-01-01"}, max={"leq_to": "2030-01-01"}) == ["pass", "error"]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_intervals_with_years_are_in_the_databases_order(engine, new_warehouse):
+    warehouse = new_warehouse(engine)
+    warehouse.execute("CREATE TABLE t (c interval)", "INSERT INTO t VALUES ('1 year'), ('26 months 3 days')")
+    assert bounded(warehouse, "c", min={"equal_to": "12 months"}, max={"equal_to": "783 days"}) == ["pass", "pass"]

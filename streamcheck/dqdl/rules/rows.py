@@ -102,7 +102,7 @@ def _meets(context: RuleContext, condition: Condition) -> Predicate:
         listed = MomentIs(column, _POSITIVE.get(operator, operator), moments(condition.operands), zone)
     else:
         values = tuple(value for value in condition.operands if isinstance(value, str | Keyword))
-        listed = TextIn(column, values, context.flag("ignoreCase"))
+        listed = TextIn(column, values, context.flag("ignoreCase"), or_nan=is_negative(operator))
     return Fails(listed) if operator in ("!=", "not in") else listed
 
 
