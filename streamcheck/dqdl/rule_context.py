@@ -35,9 +35,9 @@ class RuleContext:
     rule: Rule
     references: dict[str, str]
 
-    @property
+    @cached_property
     def source(self) -> Source:
-        return self.check.source
+        return self.check.rows(getattr(self.check.check, "table", None))
 
     @property
     def column(self) -> str:
