@@ -136,4 +136,4 @@ def test_a_distinct_count_shares_the_scan_once_the_partition_is_known_to_be_smal
     unique = {"type": "column", "column_mapping": {"s": {"unique_check": {"equal_to": 0}}}}
     with warehouse.load({"t": {"table": "t", "checks": [unique]}}) as project:
         assert [project.check("t", DAY).status for _ in range(2)] == ["pass", "pass"]
-    assert ["COUNT(*)" in sql for sql in sent if "DISTINCT" in sql] == [False, True]
+    assert ["COUNT(*)" in sql for sql in sent if "COUNT(DISTINCT" in sql] == [False, True]
