@@ -25,7 +25,7 @@ def command(dataset: str, date: str | None, timeout: timedelta, config_path: str
     with streamcheck.load(config_path) as project:
         partition = partition_of(project.config.dataset(dataset), date)
         run = project.runner.wait(dataset, partition, timeout)
-        standing = project.runner.standing(dataset, partition)
+        standing = project.runner.state(dataset, partition)
     print_run(run, as_json)
     if standing and standing.accepted_at and standing.run_id == run.run_id:
         click.echo(f"accepted: {standing.accepted_reason}", err=True)

@@ -36,9 +36,13 @@ _REFUSALS = {
 class KafkaProblem(StreamcheckError):
     """Kafka could not be used. It may be worth trying again."""
 
+    is_outage = True
+
 
 class KafkaRefusal(KafkaProblem):
     """Kafka said no, and will again until somebody changes a setting or a permission."""
+
+    is_outage = False
 
 
 def plain(error: BaseException, doing: str) -> KafkaProblem:

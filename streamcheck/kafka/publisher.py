@@ -10,7 +10,7 @@ from typing import Any
 from streamcheck.config.kafka import KafkaSettings
 from streamcheck.config.model import Config
 from streamcheck.scheduler.errors import NobodyListening
-from streamcheck.scheduler.messages import fitted
+from streamcheck.scheduler.outbox import fitted
 from streamcheck.values.messages import Outgoing, Run
 
 log = logging.getLogger(__name__)

@@ -102,10 +102,10 @@ def plan_backfill(
         raise UsageError(f"{first} has not begun yet")
     if dataset.first_partition and in_range[-1] < dataset.first_partition:
         raise UsageError(f"{last} is before the start_date of {dataset.name}, {dataset.start_date}")
-    standings, resumes, done = {}, None, {}
+    states, resumes, done = {}, None, {}
     if store.exists():
         with store.reading() as connection:
-            standings = partitions.between(connection, dataset.name, first, last)
+            states = partitions.between(connection, dataset.name, first, last)
             unfinished = backfills.unfinished(connection, dataset.name, now)
             same = (first, last, options.identity)
             resumes = next(
@@ -121,10 +121,10 @@ def plan_backfill(
         elif dataset.first_partition and partition < dataset.first_partition:
             reason = "before start_date"
         else:
-            standing = standings.get(partition.name)
-            reason = _why_left_alone(dataset, standing, options, done.get(partition.name))
-            if reason and standing and not standing.passed:
-                left_failing[partition.name] = standing.status
+            state = states.get(partition.name)
+            reason = _why_left_alone(dataset, state, options, done.get(partition.name))
+            if reason and state and not state.passed:
+                left_failing[partition.name] = state.status
         if reason:
             left_out[reason] = left_out.get(reason, 0) + 1
         else:
@@ -132,7 +132,7 @@ def plan_backfill(
     return BackfillPlan(dataset, options, first, last, dates, left_out, left_failing, resumes)
 
 
-def begin_backfill(store: Store, plan: BackfillPlan, holder: str, now: datetime) -> list[Request]:
+def begin_backfill(store: Store, plan: BackfillPlan, owner_id: str, now: datetime) -> list[Request]:
     """Note the backfill in the store, and return its requests."""
     name, options = plan.dataset.name, plan.options
     with store.writing() as connection:
@@ -152,7 +152,7 @@ def begin_backfill(store: Store, plan: BackfillPlan, holder: str, now: datetime)
             "backfill",
             now,
             now,
-            slot=holder,
+            slot=owner_id,
             backfill=backfill.id,
             publish=options.publish,
             checks_only=options.checks_only,
@@ -173,21 +173,21 @@ def _check(dataset: Dataset, options: BackfillOptions) -> None:
 
 
 def _why_left_alone(
-    dataset: Dataset, standing: PartitionState | None, options: BackfillOptions, done: RunStatus | None
+    dataset: Dataset, state: PartitionState | None, options: BackfillOptions, done: RunStatus | None
 ) -> str | None:
     """`done` is how the date has ended since the start of the backfill that this one resumes."""
-    if standing is None:
+    if state is None:
         return None
-    if standing.steps_left and dataset.has_steps and not options.checks_only:
+    if state.steps_left and dataset.has_steps and not options.checks_only:
         return None
-    judged = standing.status not in ("error", "missing")
+    judged = state.status not in ("error", "missing")
     if done:
         # With depends_on_past, it may be this very date that stopped the backfill, and that has been mended since.
-        holds_up = follows_its_past(dataset) and not standing.passed and options.reprocess != "none"
+        holds_up = follows_its_past(dataset) and not state.passed and options.reprocess != "none"
         return "done before the interruption" if done != "error" and not holds_up else None
     if options.reprocess == "none":
-        return "run before" if standing.passed else "run before without passing"
-    if options.reprocess == "failed" and standing.passed:
+        return "run before" if state.passed else "run before without passing"
+    if options.reprocess == "failed" and state.passed:
         return "passed before"
     loads_its_date = dataset.before and not options.checks_only
     if dataset.partition is None and judged and not loads_its_date:

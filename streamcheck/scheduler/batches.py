@@ -1,4 +1,4 @@
-"""The one run path has three stages: claim a batch, execute it, record its ending. These values pass between them."""
+"""The one run path has three stages: claim a batch, execute it, record its result. These values pass between them."""
 
 from dataclasses import dataclass, field, replace
 
@@ -57,7 +57,7 @@ class BatchResult:
     """What a batch leaves behind. Its requests go, and `follow_ups` come in their place."""
 
     batch: Batch
-    outcomes: list[FinishedRun] = field(default_factory=list)
+    finished: list[FinishedRun] = field(default_factory=list)
     follow_ups: list[Request] = field(default_factory=list)
     past_values: dict[str, Values] = field(default_factory=dict)
     outage: str | None = None

@@ -42,7 +42,7 @@ def claim(context: RunContext, names: Collection[str], limits: ClaimLimits) -> l
 class _Claim:
     def __init__(self, context: RunContext, connection: Connection, limits: ClaimLimits) -> None:
         self._context, self._connection, self._limits = context, connection, limits
-        self._me = context.holder.id
+        self._me = context.lease_owner.id
         self._now: datetime = context.clock()
         self._blocked: list[Request] = []
 
@@ -71,7 +71,7 @@ class _Claim:
 
     def _queues(self, names: Sequence[str]) -> dict[str, list[Request]]:
         connection, now, limits = self._connection, self._now, self._limits
-        if not self._context.holder.is_worker:
+        if not self._context.lease_owner.is_worker:
             return {
                 name: requests.command_queue(connection, name, now, self._me, reverse=limits.newest_first)
                 for name in names
@@ -89,14 +89,14 @@ class _Claim:
         more = len(chosen) < len(queue) or len(queue) == MOST_AT_ONCE
         batch = Batch(dataset, row.token + 1, chosen, TimeLimit(dataset.timeout), more)
         if first.trigger == "deadline":
-            blocker = self._context.order.blocker(self._connection, dataset, first)
+            blocker = self._context.dependencies.blocker(self._connection, dataset, first)
             batch.blocker, batch.landed = blocker and blocker.text, deadlines.has_landed(self._connection, first)
         if runs_steps(dataset, first):
-            standing = partitions.get(self._connection, dataset.name, first.partition)
-            has_run = standing is not None and standing.steps_left != "all"
+            state = partitions.get(self._connection, dataset.name, first.partition)
+            has_run = state is not None and state.steps_left != "all"
             batch.newest_written, batch.repeated = row.newest_written, first.started or has_run or first.attempts > 0
         has_twins = len({request.partition for request in queue}) < len(queue)
-        if (has_twins or not self._context.holder.is_worker) and first.trigger not in ("deadline", "recheck"):
+        if (has_twins or not self._context.lease_owner.is_worker) and first.trigger not in ("deadline", "recheck"):
             batch.covered = self._covered(dataset, chosen)
         return batch
 
@@ -115,7 +115,7 @@ class _Claim:
                 if self._is_overdue(dataset, request):
                     yield request
                     return
-            elif blocker := self._context.order.blocker(self._connection, dataset, request):
+            elif blocker := self._context.dependencies.blocker(self._connection, dataset, request):
                 until = self._now + LOOK_AGAIN_AT_BLOCKER
                 self._blocked.append(
                     replace(request, blocker=blocker.text, blocked_on=blocker.partition, not_before=until)
@@ -144,7 +144,7 @@ class _Claim:
         requests.add(connection, following)
         overdue = bool(following) and not deadlines.was_answered(connection, request)
         if overdue and deadlines.has_landed(connection, request):
-            overdue = self._context.order.blocker(connection, dataset, request) is not None
+            overdue = self._context.dependencies.blocker(connection, dataset, request) is not None
         if not overdue:
             requests.remove(connection, [request])
         return overdue

@@ -6,7 +6,7 @@ from functools import cached_property
 from streamcheck.config.model import Config
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.scheduler.clock import Clock
-from streamcheck.scheduler.dependencies import Order
+from streamcheck.scheduler.dependencies import Dependencies
 from streamcheck.scheduler.leases import LeaseOwner
 from streamcheck.store.store import Store
 
@@ -16,9 +16,9 @@ class RunContext:
     config: Config
     evaluator: Evaluator
     store: Store
-    holder: LeaseOwner
+    lease_owner: LeaseOwner
     clock: Clock
 
     @cached_property
-    def order(self) -> Order:
-        return Order(self.config)
+    def dependencies(self) -> Dependencies:
+        return Dependencies(self.config)

@@ -30,16 +30,16 @@ def following_deadline(dataset: Dataset, request: Request, now: datetime) -> lis
 
 def was_answered(connection: Connection, request: Request) -> bool:
     """Whether the date has passed, or people have been told what is wrong with it."""
-    standing = partitions.get(connection, request.dataset, request.partition)
-    if standing is None or standing.owes_steps:
+    state = partitions.get(connection, request.dataset, request.partition)
+    if state is None or state.owes_steps:
         return False
-    return standing.passed or standing.published_faults is not None
+    return state.passed or state.published_faults is not None
 
 
 def had_the_last_run(connection: Connection, request: Request) -> bool:
     """Whether it was the deadline that last ran the date, so that no landing has been run since."""
-    standing = partitions.get(connection, request.dataset, request.partition)
-    run = runs.get(connection, standing.run_id) if standing else None
+    state = partitions.get(connection, request.dataset, request.partition)
+    run = runs.get(connection, state.run_id) if state else None
     return run is not None and run.trigger == "deadline"
 
 

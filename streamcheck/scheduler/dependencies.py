@@ -24,7 +24,7 @@ def follows_its_past(dataset: Dataset) -> bool:
     return dataset.depends_on_past or dataset.wait_for_downstream
 
 
-class Order:
+class Dependencies:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._downstream: dict[str, list[Dataset]] = defaultdict(list)
@@ -98,23 +98,23 @@ def _has_begun(dataset: Dataset, partition: str) -> bool:
 
 
 def _has_passed(connection: Connection, dataset: Dataset, partition: str) -> bool:
-    standing = partitions.get(connection, dataset.name, partition)
-    return standing is not None and standing.passed and not (standing.owes_steps and dataset.has_steps)
+    state = partitions.get(connection, dataset.name, partition)
+    return state is not None and state.passed and not (state.owes_steps and dataset.has_steps)
 
 
 def _why_not_passed(
     connection: Connection, dataset: Dataset, partition: str, waiter: Request, needs_steps: bool
 ) -> str | None:
-    standing = partitions.get(connection, dataset.name, partition)
-    if standing is None:
+    state = partitions.get(connection, dataset.name, partition)
+    if state is None:
         return "has not been checked yet"
-    if not standing.passed:
-        return _STATES[standing.status]
-    if needs_steps and standing.owes_steps and dataset.has_steps:
+    if not state.passed:
+        return _STATES[state.status]
+    if needs_steps and state.owes_steps and dataset.has_steps:
         return "has been checked without its steps"
     for other in requests.between(connection, dataset.name, partition, partition):
         # Live dates do not wait for a backfill, nor does anyone for an accepted date that is itself held up.
-        outranked = (other.backfill and not waiter.backfill) or (other.blocker and standing.accepted_at)
+        outranked = (other.backfill and not waiter.backfill) or (other.blocker and state.accepted_at)
         if other.promises_verdict and not outranked:
             return "is to be checked again"
     return None

@@ -101,7 +101,7 @@ class _Execution:
         self._context, self._batch, self._parallel = context, batch, parallel
         self._dataset, self._first = batch.dataset, batch.requests[0]
         self._started_at = context.clock()
-        self._ending = BatchResult(batch)
+        self._result = BatchResult(batch)
 
     def run(self) -> BatchResult:
         if self._first.crashes >= GIVE_UP_AFTER_CRASHES:
@@ -109,10 +109,10 @@ class _Execution:
             return self.without_checks("error", message)
         dates = {request.partition: self._partition(request) for request in self._batch.requests}
         if self._first.trigger == "deadline" and self._settled_deadline(self._first, dates[self._first.partition]):
-            return self._ending
+            return self._result
         if runs_steps(self._dataset, self._first):
             self._run_with_steps(self._first, dates[self._first.partition])
-            return self._ending
+            return self._result
         evaluations = {each.partition.name: each for each in self._evaluate(sorted(dates.values()))}
         if self._batch.time_limit.expired and len(dates) > 1:
             return BatchResult.put_back(self._batch, alone=True)  # `timeout` is each date's own
@@ -122,7 +122,7 @@ class _Execution:
                 self._conclude_missing(request, evaluation.partition)
             elif not self._postponed(request, evaluation.unavailable, empty=evaluation.empty):
                 self._conclude(request, evaluation.partition, self._judged(request, evaluation, []), evaluation)
-        return self._ending
+        return self._result
 
     def without_checks(self, status: RunStatus, message: str) -> BatchResult:
         request = self._first
@@ -150,7 +150,7 @@ class _Execution:
             if not batch.blocker:
                 return False
             later = Request(request.dataset, request.partition, "event" if has_rows else "recheck", now, now)
-            self._ending.follow_ups.append(later)
+            self._result.follow_ups.append(later)
         self._conclude_missing(request, partition)
         return True
 
@@ -239,7 +239,7 @@ class _Execution:
             newer_published=batch.newest_written if (batch.newest_written or "") > partition.name else None,
             force=self._first.force,
             repeated=batch.repeated,
-            confirm_lease=lambda: context.holder.confirm(self._dataset.name, batch.token),
+            confirm_lease=lambda: context.lease_owner.confirm(self._dataset.name, batch.token),
             failed_dates=lambda: failed_dates(context.store, self._dataset, partition),
             is_read_as_number=lambda column: is_read_as_number(context.evaluator, self._dataset, partition, column),
         )
@@ -265,16 +265,16 @@ class _Execution:
         if unavailable:
             again = after_fault(self._dataset, request, now)
             if again is None:
-                self._ending.outage = unavailable
+                self._result.outage = unavailable
                 if self._can_recheck(request):
-                    self._ending.follow_ups.append(recheck(self._dataset, request, now))
+                    self._result.follow_ups.append(recheck(self._dataset, request, now))
         else:
             again = second_look(request, now) if empty else None
         if again:
             seconds = (again.not_before - now) / timedelta(seconds=1)
             where = {"dataset": request.dataset, "partition": request.partition, "run_id": request.run_id}
             log.info("trying again in %g s: %s", seconds, unavailable or "the partition is empty", extra=where)
-            self._ending.follow_ups.append(replace(again, crashes=0))
+            self._result.follow_ups.append(replace(again, crashes=0))
         return again is not None
 
     def _can_recheck(self, request: Request) -> bool:
@@ -283,18 +283,18 @@ class _Execution:
     def _met_silence(self, request: Request, run: Run, evaluation: Evaluation | None) -> bool:
         """Whether an error calls for a recheck. That of a recheck never does: its own query may stall the server."""
         cut_short = _failed(run.steps) or (evaluation and evaluation.timed_out)
-        is_first = request.trigger != "recheck" and not self._ending.outage
+        is_first = request.trigger != "recheck" and not self._result.outage
         return bool(self._batch.time_limit.met_silence and cut_short and is_first and self._can_recheck(request))
 
     def _conclude(
         self, request: Request, partition: Partition, run: Run, evaluation: Evaluation | None, *, wrote: bool = False
     ) -> None:
-        self._ending.outcomes.append(
+        self._result.finished.append(
             FinishedRun(request, partition, run, evaluation.values if evaluation else {}, wrote)
         )
         if self._met_silence(request, run, evaluation):
-            self._ending.follow_ups.append(recheck(self._dataset, request, self._context.clock()))
-        past = self._ending.past_values
+            self._result.follow_ups.append(recheck(self._dataset, request, self._context.clock()))
+        past = self._result.past_values
         for name, values in evaluation.past_values.items() if evaluation else ():
             past[name] = {**past.get(name, {}), **values}
 

@@ -22,7 +22,7 @@ from streamcheck.scheduler.pools import pool_of
 from streamcheck.scheduler.record import record
 from streamcheck.store import backfills, datasets, owners, requests, runs
 from streamcheck.store.requests import MOST_AT_ONCE, Request
-from streamcheck.store.store import StoreError, patiently
+from streamcheck.store.store import StoreError, with_retries
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import Run
 
@@ -48,16 +48,16 @@ class Pace:
         if self._on_trial:
             self._on_trial, self.dates = False, self._first
         began = time.monotonic()
-        ending = self._try(batch) if on_trial else execute(self._context, batch, self._parallel)
-        self.note(ending, time.monotonic() - began)
-        return ending
+        result = self._try(batch) if on_trial else execute(self._context, batch, self._parallel)
+        self.note(result, time.monotonic() - began)
+        return result
 
-    def note(self, ending: BatchResult, seconds: float) -> None:
+    def note(self, result: BatchResult, seconds: float) -> None:
         # Empty dates, as at the start of a generous range, say nothing of how long full ones take.
-        full = sum(not _is_empty(outcome.run) for outcome in ending.outcomes)
+        full = sum(not _is_empty(finished.run) for finished in result.finished)
         if not full:
             return
-        if len(ending.batch.requests) <= self._parallel:
+        if len(result.batch.requests) <= self._parallel:
             # Even the smallest batch can be slow because it scans the whole table. More dates then cost little more.
             self._seconds = max(BATCH_SECONDS, 2.5 * seconds)
         fitting = int(full * min(self._seconds, self._most_seconds) / max(seconds, 0.001))
@@ -68,10 +68,10 @@ class Pace:
         timer = threading.Timer(TRIAL_SECONDS, batch.time_limit.cancel)
         timer.start()
         try:
-            ending = execute(self._context, batch, self._parallel)
+            result = execute(self._context, batch, self._parallel)
         finally:
             timer.cancel()
-        return BatchResult(batch, follow_ups=batch.requests) if ending.follow_ups or ending.outage else ending
+        return BatchResult(batch, follow_ups=batch.requests) if result.follow_ups or result.outage else result
 
 
 def _reads_only_locked_files(config: Config, dataset: Dataset) -> bool:
@@ -127,7 +127,7 @@ class ForegroundRunner:
                 raise NotSent(message)
             log.warning("%s", message)
 
-    @patiently
+    @with_retries
     def _ask(self, own: Sequence[Request]) -> list[Request]:
         """Make the requests, in place of like ones that a command left behind. Returns those to see through."""
         dates = {request.partition for request in own}
@@ -150,24 +150,24 @@ class ForegroundRunner:
         if is_backfill:
             self._yield_to_live_work()
         limits = ClaimLimits(dates=self._pace.dates, newest_first=self.reverse)
-        batches = patiently(claim)(self.context, [self.dataset.name], limits)
+        batches = with_retries(claim)(self.context, [self.dataset.name], limits)
         if batches:
             self._take(batches[0])
         else:
             self._take_stock()
 
     def _take(self, batch: Batch) -> None:
-        ending = self._pace.execute(batch)
-        recorded = patiently(record)(self.context, [ending])
+        result = self._pace.execute(batch)
+        recorded = with_retries(record)(self.context, [result])
         own = {each.partition: each.run_id for each in batch.requests + batch.covered if each.run_id in self._open}
         for run in recorded.runs:
             if run.partition in own:
                 self._finish(own[run.partition], run)
-                self.outage = ending.outage
+                self.outage = result.outage
             else:
                 log.warning("first finished the interrupted run of %s %s: %s", run.dataset, run.partition, run.status)
         # If an answer to the commit was lost, the try that went through found nothing left to store.
-        if (recorded.messages or (ending.outcomes and not recorded.runs)) and self.publisher and not self._unsent:
+        if (recorded.messages or (result.finished and not recorded.runs)) and self.publisher and not self._unsent:
             try:
                 send_outbox(self.context.store, self.publisher, [self.dataset.name])
             except StreamcheckError as error:
@@ -178,7 +178,7 @@ class ForegroundRunner:
         self.runs.append(run)
         self.on_run(run)
 
-    @patiently
+    @with_retries
     def _take_stock(self) -> None:
         """Nothing could be claimed: someone else has the lease, a retry is not due yet, or all is blocked."""
         with self.context.store.reading() as connection:
@@ -203,7 +203,7 @@ class ForegroundRunner:
             self._behind = ahead.run_id
         time.sleep(PAUSE_SECONDS)
 
-    @patiently
+    @with_retries
     def _yield_to_live_work(self) -> None:
         end = time.monotonic() + YIELD_SECONDS
         while time.monotonic() < end:
@@ -214,7 +214,7 @@ class ForegroundRunner:
 
     def _withdraw(self) -> None:
         """Whoever stops a command wants it stopped. Only steps that have begun must still be finished."""
-        holder, waiting = self.context.holder.id, self.context.order.waiting_on(self.dataset)
+        holder, waiting = self.context.lease_owner.id, self.context.dependencies.waiting_on(self.dataset)
         with self.context.store.writing() as connection:
             datasets.lock(connection, {self.dataset.name, *waiting})
             requests.wake_all(connection, waiting, self.context.clock())

@@ -6,7 +6,7 @@ from contextlib import suppress
 from uuid import uuid4
 
 from streamcheck.store import datasets, owners
-from streamcheck.store.store import Store, StoreError, patiently
+from streamcheck.store.store import Store, StoreError, with_retries
 from streamcheck.values.time_limit import Cancelled
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class LeaseOwner:
     def start(self) -> None:
         if self._heart is None:
             self._store.open()  # a store that was never reached is not waited for
-            (self._renew if self.is_worker else patiently(self._renew))()
+            (self._renew if self.is_worker else with_retries(self._renew))()
             self._heart = threading.Thread(target=self._beat, name="streamcheck-heartbeat", daemon=True)
             self._heart.start()
 
@@ -48,7 +48,7 @@ class LeaseOwner:
         if not kept:
             raise Cancelled(f"another process has taken over {dataset}")
 
-    @patiently
+    @with_retries
     def _keeps(self, dataset: str, token: int) -> bool:
         self._renew()
         with self._store.writing() as connection:

@@ -12,10 +12,9 @@ from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
-from streamcheck.scheduler import loops
 from streamcheck.scheduler.batches import Batch, runs_steps
 from streamcheck.store import datasets, owners
-from streamcheck.values.errors import StreamcheckError
+from streamcheck.values.errors import StreamcheckError, is_outage
 from streamcheck.values.secrets import redact
 
 log = logging.getLogger(__name__)
@@ -24,25 +23,25 @@ TROUBLE_AFTER_SECONDS = 60
 STUCK_AFTER_SECONDS = 120
 """Longer than any attempt at Kafka or the store can take."""
 _LONGEST_PAUSE_SECONDS = 2
+_WITHOUT_A_CONNECTION = timedelta(hours=1)
 
 
-IsOutage = Callable[[BaseException], bool]
-Note = TypeVar("Note")
+T = TypeVar("T")
 
 
-def take_all(notes: deque[Note]) -> list[Note]:
+def take_all(queue: deque[T]) -> list[T]:
     """Empty a queue that other threads may be appending to."""
-    return [notes.popleft() for _ in range(len(notes))]
+    return [queue.popleft() for _ in range(len(queue))]
 
 
 class Loop:
-    """Calls `step` whenever it is woken, and at least every `seconds`. `is_outage` tells the errors to wait out."""
+    """Calls `step` whenever it is woken, and at least every `seconds`."""
 
-    def __init__(self, job: str, step: Callable[[], None], seconds: float, is_outage: IsOutage) -> None:
-        self._job, self._step, self._seconds, self._is_outage = job, step, seconds, is_outage
+    def __init__(self, job: str, step: Callable[[], None], seconds: float) -> None:
+        self._job, self._step, self._seconds = job, step, seconds
         self._woken, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"streamcheck-{job}", daemon=True)
-        self._well_at = self._excused_at = time.monotonic()
+        self._progress_at = self._alive_at = time.monotonic()
         self._fault: str | None = None
 
     def start(self) -> None:
@@ -65,15 +64,15 @@ class Loop:
 
     def note_progress(self) -> None:
         """For a step that can be long."""
-        self._well_at = self._excused_at = time.monotonic()
+        self._progress_at = self._alive_at = time.monotonic()
 
     def trouble(self) -> str | None:
         """Why it is making no progress, even if that is an outage."""
-        return self._no_progress(self._well_at, TROUBLE_AFTER_SECONDS)
+        return self._no_progress(self._progress_at, TROUBLE_AFTER_SECONDS)
 
     def stuck(self) -> str | None:
-        """The same, unless it keeps trying and keeps finding an outage."""
-        return self._no_progress(self._excused_at, STUCK_AFTER_SECONDS)
+        """Why it is making no progress, unless it keeps trying and keeps finding an outage."""
+        return self._no_progress(self._alive_at, STUCK_AFTER_SECONDS)
 
     def _no_progress(self, since: float, allowed: float) -> str | None:
         seconds = time.monotonic() - since
@@ -105,17 +104,14 @@ class Loop:
                 unforeseen = not isinstance(error, StreamcheckError)
                 log.warning("%s is held up, and will be tried again: %s", self._job, fault, exc_info=unforeseen)
             self._fault = fault
-            if self._is_outage(error):
-                self._excused_at = time.monotonic()
+            if is_outage(error):
+                self._alive_at = time.monotonic()
             return False
         if self._fault:
             log.info("%s has resumed", self._job)
         self._fault = None
         self.note_progress()
         return True
-
-
-_WITHOUT_A_CONNECTION = timedelta(hours=1)
 
 
 def overdue(batches: Collection[tuple[Batch, Config, float]]) -> str | None:
@@ -132,7 +128,7 @@ def overdue(batches: Collection[tuple[Batch, Config, float]]) -> str | None:
         else:
             limit = max(_longest_statement(each.dataset, config) for each, config, _ in batches)
             since, what = active_at, "has done nothing for"
-        if now - since > limit.total_seconds() + loops.STUCK_AFTER_SECONDS:
+        if now - since > limit.total_seconds() + STUCK_AFTER_SECONDS:
             run = f"the run of {dataset.name} {first.partition}"
             return f"{run} {what} {now - since:.0f} s, though its timeouts allow {limit.total_seconds():g} s"
     return None
@@ -155,7 +151,7 @@ class Unclaimed:
         now = time.monotonic()
         for name in claimed:
             first, last = self._tried.get(name, (now, now))
-            self._tried[name] = (first if now - last < loops.STUCK_AFTER_SECONDS / 4 else now), now
+            self._tried[name] = (first if now - last < STUCK_AFTER_SECONDS / 4 else now), now
         for name in excused:
             del self._tried[name]
 
@@ -164,13 +160,13 @@ class Unclaimed:
         if not self._tried:
             return
         waiting = set(due)
-        if any(last - first > loops.STUCK_AFTER_SECONDS / 2 for first, last in self._tried.values()):
+        if any(last - first > STUCK_AFTER_SECONDS / 2 for first, last in self._tried.values()):
             others = owners.alive(connection) - {me}
             waiting -= {row.name for row in datasets.read_all(connection) if row.holder in others}
         self._tried = {name: times for name, times in self._tried.items() if name in waiting}
 
     def stuck(self) -> str | None:
         for name, (first, last) in self._tried.copy().items():
-            if last - first > loops.STUCK_AFTER_SECONDS:
+            if last - first > STUCK_AFTER_SECONDS:
                 return f"{name} has had a request due for {last - first:.0f} s, and no run of it has started"
         return None

@@ -1,14 +1,18 @@
-"""Sending the store's outbox."""
+"""Sending the store's outbox, and cutting a message down to the size that the broker takes."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
-from streamcheck.scheduler.loops import IsOutage, Loop, take_all
+from streamcheck.scheduler.loops import Loop, take_all
 from streamcheck.store import outbox
 from streamcheck.store.store import Store
-from streamcheck.values.messages import Outgoing
+from streamcheck.values.messages import ItemResult, Outgoing, Run
+
+POLL_SECONDS = 1.0  # for what a command or a dead worker left behind
+_SHORT = 300
+_WORST_FIRST = ("fail", "error", "warn", "skip", "pass")
 
 
 class Publisher(Protocol):
@@ -37,31 +41,68 @@ def send_outbox(
             return
 
 
-POLL_SECONDS = 1.0  # for what a command or a dead worker left behind
-
-
 class Sender:
-    def __init__(
-        self, store: Store, publisher: Publisher, holder: str, owns: Callable[[str], bool], is_outage: IsOutage
-    ) -> None:
-        self._store, self._publisher, self._holder, self._owns = store, publisher, holder, owns
-        self._told: deque[str] = deque()
+    """A worker's thread for the outbox."""
+
+    def __init__(self, store: Store, publisher: Publisher, owner_id: str, owns: Callable[[str], bool]) -> None:
+        self._store, self._publisher, self._owner_id, self._owns = store, publisher, owner_id, owns
+        self._notified: deque[str] = deque()
         self._unsent: set[str] = set()
         self._next_poll = 0.0
-        self.loop = Loop("publishing", self._step, POLL_SECONDS, is_outage)
+        self.loop = Loop("publishing", self._step, POLL_SECONDS)
 
     def send(self, datasets: Iterable[str]) -> None:
         """These datasets have new messages in the outbox."""
-        self._told.extend(datasets)
+        self._notified.extend(datasets)
         self.loop.wake()
 
     def _step(self) -> None:
-        self._unsent.update(take_all(self._told))
+        self._unsent.update(take_all(self._notified))
         if time.monotonic() >= self._next_poll:
             with self._store.reading() as connection:
-                found = outbox.unsent(connection, self._holder)
-            self._unsent.update(name for name, holder in found if holder == self._holder or self._owns(name))
+                found = outbox.unsent(connection, self._owner_id)
+            self._unsent.update(name for name, writer in found if writer == self._owner_id or self._owns(name))
             self._next_poll = time.monotonic() + POLL_SECONDS
         if self._unsent:
             send_outbox(self._store, self._publisher, self._unsent, self.loop.note_progress)
             self._unsent.clear()
+
+
+def fitted(run: Run, body: str, limit: int) -> bytes:
+    """`body`, the run as JSON, if that is within `limit` bytes.
+
+    Otherwise detail goes first, and then whole items, the passing ones before the others. The verdict always stays.
+    """
+    if len(whole := body.encode()) <= limit:
+        return whole
+    texts = {name: _short(getattr(run, name)) for name in ("id", "owner", "runbook", "message")}
+    total = len(run.checks) + (run.omitted_checks or 0)
+    bare = run.model_copy(update={**texts, "metrics": {}, "checks": [], "steps": [], "omitted_checks": total})
+    room = limit - len(bare.model_dump_json().encode())
+    short_steps = [step.model_copy(update={"output": None, "message": _short(step.message)}) for step in run.steps]
+    steps, used = _as_many_as_fit(short_steps, [step.status != "error" for step in run.steps], room // 2)
+    short_items = [_without_detail(item) for item in run.checks]
+    items, _ = _as_many_as_fit(short_items, [_WORST_FIRST.index(item.status) for item in run.checks], room - used)
+    kept = {"steps": steps, "checks": items, "omitted_checks": total - len(items) or None}
+    return bare.model_copy(update=kept).model_dump_json().encode()
+
+
+def _without_detail(item: ItemResult) -> ItemResult:
+    short = {name: _short(getattr(item, name)) for name in ("item", "value", "reference", "expected", "message")}
+    return item.model_copy(update={**short, "sample": None, "sql": None, "metrics": {}})
+
+
+def _short(value: Any) -> Any:
+    text = str(value)
+    return value if len(text) <= _SHORT else text[:_SHORT] + "…"
+
+
+def _as_many_as_fit(parts: list[Any], ranks: list[Any], room: int) -> tuple[list[Any], int]:
+    """The parts of lowest rank that fit in `room` bytes, in their own order, and the bytes that they take."""
+    kept, used = [], 0
+    for index in sorted(range(len(parts)), key=ranks.__getitem__):
+        size = len(parts[index].model_dump_json().encode()) + 1
+        if used + size <= room:
+            kept.append(index)
+            used += size
+    return [parts[index] for index in sorted(kept)], used

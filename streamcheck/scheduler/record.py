@@ -8,40 +8,15 @@ from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.scheduler.batches import BatchResult, FinishedRun, runs_steps
+from streamcheck.scheduler.changes import Changes, faults_of
 from streamcheck.scheduler.context import RunContext
-from streamcheck.scheduler.messages import Changes, faults_of, fitted
+from streamcheck.scheduler.outbox import fitted
 from streamcheck.store import backfills, datasets, metrics, outbox, partitions, requests, runs
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.metrics import Values
 from streamcheck.store.partitions import PartitionState, StepsLeft
 from streamcheck.store.runs import StoredRun
 from streamcheck.values.messages import FAILING, PASSING, Outgoing, Run
-
-
-def steps_left(dataset: Dataset, outcome: FinishedRun, before: PartitionState | None) -> StepsLeft | None:
-    """Which of the date's steps have still to run, after this run."""
-    if not (outcome.request.checks_only and dataset.has_steps):
-        return None
-    passed = outcome.run.status in PASSING
-    if passed and not (dataset.before or dataset.on_pass):
-        return None
-    if before is None or (before.status == "missing" and not before.passed):
-        return "all"
-    if before.steps_left or before.passed:
-        return before.steps_left
-    return "some" if before.status == "error" or (passed and dataset.on_pass) else None
-
-
-def why_failure_stands(outcome: FinishedRun, before: PartitionState | None, left: StepsLeft | None) -> str | None:
-    """For a run that cannot take the place of the date's published failure."""
-    if before is None or before.unresolved is None:
-        return None
-    if not outcome.request.publish:
-        return f"the date's published `{before.unresolved}` stands, as this run was not published"
-    if left and outcome.run.status in PASSING:
-        return f"the date's published `{before.unresolved}` stands until its steps have run"
-    return None
-
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +29,10 @@ class Recorded:
     """The datasets that may have something to run now."""
 
 
-def record(context: RunContext, endings: Sequence[BatchResult]) -> Recorded:
-    """Store the endings and give up their leases. One whose lease has passed to someone else is dropped."""
+def record(context: RunContext, results: Sequence[BatchResult]) -> Recorded:
+    """Store the results and give up their leases. One whose lease has passed to someone else is dropped."""
     with context.store.writing() as connection:
-        recorded = _Recording(context, connection).store(endings)
+        recorded = _Recording(context, connection).store(results)
     for run in recorded.runs:
         where = {"dataset": run.dataset, "partition": run.partition, "run_id": run.run_id}
         log.info("%s %s: %s", run.dataset, run.partition, run.status, extra=where)
@@ -70,46 +45,46 @@ class _Recording:
         self._now = context.clock()
         self._recorded = Recorded()
         self._runs: list[StoredRun] = []
-        self._standings: list[PartitionState] = []
+        self._states: list[PartitionState] = []
         self._values: dict[tuple[str, str], Values] = {}
 
-    def store(self, endings: Sequence[BatchResult]) -> Recorded:
-        connection, order = self._connection, self._context.order
-        waiting = {ending.batch.dataset.name: order.waiting_on(ending.batch.dataset) for ending in endings}
+    def store(self, results: Sequence[BatchResult]) -> Recorded:
+        connection, dependencies = self._connection, self._context.dependencies
+        waiting = {result.batch.dataset.name: dependencies.waiting_on(result.batch.dataset) for result in results}
         rows = datasets.lock(connection, set(waiting).union(*waiting.values()))
-        endings = [ending for ending in endings if self._has_lease(ending, rows[ending.batch.dataset.name])]
-        to_publish = [each.request.run_id for ending in endings for each in ending.outcomes if each.request.publish]
+        results = [result for result in results if self._has_lease(result, rows[result.batch.dataset.name])]
+        to_publish = [each.request.run_id for result in results for each in result.finished if each.request.publish]
         last_published = partitions.last_published(connection, to_publish)
-        for ending in endings:
-            row = rows[ending.batch.dataset.name]
-            self._add_runs(ending, row, last_published)
-            self._add_values(ending)
+        for result in results:
+            row = rows[result.batch.dataset.name]
+            self._add_runs(result, row, last_published)
+            self._add_values(result)
             row.holder = None
         if self._runs:
             runs.add(connection, self._runs)
-            partitions.record(connection, self._standings)
+            partitions.record(connection, self._states)
             metrics.put(connection, self._values, self._now)
-            outbox.add(connection, self._recorded.messages, self._context.holder.id, self._now)
-        datasets.save(connection, [rows[ending.batch.dataset.name] for ending in endings])
-        self._replace_requests(endings)
-        for ending in endings:
-            self._wake(ending, waiting[ending.batch.dataset.name])
+            outbox.add(connection, self._recorded.messages, self._context.lease_owner.id, self._now)
+        datasets.save(connection, [rows[result.batch.dataset.name] for result in results])
+        self._replace_requests(results)
+        for result in results:
+            self._wake(result, waiting[result.batch.dataset.name])
         return self._recorded
 
-    def _has_lease(self, ending: BatchResult, row: DatasetRow) -> bool:
-        kept = (row.holder, row.token) == (self._context.holder.id, ending.batch.token)
+    def _has_lease(self, result: BatchResult, row: DatasetRow) -> bool:
+        kept = (row.holder, row.token) == (self._context.lease_owner.id, result.batch.token)
         if not kept:
             log.warning("a run was dropped: its lease is no longer ours", extra={"dataset": row.name})
         return kept
 
-    def _add_runs(self, ending: BatchResult, row: DatasetRow, last_published: dict[str, tuple[str, str]]) -> None:
-        changes = Changes(self._connection, ending, last_published)
-        dataset, standings = ending.batch.dataset, self._standings_before(ending)
-        for outcome in ending.outcomes:
-            run, faults, change = outcome.run, None, None
-            left = steps_left(dataset, outcome, standings.get(run.partition))
-            stands = why_failure_stands(outcome, standings.get(run.partition), left)
-            if outcome.request.publish and not stands:
+    def _add_runs(self, result: BatchResult, row: DatasetRow, last_published: dict[str, tuple[str, str]]) -> None:
+        changes = Changes(self._connection, result, last_published)
+        dataset, states = result.batch.dataset, self._states_before(result)
+        for finished in result.finished:
+            run, faults, change = finished.run, None, None
+            left = steps_left(dataset, finished, states.get(run.partition))
+            stands = why_failure_stands(finished, states.get(run.partition), left)
+            if finished.request.publish and not stands:
                 faults = faults_of(run)
                 change = changes.publish(run, faults)
             row.count(run)
@@ -117,41 +92,41 @@ class _Recording:
                 "sequence": row.sequence,
                 "change": change,
                 "message": "; ".join(filter(None, [run.message, stands])),
-                "checks_only": (outcome.request.checks_only and dataset.has_steps) or None,
+                "checks_only": (finished.request.checks_only and dataset.has_steps) or None,
             }
-            self._add_run(outcome, run.model_copy(update=added), row)
+            self._add_run(finished, run.model_copy(update=added), row)
             if not stands:
-                self._add_standing(outcome, row, faults, left)
-            elif not outcome.request.checks_only:
-                self._standings.append(replace(standings[run.partition], steps_left=None))
+                self._add_state(finished, row, faults, left)
+            elif not finished.request.checks_only:
+                self._states.append(replace(states[run.partition], steps_left=None))
             # A mistyped year must capture neither the gauges nor the right to overwrite.
-            if outcome.partition.start <= self._now + dataset.calendar.step:
+            if finished.partition.start <= self._now + dataset.calendar.step:
                 row.newest_partition = max(row.newest_partition or "", run.partition)
-                if outcome.wrote:
+                if finished.wrote:
                     row.newest_written = max(row.newest_written or "", run.partition)
 
-    def _standings_before(self, ending: BatchResult) -> dict[str, PartitionState]:
+    def _states_before(self, result: BatchResult) -> dict[str, PartitionState]:
         """A published run with all its steps replaces whatever stood, so the usual run reads nothing."""
-        dates = [each.run.partition for each in ending.outcomes if each.request.checks_only or not each.request.publish]
-        return partitions.between(self._connection, ending.batch.dataset.name, min(dates), max(dates)) if dates else {}
+        dates = [each.run.partition for each in result.finished if each.request.checks_only or not each.request.publish]
+        return partitions.between(self._connection, result.batch.dataset.name, min(dates), max(dates)) if dates else {}
 
-    def _add_run(self, outcome: FinishedRun, run: Run, row: DatasetRow) -> None:
+    def _add_run(self, finished: FinishedRun, run: Run, row: DatasetRow) -> None:
         body, kafka = run.model_dump_json(), self._context.config.kafka
         self._recorded.runs.append(run)
-        self._runs.append(StoredRun(run, body, outcome.request.publish))
-        if outcome.request.publish and kafka:
+        self._runs.append(StoredRun(run, body, finished.request.publish))
+        if finished.request.publish and kafka:
             message = fitted(run, body, kafka.max_message_bytes)
             self._recorded.messages.append(Outgoing(run.dataset, row.sequence, message, run.status in FAILING))
 
-    def _add_standing(
-        self, outcome: FinishedRun, row: DatasetRow, published_faults: str | None, left: StepsLeft | None
+    def _add_state(
+        self, finished: FinishedRun, row: DatasetRow, published_faults: str | None, left: StepsLeft | None
     ) -> None:
-        run = outcome.run
-        self._standings.append(
+        run = finished.run
+        self._states.append(
             PartitionState(
                 run.dataset,
                 run.partition,
-                outcome.partition.start,
+                finished.partition.start,
                 run.status,
                 row.sequence,
                 run.run_id,
@@ -163,12 +138,12 @@ class _Recording:
             )
         )
 
-    def _add_values(self, ending: BatchResult) -> None:
+    def _add_values(self, result: BatchResult) -> None:
         """A run replaces its date's values. A backfill only adds to them: it cannot measure a whole table's past."""
-        name = ending.batch.dataset.name
-        measured = {each.run.partition: each.values for each in ending.outcomes if each.values}
-        added = dict(ending.past_values)
-        if ending.batch.requests[0].backfill:
+        name = result.batch.dataset.name
+        measured = {each.run.partition: each.values for each in result.finished if each.values}
+        added = dict(result.past_values)
+        if result.batch.requests[0].backfill:
             added |= {date: {**added.get(date, {}), **values} for date, values in measured.items()}
             measured = {}
         current = metrics.between(self._connection, name, min(added), max(added)) if added else {}
@@ -176,32 +151,57 @@ class _Recording:
         for date in added.keys() | measured.keys():
             self._values[name, date] = {**current.get(date, {}), **added.get(date, {})}
 
-    def _replace_requests(self, endings: Sequence[BatchResult]) -> None:
+    def _replace_requests(self, results: Sequence[BatchResult]) -> None:
         old, done = [], []
-        for ending in endings:
-            batch, dates = ending.batch, {outcome.run.partition for outcome in ending.outcomes}
+        for result in results:
+            batch, dates = result.batch, {finished.run.partition for finished in result.finished}
             answered = [request for request in batch.requests + batch.covered if request.partition in dates]
             old += batch.requests + [request for request in batch.covered if request.partition in dates]
-            done += [] if ending.outage else answered
+            done += [] if result.outage else answered
         requests.remove(self._connection, old)
-        requests.add(self._connection, [request for ending in endings for request in ending.follow_ups])
+        requests.add(self._connection, [request for result in results for request in result.follow_ups])
         backfills.advance(self._connection, done, self._now)
 
-    def _wake(self, ending: BatchResult, waiting: set[str]) -> None:
-        connection, dataset = self._connection, ending.batch.dataset
-        if ending.batch.more:
+    def _wake(self, result: BatchResult, waiting: set[str]) -> None:
+        connection, dataset = self._connection, result.batch.dataset
+        if result.batch.more:
             self._recorded.woken.add(dataset.name)
-        if not (waiting and ending.outcomes):
+        if not (waiting and result.finished):
             return
         downstream = [
             request
-            for each in ending.outcomes
+            for each in result.finished
             # Without its steps, a run has published nothing new for others to read.
             if each.run.status in PASSING and runs_steps(dataset, each.request) == dataset.has_steps
-            for request in self._context.order.downstream_requests(
+            for request in self._context.dependencies.downstream_requests(
                 connection, dataset.name, each.run.partition, self._now, publish=each.request.publish
             )
         ]
         requests.add(connection, downstream)
-        requests.wake(connection, waiting, [each.run.partition for each in ending.outcomes], self._now)
+        requests.wake(connection, waiting, [each.run.partition for each in result.finished], self._now)
         self._recorded.woken |= waiting
+
+
+def steps_left(dataset: Dataset, finished: FinishedRun, before: PartitionState | None) -> StepsLeft | None:
+    """Which of the date's steps have still to run, after this run."""
+    if not (finished.request.checks_only and dataset.has_steps):
+        return None
+    passed = finished.run.status in PASSING
+    if passed and not (dataset.before or dataset.on_pass):
+        return None
+    if before is None or (before.status == "missing" and not before.passed):
+        return "all"
+    if before.steps_left or before.passed:
+        return before.steps_left
+    return "some" if before.status == "error" or (passed and dataset.on_pass) else None
+
+
+def why_failure_stands(finished: FinishedRun, before: PartitionState | None, left: StepsLeft | None) -> str | None:
+    """For a run that cannot take the place of the date's published failure."""
+    if before is None or before.unresolved is None:
+        return None
+    if not finished.request.publish:
+        return f"the date's published `{before.unresolved}` stands, as this run was not published"
+    if left and finished.run.status in PASSING:
+        return f"the date's published `{before.unresolved}` stands until its steps have run"
+    return None

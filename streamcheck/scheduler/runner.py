@@ -14,7 +14,7 @@ from streamcheck.scheduler import verdicts
 from streamcheck.scheduler.backfills import BackfillOptions, BackfillPlan, Date, begin_backfill, plan_backfill, span_of
 from streamcheck.scheduler.clock import Clock, system_clock
 from streamcheck.scheduler.context import RunContext
-from streamcheck.scheduler.dependencies import Order
+from streamcheck.scheduler.dependencies import Dependencies
 from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.scheduler.foreground import ForegroundRunner
 from streamcheck.scheduler.leases import LeaseOwner
@@ -62,13 +62,13 @@ class Runner:
         partition, now = found.calendar.parse(date), self.clock()
         if reason := too_far_ahead(partition, now):
             raise UsageError(reason)
-        with self._foreground_runner(found, on_run) as foreground_runner:
-            slot = foreground_runner.context.holder.id
+        with self._foreground_runner(found, on_run) as foreground:
+            slot = foreground.context.lease_owner.id
             options: dict[str, Any] = {"checks_only": checks_only, "force": force, "ignore_order": ignore_order}
-            foreground_runner.carry_out([Request(dataset, partition.name, "manual", now, now, slot=slot, **options)])
-        if foreground_runner.blocked:
-            raise NoVerdict(f"{dataset} {partition} is {foreground_runner.blocked[0].blocker}")
-        return foreground_runner.runs[0]
+            foreground.carry_out([Request(dataset, partition.name, "manual", now, now, slot=slot, **options)])
+        if foreground.blocked:
+            raise NoVerdict(f"{dataset} {partition} is {foreground.blocked[0].blocker}")
+        return foreground.runs[0]
 
     def backfill(self, dataset: str, start: Date, end: Date, **options: Any) -> list[Run]:
         """`run` over a range, both ends included. The options are those of BackfillOptions."""
@@ -83,19 +83,19 @@ class Runner:
             return []
         with self._foreground_runner(
             plan.dataset, on_run, reverse=plan.options.reverse, parallel=plan.options.parallel
-        ) as foreground_runner:
-            if own := begin_backfill(self.store, plan, foreground_runner.context.holder.id, self.clock()):
-                foreground_runner.carry_out(own)
-        left = len(plan.dates) - len(foreground_runner.runs)
-        if foreground_runner.blocked:
-            first = foreground_runner.blocked[0]
+        ) as foreground:
+            if own := begin_backfill(self.store, plan, foreground.context.lease_owner.id, self.clock()):
+                foreground.carry_out(own)
+        left = len(plan.dates) - len(foreground.runs)
+        if foreground.blocked:
+            first = foreground.blocked[0]
             others = f", and {left - 1} more wait too" if left > 1 else ""
-            raise NoVerdict(f"{first.dataset} {first.partition} is {first.blocker}{others}", foreground_runner.runs)
-        if foreground_runner.outage and left:
+            raise NoVerdict(f"{first.dataset} {first.partition} is {first.blocker}{others}", foreground.runs)
+        if foreground.outage and left:
             raise StreamcheckError(
-                f"stopped with {left} dates to go; the same backfill resumes it: {foreground_runner.outage}"
+                f"stopped with {left} dates to go; the same backfill resumes it: {foreground.outage}"
             )
-        return foreground_runner.runs
+        return foreground.runs
 
     def wait(self, dataset: str, date: Date, timeout: timedelta, *, origin: str | None = None) -> Run:
         """The date's verdict, once nothing newer is on its way. With `origin`, not before that landing's."""
@@ -104,7 +104,7 @@ class Runner:
             self.store, found, found.calendar.parse(date).name, timeout, origin, self.clock
         )
 
-    def standing(self, dataset: str, date: Date) -> PartitionState | None:
+    def state(self, dataset: str, date: Date) -> PartitionState | None:
         name = self.config.dataset(dataset).calendar.parse(date).name
         with self.store.reading() as connection:
             return partitions.get(connection, dataset, name)
@@ -114,7 +114,7 @@ class Runner:
         found = self.config.dataset(dataset)
         suite = self._evaluator.suite(found) if new_normal else None
         partition = found.calendar.parse(date)
-        return verdicts.accept(self.store, Order(self.config), found, partition, reason, self.clock(), suite)
+        return verdicts.accept(self.store, Dependencies(self.config), found, partition, reason, self.clock(), suite)
 
     def history(
         self, dataset: str, *, start: Date | None = None, end: Date | None = None, limit: int = 30
@@ -136,13 +136,13 @@ class Runner:
     def _foreground_runner(
         self, dataset: Dataset, on_run: OnRun, *, reverse: bool = False, parallel: int = 1
     ) -> Iterator[ForegroundRunner]:
-        holder = LeaseOwner(self.store, is_worker=False)
-        context = RunContext(self.config, self._evaluator, self.store, holder, self.clock)
-        foreground_runner = ForegroundRunner(context, dataset, self._publisher, on_run, reverse, parallel)
-        holder.start()
+        lease_owner = LeaseOwner(self.store, is_worker=False)
+        context = RunContext(self.config, self._evaluator, self.store, lease_owner, self.clock)
+        foreground = ForegroundRunner(context, dataset, self._publisher, on_run, reverse, parallel)
+        lease_owner.start()
         try:
-            yield foreground_runner
+            yield foreground
         finally:
-            holder.stop()
-        if any((run.sequence or 0) % PRUNE_EVERY_RUNS == 0 for run in foreground_runner.runs):
+            lease_owner.stop()
+        if any((run.sequence or 0) % PRUNE_EVERY_RUNS == 0 for run in foreground.runs):
             apply_retention(context, lambda name: name == dataset.name)

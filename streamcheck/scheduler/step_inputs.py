@@ -21,11 +21,11 @@ def failed_dates(store: Store, dataset: Dataset, running: Partition) -> list[str
     """The other dates whose last run did not pass, and that nobody has accepted."""
     try:
         with store.reading() as connection:
-            standings = partitions.between(connection, dataset.name, "0", "9")
+            states = partitions.between(connection, dataset.name, "0", "9")
     except StoreUnavailable as error:
         raise Cancelled(str(error)) from None  # no verdict could be recorded either
-    others = (name for name in standings if name != running.name and len(name) == len(running.name))  # of this grain
-    return [name for name in others if not standings[name].passed]
+    others = (name for name in states if name != running.name and len(name) == len(running.name))  # of this grain
+    return [name for name in others if not states[name].passed]
 
 
 def is_read_as_number(evaluator: Evaluator, dataset: Dataset, partition: Partition, column: str) -> bool:

@@ -11,7 +11,7 @@ from streamcheck.checks.item import DaysBack
 from streamcheck.config.dataset import Dataset
 from streamcheck.evaluation.compile import Suite
 from streamcheck.scheduler.clock import Clock
-from streamcheck.scheduler.dependencies import Order
+from streamcheck.scheduler.dependencies import Dependencies
 from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.store import backfills, datasets, metrics, partitions, requests, runs
 from streamcheck.store.backfills import Backfill
@@ -49,14 +49,14 @@ def read_history(store: Store, name: str, first: str | None, last: str | None, l
         return RunHistory()
     with store.reading() as connection:
         found = runs.newest(connection, name, first, last, limit)
-        standings = partitions.between(connection, name, found[-1].partition, found[0].partition) if found else {}
+        states = partitions.between(connection, name, found[-1].partition, found[0].partition) if found else {}
         still_open = [
             request
             for request in requests.of_dataset(connection, name)
             if (first or request.partition) <= request.partition <= (last or request.partition)
         ]
-        accepted = {standing.run_id: standing for standing in standings.values() if standing.accepted_at}
-        counting = {standing.run_id for standing in standings.values()}
+        accepted = {state.run_id: state for state in states.values() if state.accepted_at}
+        counting = {state.run_id for state in states.values()}
         unfinished = backfills.unfinished(connection, name, now)
         return RunHistory(found, accepted, still_open, unfinished, counting, metrics.new_normals_of(connection, name))
 
@@ -79,7 +79,7 @@ def describe(request: Request, now: datetime) -> str:
 
 def accept(
     store: Store,
-    order: Order,
+    dependencies: Dependencies,
     dataset: Dataset,
     partition: Partition,
     reason: str,
@@ -93,37 +93,39 @@ def accept(
     no_run = UsageError(f"{dataset.name} {date} has no run to accept, and nothing waits for it")
     if not store.exists():
         raise no_run
-    waiting = order.waiting_on(dataset)
+    waiting = dependencies.waiting_on(dataset)
     with store.writing() as connection:
         rows = datasets.lock(connection, {dataset.name, *waiting})
-        standing = partitions.get(connection, dataset.name, date)
-        if standing is None:
+        state = partitions.get(connection, dataset.name, date)
+        if state is None:
             coming = [each for each in requests.between(connection, dataset.name, date, date) if each.promises_verdict]
             if coming:
                 raise UsageError(f"{dataset.name} {date} has no run to accept yet: {describe(coming[0], now)}")
-            if not order.is_awaited(connection, dataset, date):
+            if not dependencies.is_awaited(connection, dataset, date):
                 raise no_run
-            standing = _store_as_missing(connection, rows[dataset.name], partition, now)
+            state = _store_as_missing(connection, rows[dataset.name], partition, now)
         was_new_normal = metrics.remove_new_normal(connection, dataset.name, date)
         if new_normal_for:
-            levels = _failed_levels(connection, new_normal_for, standing)
+            levels = _failed_levels(connection, new_normal_for, state)
             metrics.put_new_normal(connection, dataset.name, date, NewNormal(now, reason, levels))
-        if standing.status in PASSING and not (standing.owes_steps and dataset.has_steps):
+        if state.status in PASSING and not (state.owes_steps and dataset.has_steps):
             if new_normal_for or was_new_normal:
-                return standing
+                return state
             raise UsageError(f"{dataset.name} {date} has passed, so there is nothing to accept")
         partitions.accept(connection, dataset.name, date, reason, now)
-        if not standing.accepted_at:
-            publish = standing.published_faults is not None
-            requests.add(connection, order.downstream_requests(connection, dataset.name, date, now, publish=publish))
+        if not state.accepted_at:
+            publish = state.published_faults is not None
+            requests.add(
+                connection, dependencies.downstream_requests(connection, dataset.name, date, now, publish=publish)
+            )
             requests.wake(connection, waiting, [date], now)
-    return standing
+    return state
 
 
-def _failed_levels(connection: Connection, suite: Suite, standing: PartitionState) -> Values:
+def _failed_levels(connection: Connection, suite: Suite, state: PartitionState) -> Values:
     """What the run's failed items measured, for those that are held against a baseline. A warning counts."""
-    name, date = standing.dataset, standing.partition
-    run = runs.get(connection, standing.run_id)
+    name, date = state.dataset, state.partition
+    run = runs.get(connection, state.run_id)
     failed = {(each.name, each.item) for each in (run.checks if run else ()) if each.status in ("fail", "warn")}
     stored = metrics.between(connection, name, date, date).get(date, {})
     keys = [
@@ -155,11 +157,11 @@ def _store_as_missing(connection: Connection, row: DatasetRow, partition: Partit
         finished_at=now,
     )
     row.count(run)
-    standing = PartitionState(row.name, partition.name, partition.start, run.status, row.sequence, run.run_id, now)
+    state = PartitionState(row.name, partition.name, partition.start, run.status, row.sequence, run.run_id, now)
     runs.add(connection, [StoredRun(run, run.model_dump_json(), published=False)])
-    partitions.record(connection, [standing])
+    partitions.record(connection, [state])
     datasets.save(connection, [row])
-    return standing
+    return state
 
 
 def wait_for_verdict(
@@ -190,32 +192,32 @@ def _verdict(store: Store, dataset: Dataset, date: str, origin: str | None, now:
         if origin and not requests.has_landing(connection, name, date, origin):
             return "no worker has taken in the landing"
         still_open = requests.between(connection, name, date, date)
-        standing = partitions.get(connection, name, date)
+        state = partitions.get(connection, name, date)
         for request in still_open:
-            if request.promises_verdict and not (request.is_blocked(now) and _is_missing_since(request, standing)):
+            if request.promises_verdict and not (request.is_blocked(now) and _is_missing_since(request, state)):
                 return describe(request, now)
-        if standing is None:
+        if state is None:
             return "nothing has landed"
-        if standing.owes_steps and dataset.has_steps:
+        if state.owes_steps and dataset.has_steps:
             return "it has been checked without its steps"
-        return runs.get(connection, standing.run_id) or _without_details(standing)
+        return runs.get(connection, state.run_id) or _without_details(state)
 
 
-def _without_details(standing: PartitionState) -> Run:
+def _without_details(state: PartitionState) -> Run:
     """Retention removes a run, but never where its date stands."""
     return Run(
-        run_id=standing.run_id,
-        dataset=standing.dataset,
-        partition=standing.partition,
-        status=standing.status,
-        sequence=standing.sequence,
+        run_id=state.run_id,
+        dataset=state.dataset,
+        partition=state.partition,
+        status=state.status,
+        sequence=state.sequence,
         trigger="unknown",
         message="the details of this run are past the store's retention",
-        started_at=standing.finished_at,
-        finished_at=standing.finished_at,
+        started_at=state.finished_at,
+        finished_at=state.finished_at,
     )
 
 
-def _is_missing_since(request: Request, standing: PartitionState | None) -> bool:
+def _is_missing_since(request: Request, state: PartitionState | None) -> bool:
     """A date that is still blocked at its deadline has that for its verdict."""
-    return standing is not None and standing.status == "missing" and standing.finished_at >= request.created_at
+    return state is not None and state.status == "missing" and state.finished_at >= request.created_at

@@ -82,9 +82,9 @@ _LAST_PUBLISHED = select(
 ).where(among(requests.c.run_id, "ids"))
 
 
-def record(connection: Connection, standings: Sequence[PartitionState]) -> None:
-    if standings:
-        _RECORD.run(connection, [vars(standing) for standing in standings])
+def record(connection: Connection, states: Sequence[PartitionState]) -> None:
+    if states:
+        _RECORD.run(connection, [vars(state) for state in states])
 
 
 def accept(connection: Connection, dataset: str, partition: str, reason: str, now: datetime) -> None:

@@ -24,6 +24,8 @@ class StoreError(StreamcheckError):
 class StoreUnavailable(StoreError):
     """The store could not be reached, or was busy. Trying again may help."""
 
+    is_outage = True
+
 
 class NewerStore(StoreError):
     """A later version has migrated the store, so this one must leave it alone."""
@@ -34,7 +36,7 @@ _READ_ONLY = "25006"
 _READ_ONLY_SECONDS = 5  # a worker tries to write more often than this
 _ADD_FACT = Upsert(facts)
 
-patiently = retry(
+with_retries = retry(
     retry=retry_if_exception_type(StoreUnavailable),
     stop=stop_after_delay(BUSY_SECONDS),
     wait=wait_random_exponential(0.05, 2),
@@ -151,7 +153,7 @@ class Store:
                     connection.exec_driver_sql(f"LOCK TABLE {VERSION_TABLE}")
             upgrade(connection)
 
-    @patiently  # SQLite does not wait its turn for this statement
+    @with_retries  # SQLite does not wait its turn for this statement
     def _use_write_ahead_log(self) -> None:
         with self._connection() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")

@@ -10,8 +10,15 @@ from streamcheck.values.secrets import redact
 class StreamcheckError(Exception):
     """Something went wrong that is not the data's fault. Commands exit with 3."""
 
+    is_outage = False
+    """Kafka or the store is away, and a worker should wait for it."""
+
     def __str__(self) -> str:
         return redact(super().__str__())
+
+
+def is_outage(error: BaseException) -> bool:
+    return isinstance(error, StreamcheckError) and error.is_outage
 
 
 class UsageError(StreamcheckError, ValueError):

@@ -1,23 +1,32 @@
-"""The two agents. Each returns only when its messages are safe: in the next topic, or in the store."""
+"""The two agents, where a landing's way from Kafka to the outbox begins.
+
+1. `Agents.intake` reads events of any format, and sends their landings to the work topic.
+2. `Agents.check`, on the worker that owns the dataset, reads them there and calls `Dispatcher.submit`.
+3. That stores them as requests. The dispatcher then claims, executes and records them, and sends the outbox.
+
+An agent returns only once its messages are safe, in the next topic or in the store. `GroupSession` acknowledges them
+after that and never before, so a crash repeats a landing and cannot lose it.
+"""
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from faust.types import Message
-from prometheus_client import Counter
 from pydantic import Field, ValidationError
 
-from streamcheck.config.model import Config
 from streamcheck.events.formats.landing import LandingMessage
 from streamcheck.events.router import Arrival, Finding, Routed, Router
 from streamcheck.kafka.dead_letters import DeadLetter
 from streamcheck.kafka.records import Refused
+from streamcheck.scheduler.dispatcher import Dispatcher
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import Landing, origin_of
 from streamcheck.worker.assignment import Assignment
 from streamcheck.worker.group import Group
+from streamcheck.worker.metrics import WorkerMetrics
+from streamcheck.worker.reloading import Reloader
 from streamcheck.worker.session import GroupSession, Record
 
 log = logging.getLogger(__name__)
@@ -35,35 +44,23 @@ class _Work(LandingMessage):
 
 
 class Agents:
-    """`confirm_routing` raises if the config's files now route events otherwise, and the batch is then read again."""
-
     def __init__(
-        self,
-        config: Config,
-        group: Group,
-        session: GroupSession,
-        *,
-        submit: Callable[[Sequence[Landing]], None],
-        confirm_routing: Callable[[], None],
-        events: Counter,
+        self, group: Group, session: GroupSession, dispatcher: Dispatcher, reloader: Reloader, metrics: WorkerMetrics
     ) -> None:
-        self._config = config
-        self._router = Router(config)
-        self._source_topics = {source.topic for source in config.sources}
-        self._group = group
-        self._session = session
-        self._submit = submit
-        self._confirm_routing = confirm_routing
-        self._events = events
+        self._group, self._session, self._dispatcher, self._reloader = group, session, dispatcher, reloader
+        self._events = metrics.events
+        self._config = group.config
+        self._router = Router(group.config)
+        self._source_topics = {source.topic for source in group.config.sources}
 
     async def intake(self, messages: Sequence[Message], assignment: Assignment) -> None:
-        """Batch events of any format into landings, and send each to the partition of its dataset's owner."""
+        """Turn events of any format into landings, and send each to the partition of its dataset's owner."""
         if any(message.topic in self._source_topics for message in messages):
             # A dataset that was added a moment ago may claim these events, and nothing would show that it missed them.
             await asyncio.to_thread(self._confirm_routing)
         work: list[Record] = []
         rejections: list[Rejection] = []
-        placed: list[tuple[str, str]] = []
+        outcomes: list[tuple[str, str]] = []
         for message in messages:
             routed = self._route(message)
             origin = origin_of(message.topic, message.partition, message.offset, round(message.timestamp * 1000))
@@ -72,12 +69,12 @@ class Agents:
             if reason := routed.rejected:  # it may have held landings too
                 rejections.append((message, reason))
             else:
-                placed.append((message.topic, "landing" if landings else "skipped"))
+                outcomes.append((message.topic, "landing" if landings else "skipped"))
             if reason := routed.undated:
                 log.warning("the event at %s starts no run: %s", origin, reason, extra={"topic": message.topic})
-        await self._session.patiently(INTAKE, lambda: self._session.send(work))
+        await self._session.retry(INTAKE, lambda: self._session.send(work))
         await self._reject(INTAKE, rejections, assignment)
-        for topic, outcome in placed:
+        for topic, outcome in outcomes:
             self._events.labels(topic, outcome).inc()
 
     async def check(self, messages: Sequence[Message], assignment: Assignment) -> None:
@@ -90,8 +87,12 @@ class Agents:
             except UsageError as error:
                 rejections.append((message, str(error)))
         if landings:
-            await self._session.patiently(CHECK, lambda: asyncio.to_thread(self._submit, landings))
+            await self._session.retry(CHECK, lambda: asyncio.to_thread(self._dispatcher.submit, landings))
         await self._reject(CHECK, rejections, assignment)
+
+    def _confirm_routing(self) -> None:
+        """Raises Rejoin if the config's files now route events otherwise. The batch is then read again."""
+        self._group.confirm_routing(self._reloader.refresh())
 
     def _route(self, message: Message) -> Routed:
         if isinstance(message.value, Refused):
@@ -116,11 +117,11 @@ class Agents:
         return Landing(work.dataset, partition.name, work.origin, work.id)
 
     async def _reject(self, agent: str, rejections: Sequence[Rejection], assignment: Assignment) -> None:
-        if not rejections or assignment.holding:  # they are read again once the workers agree
+        if not rejections or assignment.on_hold:  # they are read again once the workers agree
             return
         await asyncio.to_thread(self._confirm_routing)
         letters = [self._dead_letter(message, reason) for message, reason in rejections]
-        await self._session.patiently(agent, lambda: self._session.send(letters))
+        await self._session.retry(agent, lambda: self._session.send(letters))
         for message, _ in rejections:
             self._events.labels(message.topic, "dead_letter").inc()
         first, reason = rejections[0]

@@ -1,4 +1,4 @@
-"""What this worker holds from one rebalance to the next, and how far it has safely got."""
+"""The partitions that this worker reads from one rebalance to the next, and which offsets are safe to commit."""
 
 import math
 import time
@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from aiokafka.structs import OffsetAndMetadata
 from faust.types import TP, Message
 
 _numbers = count(1)
 _RECENT_SECONDS = 10
 _LAG_IS_KNOWN_SECONDS = 5
 _HEADER_OVERHEAD_BYTES = 100  # what an empty one takes in memory
+
+Commits = Mapping[TP, OffsetAndMetadata | None]
+"""Each assigned partition, with its last commit."""
 
 
 @dataclass
@@ -23,7 +27,7 @@ class Assignment:
     """For each partition, the offset before which every record is safe elsewhere. It is what gets committed."""
     topic_ids: Mapping[str, str] = field(default_factory=dict)
     """Committed beside the offsets, which mean nothing in a later topic of the same name."""
-    holding: bool = False
+    on_hold: bool = False
     """Commit nothing, so that everything is read again after the next rebalance."""
     number: int = field(default_factory=lambda: next(_numbers))
     committed: dict[TP, int] = field(default_factory=dict)
@@ -60,12 +64,12 @@ class Assignment:
         return True
 
     def to_commit(self) -> dict[TP, int]:
-        if self.holding:
+        if self.on_hold:
             return {}
         return {tp: offset for tp, offset in self.safe.copy().items() if offset != self.committed.get(tp)}
 
     def lag(self) -> dict[TP, float]:
-        """With no word from a partition's broker it is what was last known to wait, or NaN if nothing did."""
+        """If a partition's broker is silent, this is its last known lag, or NaN in place of 0."""
         unheard = self.unheard(_LAG_IS_KNOWN_SECONDS)
         return {tp: self._waiting(tp) or (math.nan if tp in unheard else 0) for tp in self.safe.copy()}
 

@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import lru_cache
 from typing import NamedTuple
 from uuid import uuid4
@@ -18,15 +19,19 @@ from streamcheck.config.model import Config
 from streamcheck.kafka.clients import Cluster, KafkaProblem, KafkaRefusal, plain_errors
 from streamcheck.kafka.topics import Topic, denial, describe_topics, ensure_topics
 from streamcheck.store.store import Store
-from streamcheck.worker.assignment import Assignment
+from streamcheck.worker.assignment import Assignment, Commits
 
 log = logging.getLogger(__name__)
 
 _CLIENT_ID = re.compile(r"streamcheck-(\w+)-(\w+)")
 
 
+class Rejoin(Exception):
+    """The topics or the routing that a session began with have changed."""
+
+
 class MemberId(NamedTuple):
-    """What a worker shows the others, as its client id. Kafka lists it for as long as the worker is a member."""
+    """A worker's client id. Kafka lists it for the group, so workers can see whether they agree."""
 
     store: str
     routing: str
@@ -54,12 +59,14 @@ class Group:
         self.cluster = Cluster(config)
         self.settings = settings = self.cluster.settings
         self.member_id = MemberId(store.remember("store_id", uuid4().hex[:12]), routing_of(config))
-        self._config = config
+        self.config = self._confirmed = config
+        self._connection = ExitStack()
+        self._admin: KafkaAdminClient | None = None
         self._wanted = {*settings.own_topics, *(source.topic for source in config.sources)}
         self._joined_before = False
         with self.cluster.admin() as admin:
             ensure_topics(admin, settings, settings.own_topics)
-            self.topics = self.look_up_topics(admin)
+            self.topics = self._look_up_topics(admin)
             self._refuse_other_stores(self._members(admin))
         self._refuse_unusable_topics()
         self._starts: dict[TP, int] = {}
@@ -74,14 +81,24 @@ class Group:
         sources = self.topics.keys() - set(self.settings.own_topics)
         return sorted({self.settings.landed_topic, *sources})
 
-    def look_up_topics(self, admin: KafkaAdminClient) -> dict[str, Topic]:
-        with plain_errors("look up the topics"):
-            return describe_topics(admin, self._wanted)
+    def changed_topics(self) -> list[str]:
+        """Those created, deleted or resized since. The consumer cannot tell a topic from a new one of the same name."""
+        admin, self._admin = self._admin, None  # a connection that fails is not used again
+        if admin is None:
+            self.close()
+            admin = self._connection.enter_context(self.cluster.admin())
+        topics = self._look_up_topics(admin)
+        self._admin = admin
+        return sorted({name for name, _ in topics.items() ^ self.topics.items()})
 
-    def routes_as(self, config: Config) -> bool:
-        if config is not self._config and routing_of(config) == self.member_id.routing:
-            self._config = config  # the digest of many datasets is slow, and this is asked often
-        return config is self._config
+    def close(self) -> None:
+        self._connection.close()
+
+    def confirm_routing(self, config: Config) -> None:
+        # The digest of many datasets is slow, and this is asked often.
+        if config is not self._confirmed and routing_of(config) != self.member_id.routing:
+            raise Rejoin("the datasets or sources have changed")
+        self._confirmed = config
 
     def partition_of(self, dataset: str) -> int:
         return work_partition(dataset, self.topics[self.settings.work_topic].partitions)
@@ -89,7 +106,7 @@ class Group:
     def owns(self, assignment: Assignment, dataset: str) -> bool:
         return TP(self.settings.work_topic, self.partition_of(dataset)) in assignment.safe
 
-    def assign(self, commits: Mapping[TP, OffsetAndMetadata | None]) -> Assignment:
+    def assign(self, commits: Commits) -> Assignment:
         with self.cluster.admin() as admin:
             members = self._members(admin)
         if not self._joined_before:  # two workers that start at once cannot see each other any sooner
@@ -98,12 +115,16 @@ class Group:
         # A worker cannot tell a stray event from one for a dataset that only another worker knows yet.
         # Agreement comes with a rebalance, and then whatever was not committed is read again.
         # Stores differ here if one worker took over the group while another was out of it.
-        holding = any(member_id != self.member_id for member_id in members)
-        if holding:
+        on_hold = any(member_id != self.member_id for member_id in members)
+        if on_hold:
             what = "stores" if any(member_id.store != self.member_id.store for member_id in members) else "configs"
             log.warning("the workers' %s differ; offsets and dead letters are held back until they agree", what)
         starts = {tp: self._start(tp, commit) for tp, commit in commits.items()}
-        return Assignment(starts, {name: topic.id for name, topic in self.topics.items()}, holding)
+        return Assignment(starts, {name: topic.id for name, topic in self.topics.items()}, on_hold)
+
+    def _look_up_topics(self, admin: KafkaAdminClient) -> dict[str, Topic]:
+        with plain_errors("look up the topics"):
+            return describe_topics(admin, self._wanted)
 
     def _start(self, tp: TP, commit: OffsetAndMetadata | None) -> int:
         # A commit that names no topic id was set by an operator.
@@ -138,7 +159,7 @@ class Group:
             raise denial("writing to", denied)
 
     def _members(self, admin: KafkaAdminClient) -> dict[MemberId, str]:
-        """The badges in the group, each with a host that shows it."""
+        """The group's member ids, each with the host of a worker that has it."""
         if self.settings.embedded:  # it cannot list them
             return {}
         name = self.settings.group_id

@@ -1,10 +1,15 @@
-"""Every change to Faust and to aiokafka under it. They reach into internals, which is why the versions are pinned."""
+"""Every change to Faust and to aiokafka under it. They reach into internals, which is why the versions are pinned.
+
+Stock Faust acknowledges an event that its agent raised on or that it skipped itself, and around a rebalance it
+pauses, seeks and drops records for the sake of tables, which we do not use. Here the rule is simpler: within one
+assignment, every fetched record reaches its agent in order, and only what an agent has acknowledged is committed.
+"""
 
 import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
@@ -34,12 +39,28 @@ from mode.utils.futures import notify
 
 from streamcheck.kafka import clients
 from streamcheck.kafka.records import Batches
-from streamcheck.worker.assignment import Assignment, size_of
+from streamcheck.worker.assignment import Assignment, Commits, size_of
 
+log = logging.getLogger(__name__)
+_faust_log = logging.getLogger("faust")  # a service logs its every step under its own module's name
+
+WAIT_SECONDS = 0.25
+COMMIT_SECONDS = 5
+LONG_TRANSACTION_SECONDS = 60
+MOST_BYTES_IN_HAND = 16 * 2**20
+_MOST_RECORDS, _MOST_BYTES = 500, 4 * 2**20
+_AT_A_TIME = 4  # aiokafka counts records, however large they turn out to be
+# Faust's consumer leaves the group for good if it has not fetched for this long, as when the store is down.
+NEVER = 20 * 86400.0
 _WAIT_FOR_THE_GROUP = (JoinGroupRequest.API_KEY, SyncGroupRequest.API_KEY)
 
+Assign = Callable[[Commits], Assignment]
+"""Says where to start reading after a rebalance. It may block."""
+OnExpired = Callable[[str, int], None]
+"""Is given a topic, and how many of its offsets were deleted unread."""
 
-def mend_aiokafka() -> None:
+
+def patch_aiokafka() -> None:
     fetcher.MemoryRecords = batches_in
     aiokafka.conn.AIOKafkaConnection = _Connection
     # Later versions have one error code for the whole reply. aiokafka overlooks it, and reports no commits.
@@ -91,19 +112,8 @@ class _Connection(AIOKafkaConnection):  # type: ignore[misc]
             self.close(reason=CloseReason.CONNECTION_TIMEOUT)
 
 
-log = logging.getLogger(__name__)
-
-WAIT_SECONDS = 0.25
-LONG_TRANSACTION_SECONDS = 60
-_MOST_RECORDS, _MOST_BYTES = 500, 4 * 2**20
-_AT_A_TIME = 4  # aiokafka counts records, however large they turn out to be
-
-OnExpired = Callable[[str, int], None]
-"""Told of a topic, and how many of its offsets were deleted unread."""
-
-
 class Fetching:
-    """Under one assignment, from when its partitions are placed until they are revoked."""
+    """The consumer's progress under one assignment, from its first seek until its partitions are revoked."""
 
     def __init__(self, consumer: AIOKafkaConsumer, assignment: Assignment, on_expired: OnExpired) -> None:
         self.assignment = assignment
@@ -179,24 +189,6 @@ async def fetch(consumer: AIOKafkaConsumer, current: Callable[[], Fetching | Non
     if fetching := current():
         fetching.note_progress()
     return assignment, records
-
-
-# Every change to Faust. They reach into its internals, which is why its version is pinned.
-#
-# Stock Faust acknowledges an event that its agent raised on or that it skipped itself, and around a rebalance it
-# pauses, seeks and drops records for the sake of tables, which we do not use. Here the rule is simpler: within one
-# assignment, every fetched record reaches its agent in order, and only what an agent has acknowledged is committed.
-
-
-_faust_log = logging.getLogger("faust")  # a service logs its every step under its own module's name
-
-COMMIT_SECONDS = 5
-MOST_BYTES_IN_HAND = 16 * 1024 * 1024
-# Faust's consumer leaves the group for good if it has not fetched for this long, as when the store is down.
-NEVER = 20 * 86400.0
-
-Assign = Callable[[Mapping[TP, OffsetAndMetadata | None]], Assignment]
-"""Given each assigned partition with its last commit, says where to start. It may block."""
 
 
 class Listener(aiokafka.abc.ConsumerRebalanceListener):  # type: ignore[misc]
@@ -340,7 +332,7 @@ class App(faust.App):
     def __init__(
         self, group: str, *, assign: Assign, on_expired: OnExpired, fetch_wait_ms: int, **settings: Any
     ) -> None:
-        mend_aiokafka()
+        patch_aiokafka()
         super().__init__(
             group,
             env={},  # or variables such as BROKER_URL would override the config

@@ -1,12 +1,16 @@
 """Noticing that the config's files have changed, and reading them again."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterable
 from glob import glob
 from pathlib import Path
 
 from streamcheck.config.model import Config
+from streamcheck.evaluation.evaluate import Evaluator
+from streamcheck.kafka.publisher import KafkaPublisher
+from streamcheck.scheduler.dispatcher import Dispatcher
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +22,7 @@ Stamps = dict[Path, tuple[int, int, int] | None]
 
 
 class LiveConfig:
-    """The newest version of the config that was sound."""
+    """The newest version of the config that was valid."""
 
     def __init__(self, load: Callable[[], Config]) -> None:
         self._load = load
@@ -30,7 +34,7 @@ class LiveConfig:
 
     def refresh(self) -> bool:
         """Read the files again if they have changed. True if `current` is new. It blocks."""
-        # What mends a broken config may be a file that the sound one never mentioned.
+        # What mends a broken config may be a file that the valid one never mentioned.
         retry = self.problem is not None and time.time() - self._tried_at > _RETRY_SECONDS
         if (stamps := self._stamp()) == self._stamps and not retry:
             return False
@@ -61,6 +65,21 @@ class LiveConfig:
 
     def _stamp(self) -> Stamps:
         return {path: _stamp_of(path) for path in _watched(self.current)}
+
+
+class Reloader:
+    """Hands each new version of the config to the parts of a worker that outlive a session."""
+
+    def __init__(self, config: LiveConfig, publisher: KafkaPublisher, dispatcher: Dispatcher) -> None:
+        self._config, self._publisher, self._dispatcher = config, publisher, dispatcher
+        self._lock = threading.Lock()
+
+    def refresh(self) -> Config:
+        with self._lock:
+            if self._config.refresh():
+                self._publisher.config = config = self._config.current
+                self._dispatcher.reload(config, Evaluator(config))
+            return self._config.current
 
 
 def _watched(config: Config) -> Iterable[Path]:

@@ -1,21 +1,22 @@
-"""One stay in the consumer group: a Faust app, and agents that acknowledge a batch only once it is safe."""
+"""One membership of the consumer group: a Faust app, and agents that acknowledge a batch only once it is safe."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import faust
 from aiokafka.errors import KafkaError
 from faust.exceptions import ProducerSendError
 from faust.types import Message
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential
 
 from streamcheck.kafka.clients import RECORD_OVERHEAD_BYTES, REQUEST_SECONDS, Cluster, plain
 from streamcheck.scheduler import loops
+from streamcheck.values.errors import is_outage
 from streamcheck.worker.assignment import Assignment
 from streamcheck.worker.patches import App, Assign, OnExpired
-from streamcheck.worker.retry import patiently
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,10 @@ QUEUE = 2 * BATCH
 STOP_SECONDS = 15
 REBALANCE_SECONDS = 60
 SILENCE_SECONDS = 120
-DEAF_SECONDS = 30
+UNREADABLE_SECONDS = 30
+LONGEST_PAUSE_SECONDS = 5
+
+T = TypeVar("T")
 
 Handle = Callable[[Sequence[Message], Assignment], Awaitable[None]]
 """Returns once the messages are safe. If it raises, the session fails with them unacknowledged."""
@@ -94,9 +98,9 @@ class GroupSession:
             del self._busy_since[name]
         assignment.acknowledge(messages)
 
-    async def patiently(self, name: str, attempt: Callable[[], Awaitable[None]]) -> None:
+    async def retry(self, name: str, attempt: Callable[[], Awaitable[None]]) -> None:
         """For an agent to wait out Kafka or the store, without being taken for stuck."""
-        await patiently(attempt, lambda cause: self._busy_since.update({name: time.monotonic()}))
+        await retry_outages(attempt, lambda cause: self._busy_since.update({name: time.monotonic()}))
 
     async def send(self, records: Iterable[Record]) -> None:
         """Returns once the broker has accepted them all. Faust's `send` alone only queues, and ignores a failure."""
@@ -127,28 +131,46 @@ class GroupSession:
                 return f"the {name} agent has been unable to finish a batch for {seconds:.0f} s"
         return None
 
-    def deaf(self) -> str | None:
+    def unreadable(self) -> str | None:
         """Says so if some partitions cannot be read, as when they have no leader. Deadlines wait for them."""
         assignment = self.app.assignment
-        unheard = assignment.unheard(DEAF_SECONDS)
-        if not unheard or self._busy_since or time.time() - assignment.began_at < DEAF_SECONDS:
+        unheard = assignment.unheard(UNREADABLE_SECONDS)
+        if not unheard or self._busy_since or time.time() - assignment.began_at < UNREADABLE_SECONDS:
             return None
         return f"Kafka does not answer for {', '.join(f'{topic}/{number}' for topic, number in sorted(unheard))}"
 
-    def excuse(self) -> None:
+    def reset_hang_timer(self) -> None:
         """Kafka is away, so the time up to now does not count towards `hung`."""
         self._well_at = time.monotonic()
 
     def hung(self) -> str | None:
-        """Says so if the consumer has been out of the group, or deaf, for longer than Kafka can explain."""
+        """Says so if the consumer has been out of the group, or idle, for longer than Kafka can explain."""
         assignment = self.app.assignment
         idle = not assignment.safe or bool(self._busy_since)
         if self.joined and (idle or len(assignment.unheard(REQUEST_SECONDS)) < len(assignment.safe)):
-            self.excuse()
+            self.reset_hang_timer()
         seconds = time.monotonic() - self._well_at
         if seconds < self._session_seconds + REBALANCE_SECONDS + SILENCE_SECONDS:
             return None
         return f"the consumer has {'fetched nothing' if self.joined else 'not joined its group'} for {seconds:.0f} s"
+
+
+async def retry_outages(attempt: Callable[[], Awaitable[T]], on_wait: Callable[[str], None]) -> T:
+    """Try until Kafka or the store is back. `on_wait` is given the cause of each failure."""
+
+    def report(state: RetryCallState) -> None:
+        cause = str(state.outcome and state.outcome.exception())
+        on_wait(cause)
+        if state.attempt_number % 12 == 1:
+            log.warning("waiting: %s", cause)
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(is_outage), wait=wait_exponential(0.2, max=LONGEST_PAUSE_SECONDS), before_sleep=report
+    )
+    async for trial in retrying:
+        with trial:
+            outcome = await attempt()
+    return outcome
 
 
 def _credentials(cluster: Cluster) -> Any:

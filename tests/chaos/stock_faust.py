@@ -17,7 +17,7 @@ async def _handle_and_leave_errors_to_faust(session, name, handle, batch):
 
 
 GroupSession._handle = _handle_and_leave_errors_to_faust
-GroupSession.patiently = lambda session, name, attempt: attempt()
+GroupSession.retry = lambda session, name, attempt: attempt()
 patches.App.topic = _topic_that_acks
 patches.Consumer.commit = driver.Consumer.commit
 Assignment.to_commit = lambda assignment: {}

@@ -16,13 +16,13 @@ from streamcheck.kafka.clients import Cluster, KafkaProblem, KafkaRefusal
 from streamcheck.kafka.publisher import KafkaPublisher
 from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import describe_topics, ensure_topics
-from streamcheck.scheduler.messages import fitted
+from streamcheck.scheduler.outbox import fitted
 from streamcheck.values.messages import ItemResult, Outgoing, Run
 from streamcheck.worker.assignment import Assignment
 from streamcheck.worker.session import Record
 from tests.services.fixtures import started
 from tests.services.kafka import Kafka
-from tests.worker.test_faust_fixes import cluster, collect_into, consuming, numbers, send, until
+from tests.worker.test_patches import cluster, collect_into, consuming, numbers, send, until
 from tests.worker.workers import until as eventually
 
 __all__ = ["cluster"]

@@ -166,9 +166,9 @@ def test_a_worker_that_wakes_up_after_a_takeover_can_store_nothing(rig):
     rig.fill("orders", day(14))
     rig.worker()
     assert rig.settle() == [("orders", day(14), "pass")]
-    assert rig.last[0]["run_id"] == stale.outcomes[0].run.run_id
+    assert rig.last[0]["run_id"] == stale.finished[0].run.run_id
     with pytest.raises(Cancelled):
-        silent.holder.confirm("orders", batch.token)
+        silent.lease_owner.confirm("orders", batch.token)
     assert record.record(silent, [stale]).runs == []
     assert rig.standing("orders", day(14)).status == "pass"
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamcheck.scheduler.messages import fitted
+from streamcheck.scheduler.outbox import fitted
 from streamcheck.values.messages import ItemResult, Run, StepResult
 from tests.scheduler.rig import day
 

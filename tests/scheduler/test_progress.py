@@ -71,7 +71,7 @@ def test_results_that_cannot_be_sent_are_stuck_if_that_is_no_outage(hangs, order
     orders.broker.up = False
     if hangs:
         orders.broker.publish = lambda messages: released.wait()
-    worker = orders.worker(is_outage=lambda error: False)
+    worker = orders.worker()
     orders.land("orders", day(14))
     assert "publishing has made no progress" in eventually(worker.stuck)
     released.set()

@@ -60,8 +60,8 @@ def test_an_outage_and_a_long_run_are_not_being_stuck(topics, postgres):
     slow = [{"name": "slow", "type": "sql", "sql": f"SELECT 1 FROM pg_sleep({2 * STUCK_SECONDS})"}]
     datasets = {"slow": {"checks": slow}, "bounded": {"checks": slow, "timeout": "1m"}, "quick": {"checks": ONE}}
     config = {"kafka": topics, "store": store, "connections": {"db": postgres.new_database()}, "datasets": datasets}
-    patient = "from streamcheck.worker import retry, watchdog; watchdog.GIVE_UP_SECONDS = 60; "
-    patient += "retry.LONGEST_PAUSE_SECONDS = 1"
+    patient = "from streamcheck.worker import session, watchdog; watchdog.GIVE_UP_SECONDS = 60; "
+    patient += "session.LONGEST_PAUSE_SECONDS = 1"
     with hasty(config, patient) as worker:
         worker.land("slow", DATE)
         worker.land("bounded", DATE)

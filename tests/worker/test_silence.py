@@ -14,7 +14,7 @@ from streamcheck.kafka.clients import Cluster, KafkaProblem, deliver, plain_erro
 from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import describe_topics
 from streamcheck.worker.session import Record
-from tests.worker import test_faust_fixes
+from tests.worker import test_patches
 from tests.worker.test_worker import create_topic, march
 from tests.worker.workers import WorkerProcess, until
 
@@ -54,13 +54,13 @@ def test_a_worker_replaces_every_connection_and_its_lag_is_unknown_meanwhile(sho
 
 def test_the_agents_producer_replaces_a_connection_that_went_quiet_over_metadata(cluster, kafka):
     async def scenario():
-        async with test_faust_fixes.consuming(cluster, test_faust_fixes.collect_into([])) as session:
-            await test_faust_fixes.until(lambda: session.app.producer._producer)
+        async with test_patches.consuming(cluster, test_patches.collect_into([])) as session:
+            await test_patches.until(lambda: session.app.producer._producer)
             await session.send([Record(cluster.settings.work_topic, b"key", b"first")])
             create_topic(cluster, other := cluster.settings.dead_letters_topic)
             kafka.proxy.go_quiet()
             async with asyncio.timeout(40):
-                await session.patiently("test", lambda: session.send([Record(other, b"key", b"second")]))
+                await session.retry("test", lambda: session.send([Record(other, b"key", b"second")]))
 
     asyncio.run(scenario())
     with Tail(cluster, cluster.settings.dead_letters_topic, from_start=True) as tail:

@@ -1,4 +1,4 @@
-"""Each change to Faust, on Apache Kafka. Take one out of faust_fixes.py and a test here fails."""
+"""Each change to Faust, on Apache Kafka. Take one out of patches.py and a test here fails."""
 
 import asyncio
 import threading
