@@ -1,6 +1,6 @@
 """A loaded config, and what can be done with it. The CLI and the Python API both go through here."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +12,8 @@ from streamcheck.config.loader import read_config
 from streamcheck.config.model import Config
 from streamcheck.evaluation.compile import suite_of
 from streamcheck.evaluation.evaluate import Evaluator
-from streamcheck.evaluation.history import Repository, Rows, Summary
+from streamcheck.evaluation.history import EmptyRepository, Repository
 from streamcheck.values.errors import ConfigError
-from streamcheck.values.lazy import lazy
 from streamcheck.values.messages import Run, score_of, status_of
 from streamcheck.values.time_limit import TimeLimit
 
@@ -60,7 +59,10 @@ class Project:
         """Measure and judge one date. Nothing is stored, published or changed, and no step runs."""
         dataset = self.config.dataset(dataset) if isinstance(dataset, str) else dataset
         partition, started = dataset.calendar.parse(date), datetime.now(UTC)
-        past = past or _LazyRepository(self, dataset.name)
+        if past is None:  # most checks never look back, and need not wait for the store's imports
+            past = (
+                self.runner.repository(dataset.name) if self.evaluator.suite(dataset).lookbacks else EmptyRepository()
+            )
         [evaluation] = self.evaluator.evaluate(
             dataset, [partition], past, clock=started, time_limit=TimeLimit(dataset.timeout)
         )
@@ -107,20 +109,3 @@ class Project:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class _LazyRepository:
-    """Opens the store only if a check asks about the past, which most never do."""
-
-    def __init__(self, project: Project, dataset: str) -> None:
-        self._project, self._dataset = project, dataset
-
-    @lazy
-    def _past(self) -> Repository:
-        return self._project.runner.past(self._dataset)
-
-    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
-        return self._past.values(first, last, only)
-
-    def summary(self) -> Summary:
-        return self._past.summary()

@@ -74,14 +74,12 @@ def what_went_wrong(run: "Run") -> str:
 
 
 def _request_as_json(request: "Request", now: datetime) -> dict[str, Any]:
-    from streamcheck.scheduler.verdicts import describe
-
     return {
         "dataset": request.dataset,
         "partition": request.partition,
         "status": "waiting",
         "trigger": request.trigger,
-        "message": describe(request, now),
+        "message": request.describe(now),
         "requested_at": request.created_at.isoformat(),
     }
 
@@ -89,14 +87,12 @@ def _request_as_json(request: "Request", now: datetime) -> dict[str, Any]:
 def _print(history: "RunHistory", waiting: "list[Request]", now: datetime) -> None:
     from rich.table import Table
 
-    from streamcheck.scheduler.verdicts import describe
-
     table = Table(box=None, pad_edge=False, header_style="dim")
     for title in ("date", "status", "trigger", "when (UTC)"):
         table.add_column(title, no_wrap=True)
     table.add_column("", overflow="fold")
     for request in waiting:
-        about: tuple[str, ...] = (request.trigger, f"{request.created_at:%Y-%m-%d %H:%M:%S}", describe(request, now))
+        about: tuple[str, ...] = (request.trigger, f"{request.created_at:%Y-%m-%d %H:%M:%S}", request.describe(now))
         table.add_row(plain(request.partition), plain("WAITING", "bold blue"), *map(plain, about))
     for run in history.runs:
         notes = ["checks only"] if run.checks_only else []
@@ -111,14 +107,12 @@ def _print(history: "RunHistory", waiting: "list[Request]", now: datetime) -> No
 
 
 def _print_notes(dataset: str, history: "RunHistory", not_shown: "list[Request]", limit: int, now: datetime) -> None:
-    from streamcheck.scheduler.verdicts import describe
-
     notes = [] if history.runs else [f"{dataset} has no runs to show."]
     if len(history.runs) == limit:
         notes.append(f"These are the newest {limit} runs; see --limit.")
     if not_shown:
         oldest = not_shown[-1]
-        notes.append(f"{len(not_shown):,} more dates wait. The oldest is {oldest.partition}: {describe(oldest, now)}.")
+        notes.append(f"{len(not_shown):,} more dates wait. The oldest is {oldest.partition}: {oldest.describe(now)}.")
     notes += [
         f"A backfill from {each.first_partition} to {each.last_partition} has done {each.done:,} of {each.total:,}."
         for each in history.backfills

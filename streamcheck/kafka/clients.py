@@ -19,6 +19,15 @@ from streamcheck.kafka.records import MAX_RECORD_BYTES, Batches
 from streamcheck.values.errors import StreamcheckError, UsageError
 from streamcheck.values.secrets import redact
 
+CONNECT_SECONDS = 5
+REQUEST_SECONDS = 10
+SEND_SECONDS = 30
+# A record's key, headers and framing count towards the broker's limit too.
+RECORD_OVERHEAD_BYTES = 2048
+
+# It logs each failed attempt; we say what is wrong once, in the error.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
 # By class name, as kafka-python and aiokafka each have their own classes.
 _REFUSALS = {
     "SaslAuthenticationFailed": "Kafka refused the login: check kafka.sasl's username, password and mechanism",
@@ -60,9 +69,6 @@ def plain_errors(doing: str) -> Iterator[None]:
         raise plain(error, doing) from error
 
 
-CONNECT_SECONDS = 5
-
-
 def ssl_context_for(tls: Tls) -> ssl.SSLContext:
     setting = f"ca_file {tls.ca_file}"
     try:
@@ -79,7 +85,7 @@ def ssl_context_for(tls: Tls) -> ssl.SSLContext:
     return context
 
 
-def knock(brokers: tuple[str, ...], context: ssl.SSLContext | None, sasl: Sasl | None) -> None:
+def probe(brokers: tuple[str, ...], context: ssl.SSLContext | None, sasl: Sasl | None) -> None:
     """Returns if any broker lets us connect, shake hands and log in."""
     causes = []
     for broker in brokers:
@@ -135,15 +141,6 @@ def _log_in(host: str, port: int, context: ssl.SSLContext | None, sasl: Sasl) ->
         raise ConnectionError(f"it hung up before the login was done; does it want kafka.tls? ({error})") from error
 
 
-REQUEST_SECONDS = 10
-SEND_SECONDS = 30
-# A record's key, headers and framing count towards the broker's limit too.
-RECORD_OVERHEAD_BYTES = 2048
-
-# It logs each failed attempt; we say what is wrong once, in the error.
-logging.getLogger("kafka").setLevel(logging.CRITICAL)
-
-
 def kafka_settings(config: Config) -> KafkaSettings:
     if config.kafka is None:
         raise UsageError("the config has no `kafka` section; to try it out, add `kafka: {brokers: embedded}`")
@@ -191,9 +188,7 @@ class Cluster:
         }
         with closing(self._connect(KafkaConsumer, **defaults | options)) as consumer, plain_errors("read from Kafka"):
             # A broker may compress what we publish.
-            _read_records_with_care(
-                consumer, max(MAX_RECORD_BYTES, self.settings.max_message_bytes + RECORD_OVERHEAD_BYTES)
-            )
+            _limit_records(consumer, max(MAX_RECORD_BYTES, self.settings.max_message_bytes + RECORD_OVERHEAD_BYTES))
             yield consumer
 
     @contextmanager
@@ -226,7 +221,7 @@ class Cluster:
 
     def _connect(self, client: Any, **options: Any) -> Any:
         brokers = self.brokers
-        knock(brokers, self.ssl_context, self.settings.sasl)
+        probe(brokers, self.ssl_context, self.settings.sasl)
         with ExitStack() as on_failure:
 
             def network(**settings: Any) -> KafkaNetClient:
@@ -268,7 +263,7 @@ class Cluster:
         return options
 
 
-def _read_records_with_care(consumer: KafkaConsumer, limit: int) -> None:
+def _limit_records(consumer: KafkaConsumer, limit: int) -> None:
     """Only this consumer is changed, since a subscriber's program may have others."""
     unpack = consumer._fetcher.PartitionRecords
     consumer._fetcher.PartitionRecords = lambda offset, tp, records, **options: unpack(

@@ -16,11 +16,14 @@ from streamcheck.events.router import Finding, Routed, Router
 from streamcheck.kafka.clients import Cluster
 from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import announce
-from streamcheck.store import replays
 from streamcheck.store.store import Store
 from streamcheck.values.messages import Message
 from streamcheck.values.secrets import redact
 
+log = logging.getLogger(__name__)
+
+_TRUNCATED = Routed((Finding("rejected", "it was too large to keep whole; announce its dates with `emit`"),))
+_REPLAYED = "replayed"  # marked in the store, so that a second replay does not run their dates again
 _PREVIEW_BYTES = 200
 _REASON_CHARACTERS = 1000
 
@@ -82,11 +85,6 @@ def _decode(text: str | None) -> bytes | None:
     return None if text is None else b64decode(text)
 
 
-log = logging.getLogger(__name__)
-
-_TRUNCATED = Routed((Finding("rejected", "it was too large to keep whole; announce its dates with `emit`"),))
-
-
 @dataclass(frozen=True)
 class Entry:
     letter: DeadLetter
@@ -102,10 +100,7 @@ def read_dead_letters(config: Config) -> list[Entry]:
     """All that the topic still keeps, oldest first, each once however often a worker repeated it."""
     cluster = Cluster(config)
     with closing(Store(config.store, create=False)) as store:
-        done: set[str] = set()
-        if store.exists():
-            with store.reading() as connection:
-                done = replays.replayed(connection)
+        done = store.marked(_REPLAYED) if store.exists() else set()
     entries: dict[str, Entry] = {}
     with Tail(cluster, cluster.settings.dead_letters_topic, from_start=True) as tail:
         for record in tail.backlog():
@@ -134,8 +129,7 @@ def replay(config: Config, entries: Sequence[Entry], *, dry_run: bool) -> list[R
     with closing(Store(config.store)) as store:
         store.open()  # so that nothing is sent that cannot be noted
         announce(Cluster(config), landings)
-        with store.writing() as connection:
-            replays.note_replayed(connection, (_identity(entry.letter) for entry, _ in cured))
+        store.mark(_REPLAYED, (_identity(entry.letter) for entry, _ in cured))
     return outcomes
 
 

@@ -7,11 +7,16 @@ reader for good. Here a batch is expanded record by record, and one that cannot 
 import gzip
 import io
 import struct
+import sys
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple, Self
 
 import lz4.frame  # type: ignore[import-untyped]
-import zstandard
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAX_RECORD_BYTES = 8 * 2**20
 """Of a key, a value and headers together, once expanded."""
@@ -82,7 +87,7 @@ class _Batch:
         base, attributes, last, first_time, last_time, count = _HEADER.unpack_from(self._data)
         stamped = int(bool(attributes & _LOG_APPEND_TIME))
         try:
-            source = _expanding(attributes & _CODEC, self._data[_HEADER.size :])
+            source = _decompressed(attributes & _CODEC, self._data[_HEADER.size :])
             for _ in range(count):
                 size = _number(source)
                 fits = size <= self._limit or not attributes & _CODEC  # what was not compressed is here already
@@ -101,7 +106,7 @@ class _Batch:
             yield Record(base + last, last_time, stamped, None, Refused(reason), [])
 
 
-def _expanding(codec: int, data: bytes) -> Any:
+def _decompressed(codec: int, data: bytes) -> Any:
     """A file of what `data` stands for."""
     source = io.BytesIO(data)
     match codec:
@@ -116,7 +121,7 @@ def _expanding(codec: int, data: bytes) -> Any:
         case 3:
             return lz4.frame.LZ4FrameFile(source)
         case 4:
-            return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True))
+            return zstd.ZstdFile(source)
     raise ValueError(f"compression {codec} is unknown")
 
 

@@ -16,14 +16,14 @@ from streamcheck.config.loader import load_config
 from streamcheck.config.model import Config
 from streamcheck.kafka.clients import REQUEST_SECONDS, Cluster, KafkaProblem, plain_errors
 from streamcheck.kafka.records import Refused
-from streamcheck.kafka.topics import describe_topics
+from streamcheck.kafka.topics import require_topic
 from streamcheck.values.errors import StreamcheckError, UsageError
 from streamcheck.values.messages import Run
 
 log = logging.getLogger(__name__)
 
 _POLL_MS = 200
-_PASSING = (errors.CommitFailedError, errors.RebalanceInProgressError, errors.KafkaTimeoutError)
+_TRANSIENT = (errors.CommitFailedError, errors.RebalanceInProgressError, errors.KafkaTimeoutError)
 
 
 class Subscriber:
@@ -58,26 +58,23 @@ class Subscriber:
 
     def run(self, handler: Callable[[Run], object]) -> None:
         """Returns after `stop`. What the handler raises ends it too, and that result comes again next time."""
-        with self._cluster.admin() as admin:
-            topic = describe_topics(admin, [self._topic]).get(self._topic)
-        if topic is None:
-            raise KafkaProblem(f"topic {self._topic} does not exist; a worker creates it when it starts")
+        partitions = require_topic(self._cluster, self._topic)
         session_ms = round(self._cluster.settings.session_timeout.total_seconds() * 1000)
         options = {"auto_offset_reset": "earliest", "session_timeout_ms": session_ms, "heartbeat_interval_ms": 2000}
         with self._cluster.consumer(group_id=self._group, **options) as consumer:
             if not self._from_start:
-                _start_at_the_end(consumer, [TopicPartition(self._topic, each) for each in range(topic.partitions)])
+                _start_at_the_end(consumer, partitions)
             consumer.subscribe([self._topic])
             self.ready.set()
             while not self._stopping.is_set():
                 polled = {}
-                with self._riding_out_faults("read"):
+                with self._ignoring_transient_errors("read"):
                     polled = consumer.poll(_POLL_MS, max_records=1)
                 _resume_unfinished_join(consumer)
                 for partition, [record] in polled.items():
                     if run := _run_in(record):
                         handler(run)
-                    with self._riding_out_faults("commit, so a result may come again"):
+                    with self._ignoring_transient_errors("commit, so a result may come again"):
                         _commit(consumer, {partition: record.offset + 1})
 
     def stop(self) -> None:
@@ -85,12 +82,12 @@ class Subscriber:
         self._stopping.set()
 
     @contextmanager
-    def _riding_out_faults(self, doing: str) -> Iterator[None]:
+    def _ignoring_transient_errors(self, doing: str) -> Iterator[None]:
         """A broker's restart or a rebalance must not end the subscriber."""
         try:
             yield
         except errors.KafkaError as error:
-            if not (error.retriable or isinstance(error, _PASSING)):
+            if not (error.retriable or isinstance(error, _TRANSIENT)):
                 raise
             log.warning("could not %s: %s", doing, type(error).__name__)
             self._stopping.wait(1)
@@ -138,13 +135,9 @@ class Tail:
 
     def __enter__(self) -> Self:
         self._brokers = self._cluster.brokers
-        with self._cluster.admin() as admin:
-            topic = describe_topics(admin, [self._topic]).get(self._topic)
-        if topic is None:
-            raise KafkaProblem(f"topic {self._topic} does not exist; a worker creates it when it starts")
+        partitions = require_topic(self._cluster, self._topic)
         with ExitStack() as stack:
             self._consumer = stack.enter_context(self._cluster.consumer(auto_offset_reset="earliest"))
-            partitions = [TopicPartition(self._topic, number) for number in range(topic.partitions)]
             self._consumer.assign(partitions)
             self._ends = self._consumer.end_offsets(partitions)
             starts = self._consumer.beginning_offsets(partitions) if self._from_start else self._ends

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from kafka import KafkaAdminClient, errors
+from kafka import KafkaAdminClient, TopicPartition, errors
 
 from streamcheck.config.kafka import KafkaSettings
 from streamcheck.events.formats.landing import LandingMessage
@@ -45,6 +45,15 @@ def describe_topics(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, 
     if denied:
         raise denial("access to", denied)
     return found
+
+
+def require_topic(cluster: Cluster, name: str) -> list[TopicPartition]:
+    """Its partitions."""
+    with cluster.admin() as admin:
+        topic = describe_topics(admin, [name]).get(name)
+    if topic is None:
+        raise KafkaProblem(f"topic {name} does not exist; a worker creates it when it starts")
+    return [TopicPartition(name, number) for number in range(topic.partitions)]
 
 
 def denial(what: str, topics: Iterable[str]) -> KafkaRefusal:

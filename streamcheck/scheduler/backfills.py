@@ -1,12 +1,12 @@
 """Which dates a backfill runs."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Literal, TypeAlias, get_args
 
 from streamcheck.config.dataset import Dataset
-from streamcheck.scheduler.clock import system_clock
 from streamcheck.scheduler.dependencies import follows_its_past
 from streamcheck.store import backfills, datasets, partitions, runs
 from streamcheck.store.backfills import Backfill
@@ -18,14 +18,16 @@ from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import RunStatus
 
 MOST_DATES = 20_000
+MOST_PARALLEL = 64
 
 Date: TypeAlias = str | date | Partition
+Reprocess = Literal["none", "failed", "all"]
 
 
-def dates_between(dataset: Dataset, start: Date, end: Date) -> list[Partition]:
+def dates_between(dataset: Dataset, start: Date, end: Date, now: datetime | None = None) -> list[Partition]:
     """Both ends are included."""
     calendar = dataset.calendar
-    first, last = span_of(dataset, start)[0], span_of(dataset, end)[1]
+    first, last = span_of(dataset, start, now)[0], span_of(dataset, end, now)[1]
     if last < first:
         raise UsageError(f"the range runs backwards: {first} is after {last}")
     count = (last.wall_start - first.wall_start) // calendar.step + 1
@@ -34,12 +36,12 @@ def dates_between(dataset: Dataset, start: Date, end: Date) -> list[Partition]:
     return list(calendar.between(first, last))
 
 
-def span_of(dataset: Dataset, name: Date) -> tuple[Partition, Partition]:
+def span_of(dataset: Dataset, name: Date, now: datetime | None = None) -> tuple[Partition, Partition]:
     """The first and the last partition that a name stands for. To an hourly dataset, a day is all its hours."""
     calendar = dataset.calendar
     days = Calendar("day", calendar.timezone)
     if name in ("today", "yesterday"):
-        today = days.containing(system_clock())
+        today = days.containing(now or datetime.now(UTC))
         name = today if name == "today" else days.previous(today)
     try:
         partition = calendar.parse(name)
@@ -52,11 +54,6 @@ def span_of(dataset: Dataset, name: Date) -> tuple[Partition, Partition]:
             raise
         return calendar.containing(day.start), calendar.previous(calendar.containing(day.end))
     return partition, partition
-
-
-Reprocess = Literal["none", "failed", "all"]
-
-MOST_PARALLEL = 64
 
 
 @dataclass(frozen=True)
@@ -96,7 +93,7 @@ def plan_backfill(
 ) -> BackfillPlan:
     """It only reads, and does not create a store."""
     _check(dataset, options)
-    in_range = dates_between(dataset, start, end)
+    in_range = dates_between(dataset, start, end, now)
     first, last = in_range[0].name, in_range[-1].name
     if in_range[0].start > now:
         raise UsageError(f"{first} has not begun yet")
@@ -113,7 +110,7 @@ def plan_backfill(
             )
             done = runs.statuses_since(connection, dataset.name, resumes.after_sequence) if resumes else {}
     dates: list[str] = []
-    left_out: dict[str, int] = {}
+    left_out: Counter[str] = Counter()
     left_failing: dict[str, RunStatus] = {}
     for partition in reversed(in_range) if options.reverse else in_range:
         if partition.start > now:
@@ -122,11 +119,11 @@ def plan_backfill(
             reason = "before start_date"
         else:
             state = states.get(partition.name)
-            reason = _why_left_alone(dataset, state, options, done.get(partition.name))
+            reason = _why_not_run(dataset, state, options, done.get(partition.name))
             if reason and state and not state.passed:
                 left_failing[partition.name] = state.status
         if reason:
-            left_out[reason] = left_out.get(reason, 0) + 1
+            left_out[reason] += 1
         else:
             dates.append(partition.name)
     return BackfillPlan(dataset, options, first, last, dates, left_out, left_failing, resumes)
@@ -172,7 +169,7 @@ def _check(dataset: Dataset, options: BackfillOptions) -> None:
         raise UsageError(f"{dataset.name} depends on its past, so it cannot run in reverse unless order is ignored")
 
 
-def _why_left_alone(
+def _why_not_run(
     dataset: Dataset, state: PartitionState | None, options: BackfillOptions, done: RunStatus | None
 ) -> str | None:
     """`done` is how the date has ended since the start of the backfill that this one resumes."""

@@ -1,15 +1,47 @@
 """The one run path has three stages: claim a batch, execute it, record its result. These values pass between them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import NamedTuple
 
 from streamcheck.config.dataset import Dataset
+from streamcheck.config.model import Config
+from streamcheck.evaluation.evaluate import Evaluator
+from streamcheck.scheduler.dependencies import Dependencies
+from streamcheck.scheduler.leases import LeaseOwner
 from streamcheck.store.metrics import Values
 from streamcheck.store.requests import Request
+from streamcheck.store.store import Store
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import Run
 from streamcheck.values.time_limit import TimeLimit
 
-# A crash takes innocent runs with it. Those that were at two crashes run one at a time, which singles out the culprit.
+Clock = Callable[[], datetime]
+"""The time that requests are scheduled by. Tests put their own in its place."""
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True, eq=False)
+class RunContext:
+    """What all three stages work with."""
+
+    config: Config
+    evaluator: Evaluator
+    store: Store
+    lease_owner: LeaseOwner
+    clock: Clock
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(self.config)
+
+
+# A crash interrupts every run of the process. Runs that were in two crashes go one at a time, to find the cause.
 SUSPECT_AFTER_CRASHES = 2
 GIVE_UP_AFTER_CRASHES = 5
 
@@ -46,7 +78,7 @@ class FinishedRun:
     request: Request
     partition: Partition
     run: Run
-    """Still without its `sequence` and `change`."""
+    """Recording adds its `sequence` and `change`."""
     values: Values = field(default_factory=dict)
     wrote: bool = False
     """Its steps have published data."""
@@ -75,3 +107,24 @@ class BatchResult:
 
 def runs_steps(dataset: Dataset, request: Request) -> bool:
     return dataset.has_steps and not request.checks_only
+
+
+SMALLEST_POOL = 16
+
+
+class Pool(NamedTuple):
+    """Datasets that wait on the same things, of which a worker runs up to `width` at once.
+
+    So a database that hangs, or a row of long jobs, fills its own pool and no other.
+    """
+
+    connections: frozenset[str | None]
+    has_steps: bool
+    width: int
+
+
+def pool_of(config: Config, dataset: Dataset) -> Pool:
+    used = frozenset([dataset.connection, *(check.connection or check.conn_id for check in dataset.checks)])
+    # Twice the connections keeps them busy while batches are claimed and judged.
+    widths = [2 * config.connections[name].max_connections for name in used if name]
+    return Pool(used, dataset.has_steps, max([SMALLEST_POOL, *widths]))

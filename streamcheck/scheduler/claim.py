@@ -10,15 +10,14 @@ from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.scheduler import deadlines
-from streamcheck.scheduler.batches import SUSPECT_AFTER_CRASHES, Batch, runs_steps
-from streamcheck.scheduler.context import RunContext
+from streamcheck.scheduler.batches import SUSPECT_AFTER_CRASHES, Batch, RunContext, runs_steps
 from streamcheck.scheduler.dependencies import follows_its_past
 from streamcheck.store import datasets, owners, partitions, requests
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.requests import DEADLINE, MOST_AT_ONCE, Request
 from streamcheck.values.time_limit import TimeLimit
 
-# A verdict wakes what waits for it. This is a net for the rest, such as workers whose configs differ.
+# A verdict wakes what waits for it. This is the fallback for other cases, such as workers whose configs differ.
 LOOK_AGAIN_AT_BLOCKER = timedelta(minutes=15)
 
 
@@ -30,7 +29,7 @@ class ClaimLimits:
     newest_first: bool = False
     deadlines: bool = False
     suspect: bool = True
-    """One request that has been at several crashes."""
+    """Whether to take one request that was running in several crashes."""
 
 
 def claim(context: RunContext, names: Collection[str], limits: ClaimLimits) -> list[Batch]:
@@ -95,8 +94,8 @@ class _Claim:
             state = partitions.get(self._connection, dataset.name, first.partition)
             has_run = state is not None and state.steps_left != "all"
             batch.newest_written, batch.repeated = row.newest_written, first.started or has_run or first.attempts > 0
-        has_twins = len({request.partition for request in queue}) < len(queue)
-        if (has_twins or not self._context.lease_owner.is_worker) and first.trigger not in ("deadline", "recheck"):
+        has_duplicates = len({request.partition for request in queue}) < len(queue)
+        if (has_duplicates or not self._context.lease_owner.is_worker) and first.trigger not in ("deadline", "recheck"):
             batch.covered = self._covered(dataset, chosen)
         return batch
 
@@ -127,18 +126,18 @@ class _Claim:
     def _together(self, dataset: Dataset, runnable: Iterator[Request]) -> list[Request]:
         """The first request, and those after it that can be measured together with it."""
         first = next(runnable, None)
-        if first is None or _goes_alone(dataset, first):
+        if first is None or _runs_alone(dataset, first):
             return [first] if first else []
         chosen = {first.partition: first}
         for request in runnable:
-            fits = not _goes_alone(dataset, request) and request.backfill == first.backfill
+            fits = not _runs_alone(dataset, request) and request.backfill == first.backfill
             if not fits or len(chosen) >= self._limits.dates or request.partition in chosen:
                 break
             chosen[request.partition] = request
         return list(chosen.values())
 
     def _is_overdue(self, dataset: Dataset, request: Request) -> bool:
-        """Take up a deadline that is due. If all is well, that is the end of it."""
+        """For a deadline that is due: schedule the next, and remove this one unless its date is missing."""
         connection = self._connection
         following = deadlines.following_deadline(dataset, request, self._now)
         requests.add(connection, following)
@@ -174,7 +173,7 @@ class _Claim:
         )
 
 
-def _goes_alone(dataset: Dataset, request: Request) -> bool:
+def _runs_alone(dataset: Dataset, request: Request) -> bool:
     return (
         request.alone
         or request.trigger == "deadline"

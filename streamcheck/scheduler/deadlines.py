@@ -1,4 +1,4 @@
-"""Deadlines. A dataset that has one always has one request for it, and taking that up makes the next."""
+"""Deadlines. A dataset that has one always has one request for it, and claiming that makes the next."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -36,7 +36,7 @@ def was_answered(connection: Connection, request: Request) -> bool:
     return state.passed or state.published_faults is not None
 
 
-def had_the_last_run(connection: Connection, request: Request) -> bool:
+def ran_last(connection: Connection, request: Request) -> bool:
     """Whether it was the deadline that last ran the date, so that no landing has been run since."""
     state = partitions.get(connection, request.dataset, request.partition)
     run = runs.get(connection, state.run_id) if state else None
@@ -48,7 +48,7 @@ def has_landed(connection: Connection, request: Request) -> bool:
     return any(other.slot != DEADLINE and other.publish for other in others)
 
 
-def may_look_first(dataset: Dataset) -> bool:
+def rows_prove_landing(dataset: Dataset) -> bool:
     """Whether rows in the partition are proof enough that it has landed."""
     has_marker = any(claim.names_marker_file for claim in dataset.landed_when)
     return dataset.partition is not None and dataset.has_rows and not dataset.has_steps and not has_marker

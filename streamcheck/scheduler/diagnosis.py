@@ -23,7 +23,7 @@ from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.numbers import count_of
 from streamcheck.values.time_limit import TimeLimit
 
-_PATIENCE = timedelta(seconds=15)
+_TIMEOUT = timedelta(seconds=15)
 _MAY_CREATE_TABLES = "SELECT has_schema_privilege(current_schema(), 'CREATE'), current_schema(), current_user"
 
 
@@ -52,7 +52,7 @@ def diagnose_connection(config: Config, name: str) -> list[Diagnosis]:
     datasets = [each for each in config.datasets.values() if each.connection == name]
     try:
         with closing(Databases(config)) as databases, (database := databases.get(name)).hold():
-            database.query(Statement("SELECT 1"), TimeLimit(_PATIENCE))
+            database.query(Statement("SELECT 1"), TimeLimit(_TIMEOUT))
             # A table with the date in its name need not exist today.
             tables = [each for each in datasets if each.table and not is_template(each.table)]
             problems = [problem for dataset in tables for problem in _try_table(database, dataset)]
@@ -84,7 +84,7 @@ def _new_store(store: Store) -> Diagnosis:
 
 
 def _try_table(database: Database, dataset: Dataset) -> Iterator[Diagnosis]:
-    subject, time_limit = f"dataset {dataset.name}", TimeLimit(_PATIENCE)
+    subject, time_limit = f"dataset {dataset.name}", TimeLimit(_TIMEOUT)
     try:
         relation = look_up(database, str(dataset.table), time_limit)
         database.query(Statement(f"SELECT * FROM {relation.sql} WHERE 1 = 0"), time_limit)

@@ -17,16 +17,13 @@ from typing import NamedTuple
 
 from streamcheck.config.model import Config
 from streamcheck.evaluation.evaluate import Evaluator
-from streamcheck.scheduler.batches import Batch, BatchResult
+from streamcheck.scheduler.batches import Batch, BatchResult, Clock, Pool, RunContext, pool_of, system_clock
 from streamcheck.scheduler.claim import ClaimLimits, claim
-from streamcheck.scheduler.clock import Clock, system_clock
-from streamcheck.scheduler.context import RunContext
 from streamcheck.scheduler.deadlines import schedule_deadlines
 from streamcheck.scheduler.execute import execute
 from streamcheck.scheduler.leases import LeaseOwner
 from streamcheck.scheduler.loops import Loop, Unclaimed, overdue, take_all
 from streamcheck.scheduler.outbox import Publisher, Sender
-from streamcheck.scheduler.pools import Pool, pool_of
 from streamcheck.scheduler.record import record
 from streamcheck.scheduler.retention import apply_retention
 from streamcheck.store import datasets, requests

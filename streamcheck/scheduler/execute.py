@@ -1,10 +1,10 @@
-"""Running a batch: steps, checks, and whether what came of them is the verdict or is tried again. It stores nothing."""
+"""Executing a batch: its steps and checks, and whether they give the verdict or are tried again. It stores nothing."""
 
 import logging
 import math
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,10 +14,9 @@ from streamcheck.engines.error_messages import describe
 from streamcheck.engines.errors import MeasureError, TimedOut
 from streamcheck.engines.watchdog import Threads
 from streamcheck.evaluation.evaluate import Evaluation
-from streamcheck.evaluation.repository import RepositoryWithPending, StoreRepository
+from streamcheck.evaluation.repository import Chunk, StoreRepository
 from streamcheck.scheduler import deadlines
-from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, runs_steps
-from streamcheck.scheduler.context import RunContext
+from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, RunContext, runs_steps
 from streamcheck.scheduler.step_inputs import failed_dates, is_read_as_number
 from streamcheck.store.requests import Request
 from streamcheck.store.store import StoreUnavailable
@@ -37,45 +36,11 @@ RECHECK_SECONDS = 15
 RECHECK_WITH_STEPS_SECONDS = 300  # each try may load files and start jobs
 
 
-def second_look(request: Request, now: datetime) -> Request | None:
-    """For an empty partition: a catalogue can announce one before its data is there."""
-    if request.trigger != "event" or request.looks >= len(SECOND_LOOK_SECONDS):
-        return None
-    later = now + timedelta(seconds=SECOND_LOOK_SECONDS[request.looks])
-    return replace(request, started=False, looks=request.looks + 1, not_before=later)
-
-
-def after_fault(dataset: Dataset, request: Request, now: datetime) -> Request | None:
-    """For a database that could not be reached. The run stays started, so later dates keep their place behind it."""
-    if request.trigger == "recheck":
-        return recheck(dataset, request, now)
-    delays = COMMAND_RETRY_SECONDS if request.trigger in ("manual", "backfill") else RETRY_SECONDS
-    if request.attempts >= len(delays):
-        return None
-    later = now + timedelta(seconds=delays[request.attempts])
-    return replace(request, started=True, attempts=request.attempts + 1, not_before=later)
-
-
-def recheck(dataset: Dataset, request: Request, now: datetime) -> Request:
-    """For a date whose outage has been reported. It is tried in silence until the database is back."""
-    seconds = RECHECK_WITH_STEPS_SECONDS if runs_steps(dataset, request) else RECHECK_SECONDS
-    return Request(
-        request.dataset,
-        request.partition,
-        "recheck",
-        request.created_at,
-        now + timedelta(seconds=seconds),
-        landing_id=request.landing_id,
-        attempts=request.attempts + 1,
-        checks_only=request.checks_only,
-    )
-
-
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Statements and jobs end by themselves sooner than this. It is for the rest: a user's function, a store of files.
+# How long work may overrun its timeout. Statements and jobs stop sooner; a user's function or a file store may not.
 _GIVE_UP_SECONDS = 8
 _threads = Threads(sys.maxsize, "streamcheck-timed", _GIVE_UP_SECONDS)
 
@@ -145,7 +110,7 @@ class _Execution:
         batch, now = self._batch, self._context.clock()
         if batch.landed and not batch.blocker:
             return True  # it landed while the deadline waited for the database, and that landing gives the verdict
-        has_rows = not batch.landed and deadlines.may_look_first(self._dataset) and self._has_rows(partition)
+        has_rows = not batch.landed and deadlines.rows_prove_landing(self._dataset) and self._has_rows(partition)
         if has_rows is not False:
             if not batch.blocker:
                 return False
@@ -165,7 +130,7 @@ class _Execution:
         if request.trigger != "recheck":
             return request.trigger == "deadline"
         with self._context.store.reading() as connection:
-            return deadlines.had_the_last_run(connection, request)
+            return deadlines.ran_last(connection, request)
 
     def _conclude_missing(self, request: Request, partition: Partition) -> None:
         cause = f"it is still {self._batch.blocker}" if self._batch.blocker else "nothing has landed"
@@ -173,27 +138,27 @@ class _Execution:
         self._conclude(request, partition, run, None)
 
     def _evaluate(self, dates: Sequence[Partition]) -> list[Evaluation]:
-        def evaluate(chunk: Sequence[Partition], past: StoreRepository | RepositoryWithPending) -> list[Evaluation]:
+        def evaluate(chunk: Sequence[Partition], pending: Sequence[Chunk] = ()) -> list[Evaluation]:
+            repository = StoreRepository(self._context.store, self._dataset.name, pending)
             return self._in_time(
                 lambda: self._context.evaluator.evaluate(
                     self._dataset,
                     chunk,
-                    past,
+                    repository,
                     clock=self._started_at,
                     time_limit=self._batch.time_limit,
                     backfill=self._first.backfill is not None,
                 )
             )
 
-        stored = StoreRepository(self._context.store, self._dataset.name)
         size = math.ceil(len(dates) / self._parallel)
         if size == len(dates):
-            return evaluate(dates, stored)
-        chunks: list[tuple[str, Future[list[Evaluation]]]] = []
+            return evaluate(dates)
+        chunks: list[Chunk] = []
         with ThreadPoolExecutor(self._parallel) as pool:
             try:
                 for chunk in (dates[start : start + size] for start in range(0, len(dates), size)):
-                    future = pool.submit(evaluate, chunk, RepositoryWithPending(stored, list(chunks)))
+                    future = pool.submit(evaluate, chunk, list(chunks))
                     chunks.append((chunk[-1].name, future))
                 return [evaluation for _, future in chunks for evaluation in future.result()]
             except BaseException:
@@ -201,7 +166,7 @@ class _Execution:
                 raise
 
     def _run_with_steps(self, request: Request, partition: Partition) -> None:
-        from streamcheck.steps.run import UNAVAILABLE, skipped
+        from streamcheck.steps.run import RetryableFailure, skipped
 
         evaluation = None
         steps = self._steps("before", partition, self._run(request, "pass"))
@@ -217,7 +182,7 @@ class _Execution:
                 steps = steps + self._steps("on_pass" if run.status in PASSING else "on_fail", partition, run)
                 run = run.model_copy(update={"steps": steps, "finished_at": self._context.clock()})
         if failed := _failed(steps):
-            if failed.message.startswith(UNAVAILABLE) and self._postponed(request, failed.message):
+            if isinstance(failed, RetryableFailure) and self._postponed(request, failed.message):
                 return
             message = f"the {failed.phase} step '{failed.name}' failed: {failed.message}"
             run = run.model_copy(update={"status": "error", "message": redact(message)})
@@ -263,13 +228,13 @@ class _Execution:
         """Whether the request is to run again later, in place of a verdict now."""
         now = self._context.clock()
         if unavailable:
-            again = after_fault(self._dataset, request, now)
+            again = _after_outage(self._dataset, request, now)
             if again is None:
                 self._result.outage = unavailable
                 if self._can_recheck(request):
-                    self._result.follow_ups.append(recheck(self._dataset, request, now))
+                    self._result.follow_ups.append(_recheck(self._dataset, request, now))
         else:
-            again = second_look(request, now) if empty else None
+            again = _second_look(request, now) if empty else None
         if again:
             seconds = (again.not_before - now) / timedelta(seconds=1)
             where = {"dataset": request.dataset, "partition": request.partition, "run_id": request.run_id}
@@ -280,8 +245,8 @@ class _Execution:
     def _can_recheck(self, request: Request) -> bool:
         return request.publish and self._context.config.kafka is not None  # without Kafka there is no worker to do it
 
-    def _met_silence(self, request: Request, run: Run, evaluation: Evaluation | None) -> bool:
-        """Whether an error calls for a recheck. That of a recheck never does: its own query may stall the server."""
+    def _needs_recheck(self, request: Request, run: Run, evaluation: Evaluation | None) -> bool:
+        """Whether a silent database caused an error. A recheck is not repeated: its query may be what stalls it."""
         cut_short = _failed(run.steps) or (evaluation and evaluation.timed_out)
         is_first = request.trigger != "recheck" and not self._result.outage
         return bool(self._batch.time_limit.met_silence and cut_short and is_first and self._can_recheck(request))
@@ -292,11 +257,11 @@ class _Execution:
         self._result.finished.append(
             FinishedRun(request, partition, run, evaluation.values if evaluation else {}, wrote)
         )
-        if self._met_silence(request, run, evaluation):
-            self._result.follow_ups.append(recheck(self._dataset, request, self._context.clock()))
-        past = self._result.past_values
+        if self._needs_recheck(request, run, evaluation):
+            self._result.follow_ups.append(_recheck(self._dataset, request, self._context.clock()))
+        history = self._result.past_values
         for name, values in evaluation.past_values.items() if evaluation else ():
-            past[name] = {**past.get(name, {}), **values}
+            history[name] = {**history.get(name, {}), **values}
 
     def _judged(self, request: Request, evaluation: Evaluation, steps: list[StepResult]) -> Run:
         items = evaluation.items
@@ -323,3 +288,37 @@ class _Execution:
 
 def _failed(steps: Sequence[StepResult]) -> StepResult | None:
     return next((step for step in steps if step.status == "error"), None)
+
+
+def _second_look(request: Request, now: datetime) -> Request | None:
+    """For an empty partition: a catalogue can announce one before its data is there."""
+    if request.trigger != "event" or request.looks >= len(SECOND_LOOK_SECONDS):
+        return None
+    later = now + timedelta(seconds=SECOND_LOOK_SECONDS[request.looks])
+    return replace(request, started=False, looks=request.looks + 1, not_before=later)
+
+
+def _after_outage(dataset: Dataset, request: Request, now: datetime) -> Request | None:
+    """For a database that could not be reached. The run stays started, so later dates keep their place behind it."""
+    if request.trigger == "recheck":
+        return _recheck(dataset, request, now)
+    delays = COMMAND_RETRY_SECONDS if request.trigger in ("manual", "backfill") else RETRY_SECONDS
+    if request.attempts >= len(delays):
+        return None
+    later = now + timedelta(seconds=delays[request.attempts])
+    return replace(request, started=True, attempts=request.attempts + 1, not_before=later)
+
+
+def _recheck(dataset: Dataset, request: Request, now: datetime) -> Request:
+    """For a date whose outage has been reported. It is tried in silence until the database is back."""
+    seconds = RECHECK_WITH_STEPS_SECONDS if runs_steps(dataset, request) else RECHECK_SECONDS
+    return Request(
+        request.dataset,
+        request.partition,
+        "recheck",
+        request.created_at,
+        now + timedelta(seconds=seconds),
+        landing_id=request.landing_id,
+        attempts=request.attempts + 1,
+        checks_only=request.checks_only,
+    )

@@ -12,20 +12,22 @@ from sqlalchemy import make_url
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
 from streamcheck.engines.dialects import dialect_of
-from streamcheck.scheduler.batches import Batch, BatchResult, runs_steps
+from streamcheck.scheduler.batches import Batch, BatchResult, RunContext, pool_of, runs_steps
 from streamcheck.scheduler.claim import ClaimLimits, claim
-from streamcheck.scheduler.context import RunContext
 from streamcheck.scheduler.errors import NobodyListening, NotSent
 from streamcheck.scheduler.execute import execute
 from streamcheck.scheduler.outbox import Publisher, send_outbox
-from streamcheck.scheduler.pools import pool_of
 from streamcheck.scheduler.record import record
 from streamcheck.store import backfills, datasets, owners, requests, runs
-from streamcheck.store.requests import MOST_AT_ONCE, Request
+from streamcheck.store.requests import MOST_AT_ONCE, Request, State
 from streamcheck.store.store import StoreError, with_retries
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import Run
 
+log = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 0.05
+YIELD_SECONDS = 5
 BATCH_SECONDS = 10
 FIRST_BATCH_DATES = 8
 TRIAL_SECONDS = 1
@@ -75,7 +77,7 @@ class Pace:
 
 
 def _reads_only_locked_files(config: Config, dataset: Dataset) -> bool:
-    """Each batch opens such a file again, with cold caches, and calling a statement off there costs nobody anything."""
+    """Each batch opens such a file again, with cold caches, and cancelling a statement there disturbs nobody."""
     names = pool_of(config, dataset).connections
     urls = [make_url(config.connections[name].url) for name in names if name]
     return bool(urls) and not dataset.files and all(dialect_of(url.drivername).locks_file(url) for url in urls)
@@ -85,19 +87,13 @@ def _is_empty(run: Run) -> bool:
     return any(item.name == NOT_EMPTY and item.status == "fail" for item in run.checks)
 
 
-log = logging.getLogger(__name__)
-
-PAUSE_SECONDS = 0.05
-YIELD_SECONDS = 5
-
-
 @dataclass
 class ForegroundRunner:
     context: RunContext
     dataset: Dataset
     publisher: Publisher | None
     on_run: Callable[[Run], None] = lambda run: None
-    """Called for each of the foreground runner's own runs, once it is stored."""
+    """Called for each of its own runs, once it is stored."""
     reverse: bool = False
     parallel: int = 1
 
@@ -108,12 +104,12 @@ class ForegroundRunner:
     """Why it stopped early, if a database stayed out of reach."""
 
     def carry_out(self, own: Sequence[Request]) -> None:
-        """Run the requests, after any run of the dataset that was interrupted. They must be in the holder's slot."""
+        """Run the requests, after any interrupted run of the dataset. They must be in the lease owner's slot."""
         self._asked_at = own[0].created_at
         self._pace = Pace(self.context, self.dataset, self.parallel)
         self._unsent: StreamcheckError | None = None
         self._behind: str | None = None
-        self._open = {request.run_id: request.partition for request in self._ask(own)}
+        self._open = {request.run_id: request.partition for request in self._add_requests(own)}
         try:
             while self._open and not self.blocked and not self.outage:
                 self._step(is_backfill=own[0].backfill is not None)
@@ -128,8 +124,8 @@ class ForegroundRunner:
             log.warning("%s", message)
 
     @with_retries
-    def _ask(self, own: Sequence[Request]) -> list[Request]:
-        """Make the requests, in place of like ones that a command left behind. Returns those to see through."""
+    def _add_requests(self, own: Sequence[Request]) -> list[Request]:
+        """Store the requests, replacing equal ones that a dead command left. Returns those to wait for."""
         dates = {request.partition for request in own}
         with self.context.store.writing() as connection:
             datasets.lock(connection, [self.dataset.name])
@@ -152,11 +148,11 @@ class ForegroundRunner:
         limits = ClaimLimits(dates=self._pace.dates, newest_first=self.reverse)
         batches = with_retries(claim)(self.context, [self.dataset.name], limits)
         if batches:
-            self._take(batches[0])
+            self._run_batch(batches[0])
         else:
-            self._take_stock()
+            self._wait_or_give_up()
 
-    def _take(self, batch: Batch) -> None:
+    def _run_batch(self, batch: Batch) -> None:
         result = self._pace.execute(batch)
         recorded = with_retries(record)(self.context, [result])
         own = {each.partition: each.run_id for each in batch.requests + batch.covered if each.run_id in self._open}
@@ -179,11 +175,11 @@ class ForegroundRunner:
         self.on_run(run)
 
     @with_retries
-    def _take_stock(self) -> None:
+    def _wait_or_give_up(self) -> None:
         """Nothing could be claimed: someone else has the lease, a retry is not due yet, or all is blocked."""
         with self.context.store.reading() as connection:
-            everyone = requests.of_dataset(connection, self.dataset.name)
-            own = [request for request in everyone if request.run_id in self._open]
+            queue = requests.of_dataset(connection, self.dataset.name)
+            own = [request for request in queue if request.run_id in self._open]
             # Someone else has run these: the same backfill started twice, or a worker while we were paused.
             gone = sorted(self._open.keys() - {each.run_id for each in own}, key=self._open.__getitem__)
             latest = [
@@ -194,10 +190,10 @@ class ForegroundRunner:
                 raise StreamcheckError(f"another command withdrew the request for {self._open[run_id]}; try again")
             self._finish(run_id, found[0])
         now = self.context.clock()
-        if all(each.is_blocked(now) for each in own) and not any(each.started for each in everyone):
+        if all(each.state(now) is State.BLOCKED for each in own) and not any(each.started for each in queue):
             self.blocked = own
             return
-        ahead = next((each for each in everyone if each.started and each.run_id not in self._open), None)
+        ahead = next((each for each in queue if each.started and each.run_id not in self._open), None)
         if ahead and ahead.run_id != self._behind:
             log.info("waiting for the run of %s %s to end", ahead.dataset, ahead.partition)
             self._behind = ahead.run_id
@@ -214,9 +210,9 @@ class ForegroundRunner:
 
     def _withdraw(self) -> None:
         """Whoever stops a command wants it stopped. Only steps that have begun must still be finished."""
-        holder, waiting = self.context.lease_owner.id, self.context.dependencies.waiting_on(self.dataset)
+        owner_id, waiting = self.context.lease_owner.id, self.context.dependencies.waiting_on(self.dataset)
         with self.context.store.writing() as connection:
             datasets.lock(connection, {self.dataset.name, *waiting})
             requests.wake_all(connection, waiting, self.context.clock())
-            own = (each for each in requests.of_dataset(connection, self.dataset.name) if each.slot == holder)
+            own = (each for each in requests.of_dataset(connection, self.dataset.name) if each.slot == owner_id)
             requests.remove(connection, [each for each in own if not (each.started and runs_steps(self.dataset, each))])

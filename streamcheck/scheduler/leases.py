@@ -1,4 +1,4 @@
-"""A worker or a command, as the store knows it."""
+"""Leases: a dataset is run by one worker or command at a time, for as long as that keeps up its heartbeat."""
 
 import logging
 import threading
@@ -22,20 +22,20 @@ class LeaseOwner:
         self.is_worker = is_worker
         self._store = store
         self._stopped = threading.Event()
-        self._heart: threading.Thread | None = None
+        self._heartbeat: threading.Thread | None = None
 
     def start(self) -> None:
-        if self._heart is None:
+        if self._heartbeat is None:
             self._store.open()  # a store that was never reached is not waited for
             (self._renew if self.is_worker else with_retries(self._renew))()
-            self._heart = threading.Thread(target=self._beat, name="streamcheck-heartbeat", daemon=True)
-            self._heart.start()
+            self._heartbeat = threading.Thread(target=self._beat, name="streamcheck-heartbeat", daemon=True)
+            self._heartbeat.start()
 
     def stop(self) -> None:
         """Give up every lease at once."""
         self._stopped.set()
-        if self._heart:
-            self._heart.join()
+        if self._heartbeat:
+            self._heartbeat.join()
             with suppress(StoreError), self._store.writing() as connection:  # if not, they expire
                 owners.remove(connection, self.id)
 

@@ -8,11 +8,10 @@ from typing import Any, Protocol
 from streamcheck.scheduler.loops import Loop, take_all
 from streamcheck.store import outbox
 from streamcheck.store.store import Store
-from streamcheck.values.messages import ItemResult, Outgoing, Run
+from streamcheck.values.messages import WORST_FIRST, ItemResult, Outgoing, Run
 
 POLL_SECONDS = 1.0  # for what a command or a dead worker left behind
 _SHORT = 300
-_WORST_FIRST = ("fail", "error", "warn", "skip", "pass")
 
 
 class Publisher(Protocol):
@@ -82,7 +81,8 @@ def fitted(run: Run, body: str, limit: int) -> bytes:
     short_steps = [step.model_copy(update={"output": None, "message": _short(step.message)}) for step in run.steps]
     steps, used = _as_many_as_fit(short_steps, [step.status != "error" for step in run.steps], room // 2)
     short_items = [_without_detail(item) for item in run.checks]
-    items, _ = _as_many_as_fit(short_items, [_WORST_FIRST.index(item.status) for item in run.checks], room - used)
+    ranks = [(item.status == "pass", WORST_FIRST.index(item.status)) for item in run.checks]
+    items, _ = _as_many_as_fit(short_items, ranks, room - used)
     kept = {"steps": steps, "checks": items, "omitted_checks": total - len(items) or None}
     return bare.model_copy(update=kept).model_dump_json().encode()
 

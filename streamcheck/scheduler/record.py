@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset
-from streamcheck.scheduler.batches import BatchResult, FinishedRun, runs_steps
+from streamcheck.scheduler.batches import BatchResult, FinishedRun, RunContext, runs_steps
 from streamcheck.scheduler.changes import Changes, faults_of
-from streamcheck.scheduler.context import RunContext
 from streamcheck.scheduler.outbox import fitted
 from streamcheck.store import backfills, datasets, metrics, outbox, partitions, requests, runs
 from streamcheck.store.datasets import DatasetRow

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from streamcheck.scheduler.context import RunContext
+from streamcheck.scheduler.batches import RunContext
 from streamcheck.store import backfills, datasets, owners, pruning
 from streamcheck.store.recommendations import prune_recommendations
 

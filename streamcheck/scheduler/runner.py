@@ -12,8 +12,7 @@ from streamcheck.evaluation.repository import StoreRepository
 from streamcheck.events.event import too_far_ahead
 from streamcheck.scheduler import verdicts
 from streamcheck.scheduler.backfills import BackfillOptions, BackfillPlan, Date, begin_backfill, plan_backfill, span_of
-from streamcheck.scheduler.clock import Clock, system_clock
-from streamcheck.scheduler.context import RunContext
+from streamcheck.scheduler.batches import Clock, RunContext, system_clock
 from streamcheck.scheduler.dependencies import Dependencies
 from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.scheduler.foreground import ForegroundRunner
@@ -41,11 +40,11 @@ class Runner:
         self.config, self.clock = config, clock
         self._evaluator, self._publisher = evaluator, publisher
         self.store = Store(config.store)
-        self._untouched_store = Store(config.store, create=False, allow_older=True)
+        self._read_only_store = Store(config.store, create=False, allow_older=True)
 
-    def past(self, dataset: str) -> StoreRepository:
-        """For looking only: it neither creates nor migrates a store."""
-        return StoreRepository(self._untouched_store, dataset)
+    def repository(self, dataset: str) -> StoreRepository:
+        """The dataset's history. Reading it neither creates nor migrates a store."""
+        return StoreRepository(self._read_only_store, dataset)
 
     def run(
         self,
@@ -62,7 +61,7 @@ class Runner:
         partition, now = found.calendar.parse(date), self.clock()
         if reason := too_far_ahead(partition, now):
             raise UsageError(reason)
-        with self._foreground_runner(found, on_run) as foreground:
+        with self._foreground(found, on_run) as foreground:
             slot = foreground.context.lease_owner.id
             options: dict[str, Any] = {"checks_only": checks_only, "force": force, "ignore_order": ignore_order}
             foreground.carry_out([Request(dataset, partition.name, "manual", now, now, slot=slot, **options)])
@@ -81,7 +80,7 @@ class Runner:
         """Raises NoVerdict, with the runs so far, if the remaining dates have to wait."""
         if not (plan.dates or plan.resumes):
             return []
-        with self._foreground_runner(
+        with self._foreground(
             plan.dataset, on_run, reverse=plan.options.reverse, parallel=plan.options.parallel
         ) as foreground:
             if own := begin_backfill(self.store, plan, foreground.context.lease_owner.id, self.clock()):
@@ -128,12 +127,12 @@ class Runner:
 
     def close(self) -> None:
         self.store.close()
-        self._untouched_store.close()
+        self._read_only_store.close()
         if self._publisher:
             self._publisher.close()
 
     @contextmanager
-    def _foreground_runner(
+    def _foreground(
         self, dataset: Dataset, on_run: OnRun, *, reverse: bool = False, parallel: int = 1
     ) -> Iterator[ForegroundRunner]:
         lease_owner = LeaseOwner(self.store, is_worker=False)

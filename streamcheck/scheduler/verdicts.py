@@ -10,7 +10,7 @@ from streamcheck.checks.baseline import is_finite
 from streamcheck.checks.item import DaysBack
 from streamcheck.config.dataset import Dataset
 from streamcheck.evaluation.compile import Suite
-from streamcheck.scheduler.clock import Clock
+from streamcheck.scheduler.batches import Clock
 from streamcheck.scheduler.dependencies import Dependencies
 from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.store import backfills, datasets, metrics, partitions, requests, runs
@@ -18,7 +18,7 @@ from streamcheck.store.backfills import Backfill
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.metrics import NewNormal, Values
 from streamcheck.store.partitions import PartitionState
-from streamcheck.store.requests import Request, new_id
+from streamcheck.store.requests import Request, State, new_id
 from streamcheck.store.runs import StoredRun
 from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
@@ -61,22 +61,6 @@ def read_history(store: Store, name: str, first: str | None, last: str | None, l
         return RunHistory(found, accepted, still_open, unfinished, counting, metrics.new_normals_of(connection, name))
 
 
-def describe(request: Request, now: datetime) -> str:
-    """Where an open request stands, in words."""
-    at = request.not_before.isoformat(timespec="seconds")
-    if request.blocker:
-        return request.blocker if request.is_blocked(now) else f"due; when last looked at, it was {request.blocker}"
-    if request.trigger == "recheck":
-        return "to be checked again when its database is back"
-    if request.not_before <= now:
-        return "running" if request.started else "due"
-    if request.started:
-        return f"its database could not be reached; trying again at {at}"
-    if request.trigger == "deadline":
-        return f"expected by {at}"
-    return f"empty; looking again at {at}" if request.looks else f"in its quiet period until {at}"
-
-
 def accept(
     store: Store,
     dependencies: Dependencies,
@@ -100,7 +84,7 @@ def accept(
         if state is None:
             coming = [each for each in requests.between(connection, dataset.name, date, date) if each.promises_verdict]
             if coming:
-                raise UsageError(f"{dataset.name} {date} has no run to accept yet: {describe(coming[0], now)}")
+                raise UsageError(f"{dataset.name} {date} has no run to accept yet: {coming[0].describe(now)}")
             if not dependencies.is_awaited(connection, dataset, date):
                 raise no_run
             state = _store_as_missing(connection, rows[dataset.name], partition, now)
@@ -194,8 +178,9 @@ def _verdict(store: Store, dataset: Dataset, date: str, origin: str | None, now:
         still_open = requests.between(connection, name, date, date)
         state = partitions.get(connection, name, date)
         for request in still_open:
-            if request.promises_verdict and not (request.is_blocked(now) and _is_missing_since(request, state)):
-                return describe(request, now)
+            is_blocked = request.state(now) is State.BLOCKED
+            if request.promises_verdict and not (is_blocked and _is_missing_since(request, state)):
+                return request.describe(now)
         if state is None:
             return "nothing has landed"
         if state.owes_steps and dataset.has_steps:

@@ -1,11 +1,14 @@
-"""Which processes are alive. Only the database's clock decides that, so the machines' own may differ."""
+"""Which lease owners are alive. Only the database's clock decides that, so the machines' own may differ."""
 
 from sqlalchemy import Connection, Double, bindparam, delete, exists, select, text, update
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
 
-from streamcheck.store.engines import SESSION_NAME, SILENT_SECONDS
 from streamcheck.store.schema import Upsert, holders
+
+# A process that is paused inside a transaction keeps its row locks, and with them its datasets, until it is cut off.
+SILENT_SECONDS = 10
+SESSION_NAME = "streamcheck store"
 
 
 class _UnixTime(FunctionElement[float]):
@@ -29,13 +32,13 @@ _CUT_OFF = text(
 )
 
 
-def renew(connection: Connection, holder: str, seconds: float, *, is_worker: bool) -> None:
-    _ADD.run(connection, [{"id": holder, "is_worker": is_worker, "expires": 0}])
-    connection.execute(_RENEW, {"holder": holder, "seconds": seconds})
+def renew(connection: Connection, owner_id: str, seconds: float, *, is_worker: bool) -> None:
+    _ADD.run(connection, [{"id": owner_id, "is_worker": is_worker, "expires": 0}])
+    connection.execute(_RENEW, {"holder": owner_id, "seconds": seconds})
 
 
-def remove(connection: Connection, holder: str) -> None:
-    connection.execute(delete(holders).where(holders.c.id == holder))
+def remove(connection: Connection, owner_id: str) -> None:
+    connection.execute(delete(holders).where(holders.c.id == owner_id))
 
 
 def remove_dead(connection: Connection) -> None:
@@ -43,7 +46,7 @@ def remove_dead(connection: Connection) -> None:
 
 
 def cut_off_silent(connection: Connection) -> None:
-    """End our own kind's sessions that hold locks and have fallen silent in the middle of a batch of statements.
+    """End streamcheck's sessions that hold locks and have fallen silent in the middle of a batch of statements.
 
     PostgreSQL's timeout for idle transactions misses those, even when it lists them as idle.
     """

@@ -12,20 +12,36 @@ from typing import Any, Self
 from uuid import uuid4
 
 import psycopg
+from sqlalchemy import URL, Engine, create_engine, event
 
 from streamcheck.engines.drivers import hang_up
-from streamcheck.store.engines import BUSY_SECONDS, SESSION_NAME, SILENT_SECONDS
+from streamcheck.store.owners import SESSION_NAME, SILENT_SECONDS
 
 log = logging.getLogger(__name__)
 
+STATEMENT_SECONDS = 30
 ASK_AFTER_SECONDS = 2.0
+_DEFAULT_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": STATEMENT_SECONDS * 1000}
 _CONNECT_TO_ASK_SECONDS = 2
 # The server ends a usual statement before this, unless the backend itself is frozen.
-_MOST_SECONDS = BUSY_SECONDS + 5
+_MOST_SECONDS = STATEMENT_SECONDS + 5
 _IS_WORKING = (
     "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = %s "
     "AND state IN ('active', 'disabled') AND wait_event_type IS DISTINCT FROM 'Client')"
 )
+
+
+def postgres_engine(url: URL, **pool: Any) -> Engine:
+    defaults = {name: value for name, value in _DEFAULT_OPTIONS.items() if name not in url.query}
+    engine = create_engine(url.set(drivername="postgresql+psycopg"), connect_args=defaults, pool_pre_ping=True, **pool)
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_: object, __: object, arguments: list[Any], options: dict[str, Any]) -> "StoreConnection":
+        # Of several hosts, the primary. A single one may be a replica, which will do for commands that only read.
+        primary = {"target_session_attrs": "read-write"} if "," in str(options.get("host")) else {}
+        return StoreConnection.open(*arguments, **primary | options)
+
+    return engine
 
 
 class StoreConnection(psycopg.Connection[Any]):
@@ -44,7 +60,7 @@ class StoreConnection(psycopg.Connection[Any]):
         self._name, self._connect = name, connect
         settings = (
             f"idle_in_transaction_session_timeout = '{SILENT_SECONDS}s'",
-            f"statement_timeout = '{BUSY_SECONDS}s'",
+            f"statement_timeout = '{STATEMENT_SECONDS}s'",
             f"application_name = '{name}'",
         )
         try:
@@ -71,13 +87,13 @@ class StoreConnection(psycopg.Connection[Any]):
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
         """psycopg does all its waiting here, and resumes `gen` ten times a second even if nothing has come."""
         try:
-            return super().wait(self._minding(gen), *arguments, **options)
+            return super().wait(self._watching(gen), *arguments, **options)
         except psycopg.OperationalError:
             if self._was_silent_for is None:
                 raise
             raise psycopg.OperationalError(f"it did not answer for {self._was_silent_for:.0f} s") from None
 
-    def _minding(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    def _watching(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         try:
             wanted = next(steps)
             heard = asked = time.monotonic()

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from enum import Enum, auto
 from typing import Literal
 from uuid import uuid4
 
@@ -23,6 +24,35 @@ def new_id() -> str:
     return str(uuid4())
 
 
+class State(Enum):
+    """Where an open request stands. It is derived from the stored columns and the time."""
+
+    DUE = auto()
+    RUNNING = auto()
+    BLOCKED = auto()
+    """It waits for another date or dataset."""
+    WOKEN = auto()
+    """What blocked it may have passed, and the next claim finds out."""
+    QUIET_PERIOD = auto()
+    EMPTY = auto()
+    """The partition had no rows yet, and is looked at again."""
+    RETRYING = auto()
+    """A database could not be reached, and the run is tried again."""
+    BEFORE_DEADLINE = auto()
+
+
+_WORDS = {
+    State.DUE: "due",
+    State.RUNNING: "running",
+    State.BLOCKED: "{blocker}",
+    State.WOKEN: "due; when last looked at, it was {blocker}",
+    State.QUIET_PERIOD: "in its quiet period, which ends",
+    State.EMPTY: "the partition was empty; the next look is",
+    State.RETRYING: "a database could not be reached; the next try is",
+    State.BEFORE_DEADLINE: "nothing has landed yet; the deadline is",
+}
+
+
 @dataclass(frozen=True)
 class Request:
     dataset: str
@@ -35,7 +65,7 @@ class Request:
     slot: str = LIVE
     """Requests for one date fold together if they share a slot and have not started.
 
-    It is LIVE, DEADLINE, or the holder id of the command that asked. While that command lives, only it runs them.
+    It is LIVE, DEADLINE, or the lease owner id of the command that asked. While that command lives, only it runs them.
     """
     started: bool = False
     """Its run has begun. Nothing else of the dataset starts until that has ended."""
@@ -63,9 +93,26 @@ class Request:
         """A deadline may pass without a run, and a recheck's date has its verdict for as long as the outage lasts."""
         return self.trigger != "recheck" and (self.trigger != "deadline" or self.started)
 
-    def is_blocked(self, now: datetime) -> bool:
-        """False once it has been woken, although `blocker` stays until someone has looked again."""
-        return self.blocker is not None and self.not_before > now
+    def state(self, now: datetime) -> State:
+        is_due = self.not_before <= now
+        if self.blocker is not None:
+            return State.WOKEN if is_due else State.BLOCKED
+        if is_due:
+            return State.RUNNING if self.started else State.DUE
+        if self.started or self.trigger == "recheck":
+            return State.RETRYING
+        if self.trigger == "deadline":
+            return State.BEFORE_DEADLINE
+        return State.EMPTY if self.looks else State.QUIET_PERIOD
+
+    def in_words(self, now: datetime) -> tuple[str, datetime | None]:
+        """Its state, and the time that completes the sentence if it waits for one."""
+        is_timed = self.blocker is None and self.not_before > now
+        return _WORDS[self.state(now)].format(blocker=self.blocker), self.not_before if is_timed else None
+
+    def describe(self, now: datetime) -> str:
+        words, until = self.in_words(now)
+        return f"{words} at {until.isoformat(timespec='seconds')}" if until else words
 
 
 _NAMES = [each.name for each in fields(Request)]
@@ -75,6 +122,7 @@ _ALL = select(*(_c[name] for name in _NAMES))
 
 _REPLACE = Upsert(requests, replacing(*(name for name in _NAMES if name not in _FOLD_KEY)), key=_FOLD_KEY)
 _ADD = Upsert(requests, lambda offered: {"publish": _c.publish | offered.publish}, key=_FOLD_KEY)
+_ADD_LANDING = Upsert(landings, returning=list(landings.primary_key))
 _REMOVE = delete(requests).where(among(_c.run_id, "ids"))
 _START = (
     update(requests)
@@ -199,9 +247,6 @@ def errors_to_run_again(connection: Connection, dataset: str) -> dict[str, str]:
     """The published faults of each date that stands at `error` and has a request."""
     rows = connection.execute(_ERRORS_TO_RUN_AGAIN, {"dataset": dataset})
     return {row.partition: row.published_faults for row in rows}
-
-
-_ADD_LANDING = Upsert(landings, returning=list(landings.primary_key))
 
 
 def add_landings(connection: Connection, offered: Sequence[Landing], now: datetime) -> list[Landing]:

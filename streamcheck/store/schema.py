@@ -1,4 +1,4 @@
-"""The store's tables. A change here needs a migration in `migrations/versions`.
+"""The store's tables, and building blocks for statements on them. A change to a table needs a migration.
 
 Names have a prefix, so that the store can share a database with other things."""
 
@@ -155,9 +155,8 @@ partitions = Table(
     Column("dataset", Text, primary_key=True),
     Column("partition", Text, primary_key=True),
     Column("starts_at", Instant, nullable=False),
-    Column(
-        "status", Text, nullable=False
-    ),  # this and the next three describe the run that counts: see `PartitionState`
+    # These four describe the run that counts: see `PartitionState`.
+    Column("status", Text, nullable=False),
     Column("sequence", BigInteger, nullable=False),
     Column("run_id", Text, nullable=False),
     Column("finished_at", Instant, nullable=False),
@@ -182,7 +181,7 @@ metrics = Table(
     Column("dataset", Text, primary_key=True),
     Column("partition", Text, primary_key=True),
     Column("measured_at", Instant, nullable=False),
-    Column("body", Text, nullable=False),  # metric key -> value, as `encoding` writes it
+    Column("body", Text, nullable=False),  # metric key -> value, as `metrics.encode` writes it
 )
 
 # What `accept --new-normal` has declared.

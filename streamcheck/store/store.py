@@ -2,19 +2,29 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, exc, inspect, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url, select
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from streamcheck.engines.error_messages import database_message
-from streamcheck.store.engines import BUSY_SECONDS, store_engine
 from streamcheck.store.schema import REVISION, VERSION_TABLE, Upsert, facts
-from streamcheck.values.errors import StreamcheckError
+from streamcheck.values.errors import StreamcheckError, UsageError
 from streamcheck.values.secrets import redact
+
+BUSY_SECONDS = 30
+# An engine begins no transaction by itself, which saves a lone read two round trips.
+_POOL: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "pool_size": 8, "max_overflow": 4}
+# A landing is acknowledged once it is committed, so a commit has to survive a power cut.
+_SQLITE_SESSION = "PRAGMA synchronous = FULL"
+_MIGRATION_LOCK = 0x73747265616D  # any number that other users of the database are unlikely to lock
+_READ_ONLY = "25006"
+_READ_ONLY_SECONDS = 5  # a worker tries to write more often than this
+_ADD_FACT = Upsert(facts)
+_alembic_globals = threading.Lock()
 
 
 class StoreError(StreamcheckError):
@@ -30,11 +40,6 @@ class StoreUnavailable(StoreError):
 class NewerStore(StoreError):
     """A later version has migrated the store, so this one must leave it alone."""
 
-
-_MIGRATION_LOCK = 0x73747265616D  # any number that other users of the database are unlikely to lock
-_READ_ONLY = "25006"
-_READ_ONLY_SECONDS = 5  # a worker tries to write more often than this
-_ADD_FACT = Upsert(facts)
 
 with_retries = retry(
     retry=retry_if_exception_type(StoreUnavailable),
@@ -54,7 +59,7 @@ class Store:
 
     def __init__(self, url: str, *, create: bool = True, allow_older: bool = False) -> None:
         parsed = make_url(url)
-        self.engine = store_engine(parsed)
+        self.engine = _engine(parsed)
         self._file = Path(str(parsed.database)) if self.engine.name == "sqlite" else None
         self.name = str(self._file or parsed.set(query={}))
         self._create = create
@@ -120,6 +125,16 @@ class Store:
             _ADD_FACT.run(connection, [{"key": key, "value": value}])
             return str(connection.scalar(select(facts.c.value).where(facts.c.key == key)))
 
+    def mark(self, kind: str, names: Iterable[str]) -> None:
+        """Keep these names for good, as in a set."""
+        with self.writing() as connection:
+            _ADD_FACT.run(connection, [{"key": f"{kind}:{name}", "value": ""} for name in names])
+
+    def marked(self, kind: str) -> set[str]:
+        with self.reading() as connection:
+            keys = connection.scalars(select(facts.c.key).where(facts.c.key.startswith(f"{kind}:")))
+            return {key.removeprefix(f"{kind}:") for key in keys}
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -136,8 +151,6 @@ class Store:
             self.raise_if_outdated()
 
     def _migrate(self) -> None:
-        from streamcheck.store.upgrade import upgrade  # Alembic is slow to import, and seldom needed
-
         if self._file:
             try:
                 self._file.parent.mkdir(parents=True, exist_ok=True)
@@ -184,6 +197,31 @@ class Store:
                 self.engine.dispose()  # after a failover, only a new connection reaches the new primary
             kind = StoreUnavailable if passing else StoreError
             raise kind(redact(f"cannot use the store {self.name}: {cause}")) from error
+
+
+def _engine(url: URL) -> Engine:
+    if url.get_backend_name() == "postgresql":
+        try:
+            from streamcheck.store.postgres import postgres_engine
+        except ImportError:
+            raise UsageError("a PostgreSQL store needs a driver: pip install 'streamcheck[postgres]'") from None
+        return postgres_engine(url, **_POOL)
+    if url.get_backend_name() != "sqlite" or not url.database or url.database.startswith(":memory:"):
+        raise UsageError("`store` must be a SQLite file, such as sqlite:///streamcheck.db, or a PostgreSQL database")
+    engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, **_POOL)
+    event.listen(engine, "connect", lambda connection, _: connection.cursor().execute(_SQLITE_SESSION))
+    return engine
+
+
+def upgrade(connection: Connection) -> None:
+    """Run the scripts in `migrations`, within the caller's transaction."""
+    from alembic import command  # slow to import, and seldom needed
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "streamcheck.store:migrations")
+    with _alembic_globals:
+        command.upgrade(config, "head")
 
 
 def _revision_in(connection: Connection) -> str | None:

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Connection, Select, false, func, select, tuple_
 
 from streamcheck.store.owners import ALIVE, any_worker_alive
+from streamcheck.store.requests import Request
 from streamcheck.store.schema import among, backfills, datasets, outbox, partitions, requests, runs
 from streamcheck.values.messages import FAILING, Run, RunStatus
 
@@ -99,21 +100,6 @@ class Backlog:
 
 
 @dataclass(frozen=True)
-class OpenDate:
-    """A date that is to be checked."""
-
-    dataset: str
-    partition: str
-    trigger: str
-    started: bool
-    blocker: str | None
-    attempts: int
-    looks: int
-    created_at: datetime
-    not_before: datetime
-
-
-@dataclass(frozen=True)
 class BackfillProgress:
     dataset: str
     first_partition: str
@@ -149,12 +135,12 @@ def unsent_messages(connection: Connection) -> Backlog | None:
     return Backlog(count, since) if count else None
 
 
-def open_dates(connection: Connection, names: Collection[str], limit: int) -> tuple[list[OpenDate], int]:
+def open_dates(connection: Connection, names: Collection[str], limit: int) -> tuple[list[Request], int]:
     """The oldest few, and how many there are. A deadline is left out: it awaits data, and none has come."""
     shown = (among(_r.dataset, "names"), _r.backfill.is_(None), _r.trigger != "deadline")
-    query = select(*(_r[field.name] for field in fields(OpenDate))).where(*shown).order_by(_r.created_at, _r.partition)
+    query = select(*(_r[field.name] for field in fields(Request))).where(*shown).order_by(_r.created_at, _r.partition)
     chosen = {"names": list(names)}
-    oldest = [OpenDate(*row) for row in connection.execute(query.limit(limit), chosen)]
+    oldest = [Request(*row) for row in connection.execute(query.limit(limit), chosen)]
     return oldest, connection.execute(select(func.count()).where(*shown), chosen).scalar_one()
 
 

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from streamcheck.store import views
-from streamcheck.store.views import BackfillProgress, DateStatus, OpenDate
+from streamcheck.store.requests import Request
+from streamcheck.store.views import BackfillProgress, DateStatus
 from streamcheck.values.messages import WORST_FIRST, ItemResult, Run
 
 # What the pages show for a date or an item, worst first.
@@ -36,7 +37,7 @@ class Problems:
 
 @dataclass(frozen=True)
 class Work:
-    waiting: list[OpenDate]
+    waiting: list[Request]
     waiting_total: int
     backfills: list[BackfillProgress]
 

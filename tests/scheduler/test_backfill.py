@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from streamcheck.scheduler import backfills, foreground
+from streamcheck.scheduler import foreground
 from streamcheck.scheduler.backfills import BackfillOptions
 from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.values.errors import UsageError
@@ -43,7 +43,7 @@ def test_a_year_of_flights_gets_the_verdicts_of_single_runs(new_warehouse, share
         with project.evaluator.databases.get("warehouse").hold():  # spares the test 365 openings of the file
             singly = [project.run("singly", run.partition) for run in together]
         assert verdicts(together) == verdicts(singly) == verdicts(parallel)
-        stored = [project.runner.past(name).values("2013-01-01", "2013-12-31") for name in ("together", "singly")]
+        stored = [project.runner.repository(name).values("2013-01-01", "2013-12-31") for name in ("together", "singly")]
     assert len(together) == 365
     assert {"2013-02-08", "2013-02-09"} < {run.partition for run in together if run.status == "fail"}
     assert stored[0] == stored[1]
@@ -209,11 +209,11 @@ def test_a_whole_table_is_never_taken_for_an_old_date(sqlite_rig):
     rig.fill("orders", day(1))
     runner = rig.runner()
     runner.run("orders", day(2))
-    then = runner.past("orders").values(day(1), day(3))
+    then = runner.repository("orders").values(day(1), day(3))
     rig.fill("orders", day(2), day(3), amount=-1)
     assert dates_of(runner.backfill("orders", day(1), day(3), reprocess="all")) == [1, 3]
     assert list(then) == [day(2)]
-    assert runner.past("orders").values(day(1), day(3)) == then
+    assert runner.repository("orders").values(day(1), day(3)) == then
     assert rig.standing("orders", day(2)).status == "pass"
 
 
@@ -226,7 +226,7 @@ def test_it_keeps_a_dates_whole_table_metrics(sqlite_rig):
     runner.run("orders", day(1))
     rig.fill("orders", day(2), amount=77)
     runner.backfill("orders", day(1), day(1), reprocess="all")
-    kept = list(runner.past("orders").values(day(1), day(1))[day(1)].values())
+    kept = list(runner.repository("orders").values(day(1), day(1))[day(1)].values())
     assert 5 in kept and 77 not in kept
 
 
@@ -239,9 +239,8 @@ def test_a_day_of_hours_across_daylight_saving(sqlite_rig, date, hours):
     assert (len(set(names)), names[0], names[-1]) == (hours, f"{date}T00", f"{date}T23")
 
 
-def test_a_range_may_say_yesterday(sqlite_rig, monkeypatch):
+def test_a_range_may_say_yesterday(sqlite_rig):
     rig = sqlite_rig
-    monkeypatch.setattr(backfills, "system_clock", lambda: rig.now)
     rig.configure(orders={}, clicks={"partition": {"grain": "hour", "timezone": "America/New_York"}})
     assert dates_of(rig.runner().backfill("orders", "yesterday", "today")) == [14, 15]
     hours = rig.runner().plan_backfill("clicks", "yesterday", "yesterday", BackfillOptions()).dates

@@ -1,7 +1,7 @@
 import threading
 
 from streamcheck.scheduler import dispatcher, outbox
-from streamcheck.scheduler.pools import SMALLEST_POOL
+from streamcheck.scheduler.batches import SMALLEST_POOL
 from streamcheck.store import datasets
 from tests.scheduler.rig import day, eventually
 

@@ -10,10 +10,8 @@ from sqlalchemy import make_url
 from streamcheck.engines import drivers
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.scheduler import dispatcher, leases, loops, record
-from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES
+from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, RunContext, system_clock
 from streamcheck.scheduler.claim import ClaimLimits, claim
-from streamcheck.scheduler.clock import system_clock
-from streamcheck.scheduler.context import RunContext
 from streamcheck.scheduler.errors import NotSent
 from streamcheck.scheduler.execute import RETRY_SECONDS, execute
 from streamcheck.scheduler.leases import LeaseOwner

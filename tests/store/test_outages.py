@@ -88,7 +88,7 @@ def test_a_frozen_backend_is_left(proxied):
 
 
 def test_a_slow_statement_is_not_cut_short_and_a_long_one_has_no_limit(postgres, monkeypatch):
-    monkeypatch.setattr(connections, "BUSY_SECONDS", 1)
+    monkeypatch.setattr(connections, "STATEMENT_SECONDS", 1)
     with closing(Store(postgres.new_database())) as store:
         with store.reading() as connection:
             assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(0.8)").scalar() == 1

@@ -100,7 +100,7 @@ def test_a_write_that_begins_during_a_migration_waits_for_it_and_is_refused(post
 
     with closing(Store(url)) as old, closing(Store(url)) as newer, ThreadPoolExecutor() as pool:
         old.open()
-        monkeypatch.setattr("streamcheck.store.upgrade.upgrade", migration)
+        monkeypatch.setattr("streamcheck.store.store.upgrade", migration)
         newer._migrate()
         with pytest.raises(StoreError, match="newer streamcheck"):
             writes[0].result()
