@@ -13,7 +13,7 @@ from streamcheck.store.backfills import Backfill
 from streamcheck.store.partitions import PartitionState
 from streamcheck.store.requests import Request, new_id
 from streamcheck.store.store import Store
-from streamcheck.values.calendar import Calendar, Partition
+from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import RunStatus
 
@@ -26,34 +26,14 @@ Reprocess = Literal["none", "failed", "all"]
 
 def dates_between(dataset: Dataset, start: Date, end: Date, now: datetime | None = None) -> list[Partition]:
     """Both ends are included."""
-    calendar = dataset.calendar
-    first, last = span_of(dataset, start, now)[0], span_of(dataset, end, now)[1]
+    calendar, now = dataset.calendar, now or datetime.now(UTC)
+    first, last = calendar.span(start, now)[0], calendar.span(end, now)[1]
     if last < first:
         raise UsageError(f"the range runs backwards: {first} is after {last}")
-    count = (last.wall_start - first.wall_start) // calendar.step + 1
+    count = last.position - first.position + 1
     if count > MOST_DATES:
         raise UsageError(f"{first} to {last} is {count:,} {calendar.grain}s, and a range may have {MOST_DATES:,}")
     return list(calendar.between(first, last))
-
-
-def span_of(dataset: Dataset, name: Date, now: datetime | None = None) -> tuple[Partition, Partition]:
-    """The first and the last partition that a name stands for. To an hourly dataset, a day is all its hours."""
-    calendar = dataset.calendar
-    days = Calendar("day", calendar.timezone)
-    if name in ("today", "yesterday"):
-        today = days.containing(now or datetime.now(UTC))
-        name = today if name == "today" else days.previous(today)
-    try:
-        partition = calendar.parse(name)
-    except UsageError as refusal:
-        try:
-            day = days.parse(name)
-        except UsageError:
-            raise refusal from None
-        if len(str(name).strip()) > len(day.name):  # an hour that the clocks skip
-            raise
-        return calendar.containing(day.start), calendar.previous(calendar.containing(day.end))
-    return partition, partition
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class _Execution:
         try:
             partition = self._partition(request)
         except UsageError:
-            partition = Calendar("hour" if "T" in request.partition else "day").parse(request.partition)
+            partition = Calendar.of_name(request.partition).parse(request.partition)
         return BatchResult(
             self._batch, [FinishedRun(request, partition, self._run(request, status, message=redact(message)))]
         )

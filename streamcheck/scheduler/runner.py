@@ -11,7 +11,7 @@ from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.evaluation.repository import StoreRepository
 from streamcheck.events.event import too_far_ahead
 from streamcheck.scheduler import verdicts
-from streamcheck.scheduler.backfills import BackfillOptions, BackfillPlan, Date, begin_backfill, plan_backfill, span_of
+from streamcheck.scheduler.backfills import BackfillOptions, BackfillPlan, Date, begin_backfill, plan_backfill
 from streamcheck.scheduler.batches import Clock, RunContext, system_clock
 from streamcheck.scheduler.dependencies import Dependencies
 from streamcheck.scheduler.errors import NoVerdict
@@ -119,8 +119,8 @@ class Runner:
         self, dataset: str, *, start: Date | None = None, end: Date | None = None, limit: int = 30
     ) -> verdicts.RunHistory:
         found = self.config.dataset(dataset)
-        first = span_of(found, start)[0].name if start else None
-        last = span_of(found, end)[1].name if end else None
+        first = found.calendar.span(start, self.clock())[0].name if start else None
+        last = found.calendar.span(end, self.clock())[1].name if end else None
         if first and last and last < first:
             raise UsageError(f"the range runs backwards: {first} is after {last}")
         return verdicts.read_history(self.store, dataset, first, last, limit, self.clock())
