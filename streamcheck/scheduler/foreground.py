@@ -56,7 +56,7 @@ class Pace:
 
     def note(self, result: BatchResult, seconds: float) -> None:
         # Empty dates, as at the start of a generous range, say nothing of how long full ones take.
-        full = sum(not _is_empty(finished.run) for finished in result.finished)
+        full = sum(not _is_empty(each.run) for each in result.finished)
         if not full:
             return
         if len(result.batch.requests) <= self._parallel:

@@ -57,5 +57,5 @@ def test_the_size_of_later_batches(sqlite_rig, settings, empty, seconds, sizes):
     pace = foreground.Pace(SimpleNamespace(config=rig.config), rig.config.dataset("orders"), parallel=1)
     for size in sizes:
         batch = SimpleNamespace(requests=[None] * pace.dates)
-        pace.note(SimpleNamespace(batch=batch, outcomes=[outcome] * pace.dates), seconds(pace.dates))
+        pace.note(SimpleNamespace(batch=batch, finished=[outcome] * pace.dates), seconds(pace.dates))
         assert pace.dates == size

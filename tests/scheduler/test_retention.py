@@ -28,7 +28,7 @@ def test_old_runs_go_but_not_what_a_rule_or_a_gauge_needs(rig, monkeypatch):
     rig.worker()
     eventually(lambda: not rig.open_requests("removed"))
     assert dates_with_runs(rig, "orders") == [dates[0], day(14)]  # the unresolved date, and the newest
-    assert list(rig.runner().past("orders").values(dates[0], dates[-1])) == dates[-8:]
+    assert list(rig.runner().repository("orders").values(dates[0], dates[-1])) == dates[-8:]
     assert rig.runner().backfill("orders", dates[0], dates[-1]) == []
     with rig.store.reading() as connection:
         assert not requests.has_landing(connection, "orders", day(14), landing.origin)
@@ -43,4 +43,4 @@ def test_commands_prune_where_there_is_no_worker_and_keep_what_is_recent(sqlite_
         rig.advance(days=6)
         rig.runner().run("orders", day(number))
     assert dates_with_runs(rig, "orders") == [day(2), day(3)]
-    assert list(rig.runner().past("orders").values(day(1), day(3))) == [day(2), day(3)]
+    assert list(rig.runner().repository("orders").values(day(1), day(3))) == [day(2), day(3)]
