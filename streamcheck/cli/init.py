@@ -35,30 +35,37 @@ def command(
         if path.exists():
             raise UsageError(f"{path} already exists, and init overwrites nothing")
     try:
-        written, commands = _made_up(config) if url is None else _from_database(config, url, tables, schema)
+        if url is None:
+            _made_up(config, folder)
+        else:
+            _from_database(config, folder, url, tables, schema)
     except OSError as error:
         raise UsageError(f"cannot write {config}: {error.strerror}") from None
-    steps = "".join(f"\n  {line}" for line in [f"cd {folder}"] * bool(folder) + commands)
-    click.echo(f"Wrote {config} and {written}. Next:\n{steps}")
 
 
-def _from_database(config: Path, url: str, tables: tuple[str, ...], schema: str | None) -> tuple[Path, list[str]]:
+def _from_database(config: Path, folder: Path | None, url: str, tables: tuple[str, ...], schema: str | None) -> None:
+    from streamcheck.engines.errors import MeasureError
     from streamcheck.recommend.starter import write_starter
 
     starter = write_starter(config, url, tables, schema, report=lambda line: click.echo(line, err=True))
     secret = [f"export {starter.variable}=..."] if starter.variable else []
-    return starter.rulesets, [
-        *secret,
-        f"streamcheck check {starter.example.dataset} --date {starter.example.last_partition}",
-    ]
+    check = f"streamcheck check {starter.example.dataset} --date {starter.example.last_partition}"
+    _say_what_is_next(config, starter.rulesets, folder, [*secret, check])
+    if starter.unread:
+        raise MeasureError(f"could not read {', '.join(starter.unread)}, which the config therefore lacks")
 
 
-def _made_up(config: Path) -> tuple[Path, list[str]]:
+def _made_up(config: Path, folder: Path | None) -> None:
     database = config.with_name(SAMPLE_DATABASE)
     config.parent.mkdir(parents=True, exist_ok=True)
     config.write_text(files("streamcheck.cli").joinpath("starter.yaml").read_text("utf-8"), "utf-8")
     _write_sample(database, datetime.now(UTC).date())
-    return database, ["streamcheck check orders --date yesterday"]
+    _say_what_is_next(config, database, folder, ["streamcheck check orders --date yesterday"])
+
+
+def _say_what_is_next(config: Path, written: Path, folder: Path | None, commands: list[str]) -> None:
+    steps = "".join(f"\n  {line}" for line in [f"cd {folder}"] * bool(folder) + commands)
+    click.echo(f"Wrote {config} and {written}. Next:\n{steps}")
 
 
 def _write_sample(path: Path, last_day: date) -> None:

@@ -35,6 +35,7 @@ def _inline_or_file(text: str, info: ValidationInfo) -> str:
 
 
 Code = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
+ColumnName = Annotated[Text, StringConstraints(min_length=1)]  # a name may start or end with a space
 SqlOrFile = Annotated[Code, AfterValidator(_inline_or_file)]
 
 
@@ -233,7 +234,7 @@ class ColumnCheck(TableReader):
     """Holds statistics of columns to bounds."""
 
     type: Literal["column"]
-    column_mapping: dict[Code, Annotated[dict[Statistic, ColumnRule], Field(min_length=1)]] = Field(min_length=1)
+    column_mapping: dict[ColumnName, Annotated[dict[Statistic, ColumnRule], Field(min_length=1)]] = Field(min_length=1)
     partition_clause: Text | None = None
     accept_none: bool = True
     """A NULL statistic counts as 0."""
@@ -254,7 +255,7 @@ class TableCheck(TableReader):
     """A statement passes when there are no rows."""
 
 
-class DqdlCheck(CheckBase):
+class DqdlCheck(TableReader):
     """Rules in AWS Glue's Data Quality Definition Language."""
 
     type: Literal["dqdl"]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from streamcheck.config.base import as_list, read_text
-from streamcheck.config.checks import DqdlCheck, QueryCheck
+from streamcheck.config.checks import QueryCheck, TableReader
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.environment import expand
 from streamcheck.config.model import Config
@@ -156,7 +156,7 @@ def _connection_problems(dataset: Dataset, known: Collection[str]) -> Iterator[P
         yield Problem(dataset.place_of("table"), f"`connection` is missing: {fix}")
     for check in () if dataset.has_rows else dataset.checks:
         if not (isinstance(check, QueryCheck) or getattr(check, "table", None)):
-            either = "" if isinstance(check, DqdlCheck) else "the check a `table`, or "
+            either = "the check a `table`, or " * isinstance(check, TableReader)
             yield Problem(
                 check.place_of(), f"'{check.name}' has no rows to read: give {either}the dataset `table` or `files`"
             )

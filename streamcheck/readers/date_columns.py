@@ -200,9 +200,9 @@ class FormattedColumn(SpeltColumn):
 
     def read(self, value: Any) -> bool:
         if not self._is_number:
-            return isinstance(value, str) and self.format.reads(value)
+            return isinstance(value, str) and bool(self.format.read(value))
         with suppress(ArithmeticError, TypeError, ValueError):
-            return value == int(value) and self.format.reads(str(int(value)).zfill(self.format.digits or 0))
+            return value == int(value) and bool(self.format.read(str(int(value)).zfill(self.format.digits or 0)))
         return False
 
     @property

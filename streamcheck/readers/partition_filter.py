@@ -25,14 +25,14 @@ from streamcheck.readers.date_columns import (
 )
 from streamcheck.readers.definitions import Source
 from streamcheck.values.calendar import Partition
-from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat
+from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat, formats_that_read
 from streamcheck.values.numbers import is_number
 
 MOST_SPELLINGS = 500_000
 """The rows that `ask` must be ready to give: one for each hour and offset that it finds."""
 
 _EXPRESSION = re.compile(r"[(*/'|+]|::| - ")
-_EPOCH_HINT = "`format: epoch_s` (or epoch_ms, epoch_us, epoch_ns)"
+_DATE_FUNCTION = re.compile(r"\b(date|datetime|strftime|julianday)\s*\(", re.IGNORECASE)
 
 Ask = Callable[[str], Sequence[Row]]
 
@@ -142,23 +142,49 @@ class PartitionFilter:
         assert isinstance(self.dates, SpeltColumn)
         text = str(value)[:40]
         shape = re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", text))
-        fix = _EPOCH_HINT if is_number(value) and abs(value) > 10**8 else "`format`"
+        formats = formats_that_read(value, self.dates.calendar, self.source.format)
+        hint = f" (this value fits {' and '.join(map(repr, formats))})" if formats else ""
         return MeasureError(
             f"the partition column '{self.column.name}' has a value shaped like '{shape}', which is not "
             f"{self.dates.expected}, so its row's {self.source.grain} cannot be told: "
-            f"say how the column spells dates with the partition's {fix}, or leave such rows out with `where`"
+            f"say how the column spells dates with the partition's `format`{hint}, or leave such rows out with `where`"
         )
 
     def has_nulls(self) -> bool:
         """Whether any row has no date, and so is in no partition."""
-        query = f"SELECT 1 AS sc_one {self._rows(f'{self.dates.column.sql} IS NULL')}"
+        return self._has_row(f"{self.dates.column.sql} IS NULL")
+
+    def _has_row(self, condition: str) -> bool:
+        query = f"SELECT 1 AS sc_one {self._rows(condition)}"
         return bool(self.ask and self.ask(self.relation.dialect.limit.format(query=query, rows=1)))
+
+    def _check_expression(self) -> None:
+        """Raises if an expression hides a row's date: some functions give NULL for junk, or know no zone but UTC."""
+        expression, about = self.dates.column.sql, f"the partition's expression {self.column.name}"
+        inputs = [] if self.column in (self.relation.columns or ()) else _inputs(self.column.name, self.relation)
+        if not inputs:
+            return
+        if self._has_row(f"{expression} IS NULL AND {any_of([f'{each.sql} IS NOT NULL' for each in inputs])}"):
+            raise MeasureError(
+                f"{about} gives NULL for a row that has a value, so that row's {self.source.grain} cannot be told: "
+                "name the bare column, or leave such rows out with `where`"
+            )
+        is_in_utc = self.relation.dialect.dates_are_text and _DATE_FUNCTION.search(expression)
+        if is_in_utc and self.source.timezone != "UTC" and not isinstance(self.dates, EpochColumn):
+            instants = [f"{each.sql} LIKE '____-__-___%{mark}'" for each in inputs for mark in ("Z", "+%", "-%")]
+            is_instant = "1 = 1" if re.search("'(unixepoch|auto)'", expression, re.IGNORECASE) else any_of(instants)
+            if self._has_row(f"{expression} NOT LIKE '%Z' AND {is_instant}"):
+                raise MeasureError(
+                    f"{about} gives an instant's date in UTC, not in {self.source.timezone}, as this database has "
+                    "no time zones: name the bare column, with a `format` such as epoch_s if it holds numbers"
+                )
 
     def _prove(self, partitions: Sequence[Partition]) -> None:
         for fault in self.faults(partitions).values():
             raise fault.with_traceback(None)
 
     def _look_at(self, partitions: Sequence[Partition]) -> dict[Partition, MeasureError]:
+        self._check_expression()
         faults: dict[Partition, MeasureError] = {}
         spans = self._spans(partitions)
         if isinstance(self.dates, SpeltColumn) and (unread := self.unreadable(self.dates.suspects(spans))):
@@ -205,6 +231,16 @@ def _column(written: str, relation: Relation) -> Column:
         raise MeasureError(f"{error} (set the partition column, or `partition: none`)") from None
 
 
+def _inputs(expression: str, relation: Relation) -> list[Column]:
+    """The columns that an expression names."""
+    code = re.sub(r"'[^']*'|\w+\s*\(|(::|\bAS\s)\s*\w+", " ", expression, flags=re.IGNORECASE)
+    return [
+        column
+        for column in relation.columns or ()
+        if re.search(rf"(?<!\w){re.escape(column.name)}(?!\w)", code, re.IGNORECASE)
+    ]
+
+
 def _typed(column: Column, relation: Relation, ask: Ask | None, where: Sequence[str]) -> Column:
     """The column with the kind that its values have, where the catalogue does not say or is not to be believed."""
     dialect = relation.dialect
@@ -243,7 +279,10 @@ def _dates(column: Column, source: Source, relation: Relation) -> DateColumn:
             column = replace(column, sql=f"CAST({column.sql} AS DECIMAL(38, 9))")
         return EpochColumn(column, dialect, calendar, EPOCH_UNITS[str(source.format)])
     if column.kind == "float":
-        raise MeasureError(f"{about} is {column.type}: if it counts from 1970, set the partition's {_EPOCH_HINT}")
+        raise MeasureError(
+            f"{about} is {column.type}: if it counts from 1970, set the partition's "
+            "`format: epoch_s` (or epoch_ms, epoch_us, epoch_ns)"
+        )
     declared = DateFormat(source.format, calendar) if source.format else None
     if column.kind not in NUMERIC:
         if declared is None or declared.is_iso:

@@ -1,29 +1,66 @@
-"""Finding a database's tables, and guessing how each is partitioned."""
+"""Finding a database's tables, guessing how each is partitioned, and adding the checks that such a guess needs."""
 
 import re
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import inspect
 from sqlalchemy.exc import SQLAlchemyError
 
-from streamcheck.engines.catalogue import TEMPORAL, Column, Relation
-from streamcheck.engines.database import Database
-from streamcheck.metrics.measure import measure
-from streamcheck.metrics.statistics import Extreme
-from streamcheck.readers.definitions import Source
-from streamcheck.readers.session import Session
+from streamcheck.config.dataset import Dataset
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column
+from streamcheck.engines.database import Database, Statement
+from streamcheck.engines.errors import MeasureError, TimedOut, Unavailable
+from streamcheck.readers.definitions import Source, Template
+from streamcheck.readers.session import Scope, Session
+from streamcheck.recommend.profile import count_rows
+from streamcheck.recommend.recommender import window
 from streamcheck.values.calendar import YEARS, Partition
 from streamcheck.values.errors import UsageError
+from streamcheck.values.numbers import count_of
 from streamcheck.values.privacy import words_of
 
-PARTITION_NAMES = ("ds", "dt", "partition_date", "date", "day")
+DAYS = 56
+
+# These name a table's partitions. `date` and `day` may be just a dimension's key.
+_LOAD_NAMES = ("ds", "dt", "partition_date")
+_PARTITION_NAMES = (*_LOAD_NAMES, "date", "day")
+# A table with rows on fewer days than this has days off, such as weekends, rather than outages.
+_NEARLY_EVERY_DAY = 0.9
+_MOST_UNDATED = 0.1
+_MOST_STAND_INS = 20
+_LOADED_WITHIN = timedelta(days=3)
+_AS_A_WHOLE = "checked as a whole, since no column holds dates, with rows on most days before its newest"
 
 _SYSTEM_SCHEMA = re.compile(r"information_schema|performance_schema|pg_.*|mysql|sys|system|temp", re.IGNORECASE)
 _ARRIVAL_WORDS = {"event", "load", "loaded", "ingested", "created", "inserted", "order", "ordered"}
 _TIME_WORDS = {"date", "day", "dt", "at", "ts", "time", "timestamp"}
 _EDIT_WORDS = {"updated", "modified", "changed", "edited", "deleted"}
+_VERSION_WORDS = {"valid", "effective", "current", "expired"}
 # A date that is changed later, or lies ahead, does not say when its row arrived.
 _OTHER_WORDS = _EDIT_WORDS | {"last", "birth", "birthday", "dob", "due", "expires", "expiry", "end"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a table is to be checked."""
+
+    settings: dict[str, Any]
+    last: Partition
+    reasons: list[str] = field(default_factory=list)
+    """For the config's reader."""
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    """Beyond the recommended rules."""
+    also_whole: bool = False
+    """Whether a table that is checked by date needs rules for all of its rows too."""
+
+    @property
+    def summary(self) -> str:
+        partition = self.settings["partition"]
+        if partition == "none":
+            return _AS_A_WHOLE
+        return f"checked by {partition['column']}" + " and as a whole" * self.also_whole
 
 
 def table_names(database: Database, schema: str | None) -> list[str]:
@@ -52,44 +89,130 @@ def table_names(database: Database, schema: str | None) -> list[str]:
     return sorted(names)
 
 
-def date_columns(relation: Relation) -> list[Column]:
-    """The columns that could partition a table, likeliest first."""
-    return sorted(filter(_may_hold_dates, relation.columns or ()), key=_unlikeliness)
+def layout_of(session: Session, whole: Dataset) -> Layout:
+    """`whole` is the table with `partition: none`. It stays so unless a column has rows on over half of its days."""
+    scope = session.scope(Source.of(whole), whole.calendar.containing(datetime.now(UTC)))
+    for column in sorted(filter(_may_hold_dates, scope.relation.columns or ()), key=_unlikeliness):
+        try:
+            if layout := _by_date(scope, whole, column):
+                return layout
+        except (Unavailable, TimedOut):
+            raise
+        except MeasureError:
+            continue  # it holds no dates after all
+    return Layout({"partition": "none"}, scope.partition, [f"{_AS_A_WHOLE.capitalize()}."])
 
 
-def is_edited(relation: Relation) -> bool:
-    """Whether a column's name says that rows change after they are written."""
-    return any(not _EDIT_WORDS.isdisjoint(words_of(column.name)) for column in relation.columns or ())
-
-
-def newest_day(session: Session, source: Source) -> Partition | None:
-    """The newest that has ended, unless all rows are today's."""
-    calendar, column = source.calendar, str(source.column)
-    today = calendar.containing(datetime.now(UTC))
-    ends = [Extreme(source.whole(), column, function="MIN"), Extreme(source.whole(), column, function="MAX")]
-    measured = measure(session, {today: ends})[today]
-    try:
-        oldest, newest = (calendar.parse(_within_years(str(measured[metric.key])[:10])) for metric in ends)
-    except UsageError:
+def _by_date(scope: Scope, whole: Dataset, column: Column) -> Layout | None:
+    dated = _dated_rows(scope, column)
+    settings: dict[str, Any] = {"partition": {"column": column.name}}
+    settings |= {"where": f"{column.sql} IS NULL OR ({dated})"} if dated else {}
+    dataset = Dataset.model_validate({"connection": whole.connection, "table": whole.table, **settings})
+    by_date = scope.session.scope(Source.of(dataset), scope.partition)
+    last = _newest_day(by_date, column, dated)
+    days = list(count_rows(scope.session, by_date.source, window(dataset, last, DAYS)))
+    is_daily = len(days) > 2 and 2 * len(days) > (last.start - days[0].start).days
+    if not (is_daily or (days and column.name.lower() in _PARTITION_NAMES)):
         return None
-    return min(newest, calendar.previous(today)) if oldest < today else newest
+
+    also_whole = column.name.lower() not in _LOAD_NAMES or _is_edited(by_date, days)
+    layout = Layout(settings, last, also_whole=also_whole)
+    if also_whole:
+        layout.reasons.append(
+            f"Checked by {column.name}, and also as a whole, since nothing proves that its old rows never change. "
+            "If they never do, delete the check `whole_table`, which reads all of them on each run. "
+            "If it is a dimension, keep only that check and set `partition: none`."
+        )
+    else:
+        layout.reasons.append(f"Checked by {column.name}, whose name says that each day is loaded on its own.")
+    if len(days) < _NEARLY_EVERY_DAY * ((days[-1].start - days[0].start).days + 1):
+        settings["allow_empty"] = True
+        layout.checks.append({"name": "has_rows", "type": "sql", "sql": _has_rows(by_date, column, dated)})
+        layout.reasons.append(
+            "Some days have no rows, so a day may be empty, but `has_rows` fails if a whole year up to that day is."
+        )
+
+    # The rules for the whole table watch its NULLs, which may be usual there.
+    undated = " OR ".join([f"{column.sql} IS NULL"] * (not also_whole) + [f"NOT ({dated})"] * bool(dated))
+    if undated:
+        counts = f"SELECT {scope.dialect.count_if.format(undated)}, COUNT(*) FROM {scope.relation.sql}"
+        strays, rows = map(int, scope.query(Statement(counts)).rows[0])
+        if dated and strays > max(1, _MOST_UNDATED * rows):
+            return None
+        sql = f"SELECT COUNT(*) FROM {{{{ table }}}} WHERE {undated}"
+        limits = {"min_threshold": 0, "max_threshold": strays}
+        layout.checks.append({"name": "undated_rows", "type": "threshold", "sql": sql, **limits})
+        layout.reasons.append(
+            f"A row with no date is in no partition, so `undated_rows` fails on any more than "
+            f"today's {count_of(strays, 'row')}." + " `where` leaves out values that are no dates." * bool(dated)
+        )
+    return layout
 
 
-def _within_years(day: str) -> str:
-    """Stand-ins such as 9999-12-31 and 0001-01-01 do not make a column any less one of dates."""
-    day = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", day)
-    is_spelt_out = re.fullmatch(r"\d{4}-\d\d-\d\d", day)
-    return min(max(day, f"{YEARS[0]}-01-01"), f"{YEARS[-1]}-12-31") if is_spelt_out else day
+def _dated_rows(scope: Scope, column: Column) -> str | None:
+    """A condition that keeps the rows whose date can be told; None if all can. Raises MeasureError if there is none."""
+    is_number = column.kind in NUMERIC
+    shape = f"{column.sql} BETWEEN 19000101 AND 99991231" if is_number else f"{column.sql} LIKE '____-__-__%'"
+    condition, stand_ins = None, list[str]()
+    while True:
+        source = replace(scope.source, column=column.name, where=(Template(condition),) if condition else ())
+        found = scope.session.scope(source, scope.partition).partition_filter
+        if not (found and (values := found.unreadable())):
+            return condition
+        if condition:
+            # Only what has a date's shape is named, such as 0000-00-00: anything else could be personal.
+            stand_ins += map(scope.dialect.literal, values)
+            if len(stand_ins) > _MOST_STAND_INS or not all(re.fullmatch(r"[\d :TZ.+-]+", str(v)) for v in values):
+                raise found.refusal(values[0])
+        condition = f"{shape} AND {column.sql} NOT IN ({', '.join(stand_ins)})" if stand_ins else shape
+
+
+def _between(scope: Scope, column: Column, first: str, after_last: str, dated: str | None) -> str:
+    """Picks the rows of a range of days, each given as a Jinja expression for its ISO text."""
+    assert scope.partition_filter
+    kind = scope.partition_filter.dates.column.kind
+    literal = "{}" if kind in NUMERIC else scope.dialect.date if kind in TEMPORAL else "'{}'"
+    digits_only = " | replace('-', '')" * (kind in NUMERIC)
+    low, high = (literal.format(f"{{{{ {day}{digits_only} }}}}") for day in (first, after_last))
+    return f"{column.sql} >= {low} AND {column.sql} < {high}" + f" AND {dated}" * bool(dated)
+
+
+def _newest_day(scope: Scope, column: Column, dated: str | None) -> Partition:
+    """The newest that has rows and has ended, or else today. Stand-ins such as 9999-12-31 do not count."""
+    ended = scope.render(Template.of(_between(scope, column, f"'{YEARS[0]}-01-01'", "ds", dated)))
+    [(newest,)] = scope.query(Statement(f"SELECT MAX({column.sql}) FROM {scope.relation.sql} WHERE {ended}")).rows
+    try:
+        return scope.source.calendar.parse(str(newest)[:10])
+    except UsageError:
+        return scope.partition
+
+
+def _has_rows(scope: Scope, column: Column, dated: str | None) -> str:
+    """Rows with no date, or with a stand-in for one, must not make an emptied table look filled."""
+    year = _between(scope, column, "macros.ds_add(ds, -366)", "tomorrow_ds", dated)
+    first_row = scope.dialect.limit.format(query=f"SELECT 1 AS one FROM {{{{ table }}}} WHERE {year}", rows=1)
+    return f"SELECT COUNT(*) FROM ({first_row}) AS t"
+
+
+def _is_edited(scope: Scope, days: list[Partition]) -> bool:
+    """Whether rows may change after their day: a column's name says so, or older rows hold dates from well after it."""
+    columns = scope.relation.columns or ()
+    if any((_EDIT_WORDS | _VERSION_WORDS).intersection(words_of(column.name)) for column in columns):
+        return True
+    older = days[: len(days) // 2 + 1]
+    later = scope.dialect.literal(older[-1].wall_start.date() + _LOADED_WITHIN)
+    holds_later = " OR ".join(f"{column.sql} >= {later}" for column in columns if column.kind in TEMPORAL)
+    return bool(holds_later and count_rows(scope.session, scope.source.narrowed(Template(holds_later)), older))
 
 
 def _may_hold_dates(column: Column) -> bool:
     words = words_of(column.name)
-    is_named_so = column.name.lower() in PARTITION_NAMES or not _TIME_WORDS.isdisjoint(words[-1:])
+    is_named_so = column.name.lower() in _PARTITION_NAMES or not _TIME_WORDS.isdisjoint(words[-1:])
     can_spell_one = column.kind in ("text", "integer", "unknown") and is_named_so
     return (column.kind in TEMPORAL or can_spell_one) and _OTHER_WORDS.isdisjoint(words)
 
 
 def _unlikeliness(column: Column) -> tuple[int, bool, bool]:
     name = column.name.lower()
-    rank = PARTITION_NAMES.index(name) if name in PARTITION_NAMES else len(PARTITION_NAMES)
+    rank = _PARTITION_NAMES.index(name) if name in _PARTITION_NAMES else len(_PARTITION_NAMES)
     return rank, _ARRIVAL_WORDS.isdisjoint(words_of(column.name)), column.kind != "date"

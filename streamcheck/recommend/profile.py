@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from streamcheck.checks.anomaly.model import LARGEST, Floats
-from streamcheck.engines.catalogue import Column
+from streamcheck.engines.catalogue import TEMPORAL, Column
 from streamcheck.engines.database import Row, Statement
 from streamcheck.engines.errors import MeasureError, NoTable
 from streamcheck.metrics.counts import Count
@@ -246,6 +246,7 @@ def may_hold_anything(column: ColumnProfile) -> bool:
 
 MOST_ROWS = 60_000
 MOST_CELLS = 1_500_000
+_SAMPLED_DATES = (date(1000, 1, 1), date(9000, 1, 1))
 
 _KINDS: dict[str, Kind] = {"integer": "integer", "decimal": "number", "float": "number", "text": "text"}
 _KINDS |= {"boolean": "boolean", "date": "moment", "timestamp": "moment", "timestamptz": "moment"}
@@ -317,6 +318,11 @@ def _cell(column: Column | None, scope: Scope) -> str:
         return "NULL"  # an older file, from before the column was added
     if column.kind == "text":
         return f"SUBSTR(CAST({column.sql} AS {scope.dialect.text}), 1, {LONGEST_TEXT})"
+    if column.kind in TEMPORAL and not scope.dialect.dates_are_text:
+        # Python has no date for `infinity`, or for a year of five digits.
+        first, last = map(scope.dialect.literal, _SAMPLED_DATES)
+        sql = column.sql
+        return f"CASE WHEN {sql} < {first} THEN {first} WHEN {sql} > {last} THEN {last} ELSE {sql} END"
     if column.kind == "other" and column.type != "uuid":
         return f"CASE WHEN {column.sql} IS NOT NULL THEN 1 END"
     return column.sql

@@ -82,6 +82,7 @@ _STEADY_DENSITY = 0.1
 # With this many distinct values, two partitions do not have the same mean by chance.
 _VARIED = 100
 _MOST_MEANS = 3
+_KEPT_OF_A_TABLE = 0.9
 
 
 def table_candidates(profile: Profile, single_keys: Sequence[ColumnProfile]) -> Iterator[Candidate]:
@@ -100,7 +101,10 @@ def _volume(profile: Profile) -> Iterator[Proposal]:
     yield Proposal(
         'DetectAnomalies "RowCount"', f"{seen}, usually {profile.usual_rows:,.0f}" if len(rows) > 2 else seen, True
     )
-    if profile.is_short and min(rows) >= 10:
+    if profile.is_whole_table:
+        floor = round_down(max(int(min(rows) * _KEPT_OF_A_TABLE), 1))
+        yield Proposal(f"RowCount >= {floor}", "a table seldom shrinks; lower this if each load replaces it")
+    elif profile.is_short and min(rows) >= 10:
         yield Proposal(f"RowCount >= {round_down(min(rows) / 5, 1)}", "a floor, while the forecast has little history")
 
 

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import product
 from typing import Any
 
-from streamcheck.values.calendar import Calendar
+from streamcheck.values.calendar import YEARS, Calendar
+from streamcheck.values.numbers import is_number
 
 EPOCH_UNITS = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9, "%s": 1}
 """How many of each make a second."""
@@ -20,6 +22,12 @@ _MOMENT = datetime(2026, 9, 23, 11, 30, 30, 500000)
 _CHANGES: list[dict[str, Any]] = [{"year": 2027}, {"month": 12}, {"day": 24}, {"day": 2}, {"hour": 10}, {"hour": 23}]
 _CHANGES += [{"minute": 1}, {"second": 1}, {"microsecond": 1}]
 _OTHER_MOMENTS = [_MOMENT.replace(**change) for change in _CHANGES]
+_ORDERS = [("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y")]
+_USUAL = [
+    *("%Y%m%d" + time for time in ("", "%H", "%H%M", "%H%M%S")),
+    *("%d%m%Y", "%m%d%Y"),
+    *(mark.join(order) + time for order, mark, time in product(_ORDERS, "-/.", ("", " %H:%M", " %H:%M:%S"))),
+]
 
 
 @dataclass(frozen=True)
@@ -69,10 +77,35 @@ class DateFormat:
         spelt = _MOMENT.strftime(self.codes)
         return len(spelt) if spelt.isdigit() else None
 
-    def reads(self, text: str) -> bool:
+    def read(self, text: str) -> datetime | None:
+        """None unless `text` is spelt exactly in this format."""
         try:
             moment = datetime.strptime(text, self.codes.replace("%-", "%").replace("%e", "%d"))
         except ValueError:
-            return False
+            return None
         # strptime also takes 3 for 03, which no filter would find.
-        return text.startswith(moment.strftime(str(self.head)))
+        return moment if text.startswith(moment.strftime(str(self.head))) else None
+
+
+def formats_that_read(value: object, calendar: Calendar, declared: str | None) -> list[str]:
+    """The usual formats in which `value` is a date that may be meant, to offer in an error."""
+    soon = datetime.now() + timedelta(days=366)
+    text = str(value)
+
+    def fits(written: str) -> bool:
+        spelling = DateFormat(written, calendar)
+        moment = spelling.read(text) if spelling.head else None
+        if moment is None or (text.isdigit() and len(text) != spelling.digits):
+            return False
+        return YEARS[0] <= moment.year and moment < soon
+
+    def unpadded(written: str) -> str:
+        return re.sub("%([dm])", r"%-\1", written)
+
+    if declared and fits(unpadded(declared)):
+        return [unpadded(declared)]
+    found = list(filter(fits, _USUAL)) or [each for each in map(unpadded, _USUAL) if not text.isdigit() and fits(each)]
+    if not found and (is_number(value) or text.isdigit()):
+        seconds = {unit: float(text) / per_second for unit, per_second in EPOCH_UNITS.items() if unit != "%s"}
+        return [unit for unit, count in seconds.items() if 10**8 < count < soon.timestamp()]
+    return found

@@ -229,3 +229,9 @@ def test_an_empty_sql_file_is_refused(problems):
 def test_the_public_url_needs_its_scheme(load, problems):
     assert load("public_url: https://checks.example.org/a").public_url == "https://checks.example.org/a"
     assert "not a web address" in problems("public_url: checks.example.org")[0][2]
+
+
+def test_a_column_check_keeps_the_spaces_of_a_name(sqlite):
+    sqlite.execute('CREATE TABLE t (" x" INTEGER, x INTEGER)', "INSERT INTO t VALUES (NULL, 1)")
+    check = {"type": "column", "column_mapping": {" x": {"null_check": {"equal_to": 0}}}}
+    assert sqlite.check(check, partition="none").status == "fail"

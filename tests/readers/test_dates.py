@@ -1,6 +1,7 @@
 """Each row lands in exactly its own partition, however its date is spelt, or else the run is an error."""
 
 import json
+import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
@@ -343,3 +344,51 @@ def test_a_column_of_a_date_type_costs_no_further_statement(new_warehouse, sent,
     warehouse.create("t", {"ds": kind}, [(f"{DAY} 12:00",)])
     assert warehouse.check(partition={"timezone": "Europe/Berlin"}).status == "pass"
     assert len(sent) == 2  # the catalogue, and the count
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "declared", "offered"),
+    [
+        ("bigint", 2026031405, None, ["%Y%m%d%H"]),
+        ("bigint", 20260314053000, None, ["%Y%m%d%H%M%S"]),
+        ("bigint", 1773482400000000, None, ["epoch_us"]),
+        ("text", "1773482400", None, ["epoch_s"]),
+        ("text", "3/14/2026", "%m/%d/%Y", ["%-m/%-d/%Y"]),
+        ("text", "14.03.2026 10:00", None, ["%d.%m.%Y %H:%M"]),
+        ("text", "03/04/2026", None, ["%d/%m/%Y", "%m/%d/%Y"]),
+        ("bigint", 999, None, []),
+    ],
+)
+def test_a_refusal_offers_only_formats_that_read_the_value(sqlite, kind, value, declared, offered):
+    sqlite.create("t", {"ds": kind}, [(value,)])
+    [item] = sqlite.check(partition={"format": declared}).checks
+    assert (item.status, re.findall(r"'([^']*)'", item.message.partition("`format`")[2])) == ("error", offered)
+    if len(offered) == 1:
+        assert [item.value for item in sqlite.check(partition={"format": offered[0]}).checks] == [1]
+
+
+@pytest.mark.parametrize(("engine", "column"), [("sqlite", "date(ts)"), ("duckdb", 'TRY_CAST("TS" AS DATE)')])
+def test_an_expression_that_loses_a_rows_date_is_an_error(new_warehouse, engine, column):
+    warehouse = new_warehouse(engine)
+    lost = f"{DAY}T10:00:00+0000" if engine == "sqlite" else "14/03/2026"
+    warehouse.create("t", {"ts": "text", "date": "integer"}, [(f"{DAY} 10:00:00", 1), (None, 2), (lost, 3)])
+    [item] = warehouse.check(partition={"column": column}).checks
+    assert (item.status, "gives NULL" in item.message) == ("error", True)
+    assert [item.value for item in warehouse.check(partition={"column": column}, where="date < 3").checks] == [1]
+
+
+@pytest.mark.parametrize(
+    ("value", "partition", "rows"),
+    [
+        (f"{DAY}T00:30:00+01:00", {"column": "date(ts)"}, None),
+        ("2026-03-13T23:30:00Z", {"column": "datetime(ts)"}, None),
+        ("1773444600", {"column": "date(ts, 'unixepoch')"}, None),
+        (f"{DAY} 00:30:00", {"column": "date(ts)"}, 1),
+        ("2026-03-13T23:30:00Z", {"column": "strftime('%Y-%m-%dT%H:%M:%SZ', ts)"}, 1),
+        ("2026-03-13T23:30:00Z", {"column": "strftime('%s', ts)", "format": "epoch_s"}, 1),
+    ],
+)
+def test_a_date_that_sqlite_takes_in_utc_is_refused_in_another_zone(sqlite, value, partition, rows):
+    sqlite.create("t", {"ts": "text"}, [(value,)])
+    [item] = sqlite.check(partition={**partition, "timezone": "Europe/Berlin"}).checks
+    assert (item.status, item.value) == ("pass" if rows else "error", rows)

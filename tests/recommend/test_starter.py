@@ -125,3 +125,94 @@ def test_junk_among_dates_costs_a_table_neither_its_partitions_nor_its_rows(ware
     assert [statuses_on(invoke, days_ago(back), "t") for back in (1, 2)] == [["fail"], ["pass"]]
     warehouse.insert("t", [(junk[0], 1)])
     assert statuses_on(invoke, days_ago(2), "t") == ["fail"]
+
+
+def init_from(warehouse, invoke, monkeypatch):
+    monkeypatch.setenv("DATABASE_PASSWORD", make_url(warehouse.url).password or "")
+    result = invoke("init", "--from", warehouse.url)
+    assert result.exit_code == 0, result.stderr
+
+
+def customers(date_of, more=lambda n: ()):
+    """Six on each of the last 60 days, oldest first."""
+    return [(n, ["gold", "basic"][n % 7 % 2], date_of(n, days_ago(60 - n // 6)), *more(n)) for n in range(360)]
+
+
+def test_a_dimensions_rows_with_junk_for_a_date_are_checked_too(sqlite, invoke, monkeypatch):
+    rows = customers(lambda n, day: str(day) if n % 12 else "unknown")
+    sqlite.create("t", {"id": "bigint", "tier": "text", "created_at": "text"}, rows)
+    init_from(sqlite, invoke, monkeypatch)
+    assert statuses_on(invoke, days_ago(1), "t") == ["pass"]
+    sqlite.execute("UPDATE t SET id = 1, tier = NULL WHERE created_at = 'unknown'")
+    assert statuses_on(invoke, days_ago(1), "t") == ["fail"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "spell", "strays"),
+    [
+        ("text", str, [None, "n/a", "9999-12-31"]),
+        ("bigint", lambda day: int(f"{day:%Y%m%d}"), [None, -1, 19700101]),
+        ("date", lambda day: day, [None, days_ago(20_000), days_ago(-30)]),
+    ],
+    ids=["text", "number", "date"],
+)
+def test_stray_rows_do_not_hide_that_a_table_was_emptied(warehouse, invoke, monkeypatch, kind, spell, strays):
+    rows = [(spell(days_ago(back)), n) for back in range(1, 12) if back % 7 > 1 for n in range(9)]
+    warehouse.create("t", {"ds": kind, "n": "integer"}, rows + [(stray, -1) for stray in strays])
+    init_from(warehouse, invoke, monkeypatch)
+    assert statuses_on(invoke, days_ago(1), "t") == ["pass"]
+    warehouse.execute("DELETE FROM t WHERE n >= 0")
+    assert statuses_on(invoke, days_ago(1), "t") == ["fail"]
+
+
+@pytest.mark.parametrize(("column", "rows", "lost"), [("created_at", 360, 54), ("name", 360, 54), ("name", 8, 4)])
+def test_a_dimension_that_loses_rows_fails_before_it_has_a_history(sqlite, invoke, monkeypatch, column, rows, lost):
+    sqlite.create("t", {"id": "bigint", "tier": "text", column: "text"}, customers(lambda n, day: str(day))[-rows:])
+    init_from(sqlite, invoke, monkeypatch)
+    sqlite.execute(f"DELETE FROM t WHERE id = {360 - rows}")
+    assert statuses_on(invoke, days_ago(1), "t") == ["pass"]
+    sqlite.execute(f"DELETE FROM t WHERE id < {360 - rows + lost}")
+    assert statuses_on(invoke, days_ago(1), "t") == ["fail"]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "status"),
+    [
+        ("valid_to", lambda n: None, "fail"),
+        ("closed_on", lambda n: None if n % 50 else days_ago(2), "fail"),
+        ("loaded_on", lambda n: days_ago(59 - n // 6), "pass"),  # rows are only added, so old ones are not read
+    ],
+)
+def test_old_rows_are_checked_if_they_show_signs_of_change(sqlite, invoke, monkeypatch, column, value, status):
+    rows = customers(lambda n, day: day, lambda n: [value(n)])
+    sqlite.create("t", {"id": "bigint", "tier": "text", "dt": "date", column: "date"}, rows)
+    init_from(sqlite, invoke, monkeypatch)
+    assert statuses_on(invoke, days_ago(1), "t") == ["pass"]
+    sqlite.execute("UPDATE t SET tier = NULL WHERE id < 200")
+    assert statuses_on(invoke, days_ago(1), "t") == [status]
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_infinity_costs_a_table_none_of_its_checks(
+    new_warehouse, invoke, monkeypatch, tmp_path, kind
+):
+    warehouse = new_warehouse("postgres")
+    rows = customers(lambda n, day: day, lambda n: [None])
+    warehouse.create("t", {"id": "bigint", "tier": "text", "dt": "date", "valid_to": kind}, rows)
+    warehouse.execute(
+        f"UPDATE t SET valid_to = (ARRAY['infinity', '-infinity', '20266-01-01'])[id % 3 + 1]::{kind}",
+        "UPDATE t SET dt = 'infinity' WHERE id = 0",
+    )
+    init_from(warehouse, invoke, monkeypatch)
+    assert yaml.safe_load((tmp_path / "streamcheck.yaml").read_text())["datasets"]["t"]["partition"] == {"column": "dt"}
+    assert statuses_on(invoke, days_ago(1), "t") == ["pass"]
+
+
+def test_a_table_that_cannot_be_read_is_an_error(sqlite, invoke, tmp_path):
+    sqlite.execute("CREATE TABLE broken (n INTEGER)", f"INSERT INTO broken VALUES ({-(2**63)})")
+    sqlite.execute("ALTER TABLE broken ADD size INTEGER AS (abs(n))")  # it overflows when it is read
+    alone = invoke("init", "--from", sqlite.url)
+    assert (alone.exit_code, "could not read broken" in alone.stderr) == (3, True)
+    shop.create(sqlite, 1)
+    assert invoke("init", "--from", sqlite.url).exit_code == 3
+    assert list(yaml.safe_load((tmp_path / "streamcheck.yaml").read_text())["datasets"]) == ["t"]
