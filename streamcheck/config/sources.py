@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -17,6 +17,11 @@ from streamcheck.config.path_patterns import PathPattern
 from streamcheck.values.calendar import Calendar
 from streamcheck.values.errors import did_you_mean
 
+# Each format is read by the module of its name in events/formats. Its events announce either files or tables.
+FileFormat = Literal["s3", "gcs"]
+TableFormat = Literal["glue", "openlineage"]
+
+KEY_IN_BRACES = re.compile(r"\{([^{}]+)\}")
 _EPOCH = datetime(1970, 1, 1)
 _UNITS = ("days", "seconds", "milliseconds", "microseconds")
 
@@ -55,7 +60,7 @@ def evaluate(expression: str, body: Any, headers: Mapping[str, str]) -> Any:
         raise ValueError(str(error)) from None
 
 
-def check_expression(expression: str) -> None:
+def _checked(expression: str) -> str:
     """Raise ValueError for bad syntax, and for the slips that would quietly make a filter false for ever."""
     try:
         tree = jmespath.compile(expression).parsed
@@ -71,6 +76,7 @@ def check_expression(expression: str) -> None:
             raise ValueError(f"in JMESPath, a bare {name} names a field: write `{name}`, in backticks")
         if node["type"] == "function_expression" and name not in EventFunctions.FUNCTION_TABLE:
             raise ValueError(f"unknown function {name}(){did_you_mean(str(name), EventFunctions.FUNCTION_TABLE)}")
+    return expression
 
 
 def _nodes(node: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
@@ -78,18 +84,6 @@ def _nodes(node: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     for child in node["children"]:
         if isinstance(child, dict):  # a slice's children are numbers
             yield from _nodes(child)
-
-
-SourceFormat = Literal["s3", "gcs", "glue", "openlineage", "json"]
-
-KEY_IN_BRACES = re.compile(r"\{([^{}]+)\}")
-
-
-def _expression(text: str) -> str:
-    from streamcheck.config.sources import check_expression  # few configs need JMESPath
-
-    check_expression(text)
-    return text
 
 
 def _path(text: str) -> str:
@@ -101,7 +95,7 @@ def _partition_values(value: Any) -> Any:
     return [str(each).lower() if isinstance(each, int | float) else each for each in as_list(value)]
 
 
-Expression = Annotated[str, StringConstraints(min_length=1, max_length=2000), AfterValidator(_expression)]
+Expression = Annotated[str, StringConstraints(min_length=1, max_length=2000), AfterValidator(_checked)]
 PartitionValues = Annotated[
     tuple[str, ...],
     Field(min_length=1),
@@ -115,7 +109,7 @@ class EventSource(Section):
     REFUSED: ClassVar[Mapping[str, str]] = {"partition": "write `date`"}
 
     topic: TopicName
-    format: SourceFormat
+    format: Literal[FileFormat, TableFormat, "json"]
     """`s3` also reads MinIO and EventBridge. Each format may come inside a CloudEvent."""
     start: Literal["latest", "earliest"] = "latest"
     """Where to begin reading a topic that the group has never read."""
@@ -133,7 +127,7 @@ class EventSource(Section):
     @property
     def gives_paths(self) -> bool:
         """Whether its events name files, and not tables."""
-        return self.format in ("s3", "gcs") or self.path is not None
+        return self.format in get_args(FileFormat) or self.path is not None
 
     @model_validator(mode="after")
     def _expressions_suit_the_format(self) -> Self:

@@ -97,6 +97,18 @@ def field(body: Any, path: str, *, kind: type[_T]) -> _T:
     return value
 
 
+def is_eventbridge(body: Any) -> bool:
+    """EventBridge wraps the events of every AWS service alike."""
+    return peek(body, "detail-type") is not None
+
+
+def require_eventbridge(body: Any, source: str, detail_type: str) -> None:
+    """Skip any event but the kind named."""
+    found = field(body, "source", kind=str), field(body, "detail-type", kind=str)
+    if found != (source, detail_type):
+        raise NotALanding(f"the event is {shown(found[1])} from {shown(found[0])}, not '{detail_type}'")
+
+
 def _parse(value: bytes | None) -> Any:
     if not value:
         return None

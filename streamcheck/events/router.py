@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from importlib import import_module
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
@@ -28,8 +29,8 @@ from streamcheck.events.event import (
     too_far_ahead,
     unwrap,
 )
-from streamcheck.events.formats import gcs, glue, landing, openlineage, s3
-from streamcheck.events.formats import json as any_json
+from streamcheck.events.formats import landing
+from streamcheck.events.formats.json import apply_filter
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError, did_you_mean
 
@@ -104,12 +105,7 @@ log = logging.getLogger(__name__)
 OUR_FAULT = "a fault in streamcheck kept it from reading the message"
 
 _T = TypeVar("_T")
-_READERS: dict[str, Callable[[Event], Iterator[Announcement | NotALanding | Malformed]]] = {
-    "s3": s3.read,
-    "gcs": gcs.read,
-    "glue": glue.read,
-    "openlineage": openlineage.read,
-}
+_Reader = Callable[[Event, EventSource], Iterator[Announcement | NotALanding | Malformed]]
 _ID: TypeAdapter[str | None] = TypeAdapter(landing.EventId | None)
 
 
@@ -158,16 +154,15 @@ class Router:
         return Routed(tuple(findings or unread), recognised=bool(findings))
 
     def _from_source(self, source: EventSource, event: Event) -> Iterator[Finding]:
-        any_json.apply_filter(source, event)
-        is_json = source.format == "json"
-        announcements = _limited(any_json.read(source, event) if is_json else _READERS[source.format](event))
+        apply_filter(source, event)
+        announcements = _limited(_reader_of(source.format)(event, source))
         if not announcements:
             raise NotALanding("it names no file or partition that was written")
         for announcement in announcements:
             if isinstance(announcement, Exception):
                 yield _finding(announcement)
                 continue
-            claims = self._claims.candidates(announcement, by_own_name=is_json)
+            claims = self._claims.candidates(announcement, by_own_name=source.format == "json")
             findings = [finding for claim in claims if (finding := self._judge(claim, announcement, event))]
             yield from findings or [
                 Finding("skipped", f"no dataset's landed_when claims {announcement}", unclaimed=announcement)
@@ -188,6 +183,12 @@ class Router:
         if reason := too_far_ahead(partition, self._clock()):
             raise Malformed(reason)
         return Arrival(dataset.name, partition, event_id)
+
+
+@cache
+def _reader_of(format_name: str) -> _Reader:
+    reader: _Reader = import_module(f"streamcheck.events.formats.{format_name}").read
+    return reader
 
 
 def _finding(problem: NotALanding | Malformed, about: str = "") -> Finding:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from streamcheck.config.sources import EventSource
 from streamcheck.events.event import Event, FileWritten, NotALanding, OtherFormat, field, peek, shown
 
 _FINALIZED = "google.cloud.storage.object.v1.finalized"
@@ -10,7 +11,7 @@ _ATTRIBUTES = ("eventType", "bucketId", "objectId", "objectGeneration", "eventTi
 _PLACES = ("payload", "attributes", "message.attributes")
 
 
-def read(event: Event) -> Iterator[FileWritten]:
+def read(event: Event, source: EventSource) -> Iterator[FileWritten]:
     in_headers = {name: event.headers.get(name.lower()) for name in _ATTRIBUTES}
     places = (in_headers, event.body, *(peek(event.body, place) for place in _PLACES))
     if attributes := next((place for place in places if peek(place, "bucketId") is not None), None):

@@ -2,17 +2,27 @@
 
 from collections.abc import Iterator
 
-from streamcheck.events.event import Event, Malformed, NotALanding, OtherFormat, TableWritten, field, shown
-from streamcheck.events.formats import eventbridge
+from streamcheck.config.sources import EventSource
+from streamcheck.events.event import (
+    Event,
+    Malformed,
+    NotALanding,
+    OtherFormat,
+    TableWritten,
+    field,
+    is_eventbridge,
+    require_eventbridge,
+    shown,
+)
 
 _WRITES = ("CreatePartition", "BatchCreatePartition", "UpdatePartition", "BatchUpdatePartition")
 
 
-def read(event: Event) -> Iterator[TableWritten | Malformed]:
+def read(event: Event, source: EventSource) -> Iterator[TableWritten | Malformed]:
     body = event.body
-    if not eventbridge.is_eventbridge(body):
+    if not is_eventbridge(body):
         raise OtherFormat("not a Glue event: it has no detail-type")
-    eventbridge.require(body, "aws.glue", "Glue Data Catalog Table State Change")
+    require_eventbridge(body, "aws.glue", "Glue Data Catalog Table State Change")
     change = field(body, "detail.typeOfChange", kind=str)
     if change not in _WRITES:
         raise NotALanding(f"the change is {shown(change)}, which neither creates nor updates a partition")

@@ -14,7 +14,7 @@ def apply_filter(source: EventSource, event: Event) -> None:
         raise NotALanding(f"the source's filter gave {shown(verdict)}")
 
 
-def read(source: EventSource, event: Event) -> Iterator[Announcement]:
+def read(event: Event, source: EventSource) -> Iterator[Announcement]:
     event_id = _value(source, "id", event)
     if source.path:
         yield from (FileWritten(path, id=event_id) for path in _texts(source, "path", event))

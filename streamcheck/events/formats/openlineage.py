@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from streamcheck.config.sources import EventSource
 from streamcheck.events.event import Event, Malformed, NotALanding, OtherFormat, TableWritten, field, peek, shown
 
 _SUBSET = "outputFacets.subset.outputCondition.partitions"
 
 
-def read(event: Event) -> Iterator[TableWritten | Malformed]:
-    """What is wrong with one output is yielded, so that it does not cost the others their landings."""
+def read(event: Event, source: EventSource) -> Iterator[TableWritten | Malformed]:
     body = event.body
     if peek(body, "job") is None and peek(body, "schemaURL") is None:
         raise OtherFormat("not an OpenLineage event: it has neither job nor schemaURL")

@@ -4,17 +4,27 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote_plus
 
-from streamcheck.events.event import Event, FileWritten, Malformed, NotALanding, OtherFormat, field, peek, shown
-from streamcheck.events.formats import eventbridge
+from streamcheck.config.sources import EventSource
+from streamcheck.events.event import (
+    Event,
+    FileWritten,
+    Malformed,
+    NotALanding,
+    OtherFormat,
+    field,
+    is_eventbridge,
+    peek,
+    require_eventbridge,
+    shown,
+)
 
 # MinIO files these under ObjectCreated, though they write no data.
 _METADATA_ONLY = ("Tagging", "Retention", "LegalHold")
 
 
-def read(event: Event) -> Iterator[FileWritten | NotALanding | Malformed]:
-    """What is wrong with one record is yielded, so that it does not cost the others their landings."""
+def read(event: Event, source: EventSource) -> Iterator[FileWritten | NotALanding | Malformed]:
     body = event.body
-    if eventbridge.is_eventbridge(body):
+    if is_eventbridge(body):
         yield _from_eventbridge(body)
     elif peek(body, "Event") == "s3:TestEvent":
         raise NotALanding("it is S3's test event")
@@ -40,7 +50,7 @@ def _from_record(record: Any) -> FileWritten:
 
 
 def _from_eventbridge(body: dict[str, Any]) -> FileWritten:
-    eventbridge.require(body, "aws.s3", "Object Created")
+    require_eventbridge(body, "aws.s3", "Object Created")
     bucket, key = field(body, "detail.bucket.name", kind=str), field(body, "detail.object.key", kind=str)
     # AWS does not say whether these keys are encoded.
     plain, decoded = (f"s3://{bucket}/{spelling}" for spelling in (key, unquote_plus(key)))
