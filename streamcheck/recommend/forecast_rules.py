@@ -22,21 +22,23 @@ FOR_SLIPS_ONLY = 5
 """The least ratio for what may jump by itself, and is only to be held to its order of magnitude."""
 
 
-def forecast_of(statistic: str, column: ColumnProfile, evidence: str, fallback: Proposal | None = None) -> Proposal:
-    return Proposal(f'DetectAnomalies "{statistic}" {quoted(column.name)}', evidence, fallback=fallback)
+def forecast_of(statistic: str, arguments: str, evidence: str, fallback: Proposal | None = None) -> Proposal:
+    return Proposal(f'DetectAnomalies "{statistic}" {arguments}', evidence, "forecast", fallback=fallback)
 
 
 def mix_proposal(column: ColumnProfile, personal: bool, edges: Sequence[str] = ()) -> Proposal:
     """It sees one value take over, even a valid one, and a common value go."""
     rule = f'DetectAnomalies "Distribution" {quoted(column.name)}' + HIDE_VALUES * personal
     if not column.values:
-        return Proposal(rule, "once it is filled, its mix of values is learnt")
+        return Proposal(rule, "once it is filled, its mix of values is learnt", "forecast")
     entropies = np.array([_entropy(counts) for counts in column.counts_by_partition.values()])
     commonest = column.counts.most_common(1)[0][1] / len(column.values)
     evidence = f"the commonest value has {percent(commonest)} of the rows" if commonest > 0.01 else "no value is common"
     floor = floor_under("Entropy", column, entropies, "no one value takes over", _LEAST_FOR_ENTROPY)
-    plain = Proposal(rule, evidence, fallback=floor, is_broad=True)
-    return Proposal(f'{rule} with edges = "{", ".join(edges)}"', evidence, fallback=plain) if edges else plain
+    plain = Proposal(rule, evidence, "forecast", fallback=floor, is_broad=True)
+    if not edges:
+        return plain
+    return Proposal(f'{rule} with edges = "{", ".join(edges)}"', evidence, "forecast", fallback=plain)
 
 
 def usual_step(values: Floats) -> float:
@@ -50,13 +52,14 @@ def bounds_around(column: ColumnProfile, means: Floats, evidence: str, least: fl
     if not (fall and rise):
         return floor_under("Mean", column, means, evidence, least)
     recent = f"median(last({_RECENT}))"
-    return Proposal(f"Mean {quoted(column.name)} between ({recent} / {fall}) and ({recent} * {rise})", evidence)
+    rule = f"Mean {quoted(column.name)} between ({recent} / {fall}) and ({recent} * {rise})"
+    return Proposal(rule, evidence, "history")
 
 
 def floor_under(statistic: str, column: ColumnProfile, values: Floats, evidence: str, least: float) -> Proposal | None:
     fall = _ratio(values, -1, least)
     rule = f"{statistic} {quoted(column.name)} >= median(last({_RECENT})) / {fall}"
-    return Proposal(rule, evidence) if fall else None
+    return Proposal(rule, evidence, "history") if fall else None
 
 
 def _ratio(values: Floats, side: int, least: float) -> str | None:

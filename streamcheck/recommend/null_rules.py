@@ -29,12 +29,13 @@ def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Can
             is_strict = is_key or profile.is_whole_table
             yield Proposal(f"IsComplete {name}" if is_strict else f"Completeness {name} {bound.fixed}", "never NULL")
         else:
-            threshold = bound.fixed if bound.usual >= MOSTLY_FILLED else bound.following
-            floor = Proposal(f"Completeness {name} {threshold}", filled, fallback=anything)
+            floor = bound.proposal(
+                f"Completeness {name}", filled, follows=bound.usual < MOSTLY_FILLED, fallback=anything
+            )
             floor = floor if bound.is_useful else _since_it_was_filled(column, overall, anything)
             # A forecast follows the weekday, and also sees NULLs being filled in with something.
             is_fixed = bound.usual >= MOSTLY_FILLED or profile.is_short
-            yield floor if is_fixed else forecast_of("Completeness", column, filled, floor)
+            yield floor if is_fixed else forecast_of("Completeness", name, filled, floor)
         # On a day of cancellations many columns are NULL together. A fault empties one and leaves the others.
         if partner and beside_partner and bound.margin > _TIGHT_MARGIN:
             joint = bound_for(beside_partner.of_rows(partner.filled))
@@ -52,7 +53,7 @@ def _since_it_was_filled(column: ColumnProfile, overall: Series, otherwise: Prop
     if overall.values[0] or not recent.is_useful:
         return otherwise
     evidence = f"of late, filled in {recent.describe('rows')}"
-    return Proposal(f"Completeness {quoted(column.name)} {recent.following}", evidence, fallback=otherwise)
+    return recent.proposal(f"Completeness {quoted(column.name)}", evidence, follows=True, fallback=otherwise)
 
 
 def first_null_candidates(columns: Sequence[ColumnProfile], profile: Profile) -> Iterator[Candidate]:
@@ -65,7 +66,7 @@ def first_null_candidates(columns: Sequence[ColumnProfile], profile: Profile) ->
         for start in range(0, len(complete), _COLUMNS_IN_A_RULE):
             any_null = " or ".join(f"{column.sql} is null" for column in complete[start : start + _COLUMNS_IN_A_RULE])
             evidence = "fails on the first NULL in any of these in 28 partitions, and then on over ten times as many"
-            yield Proposal(f'RowCount <= max(last(28)) * 10 where "{any_null}"', evidence)
+            yield Proposal(f'RowCount <= max(last(28)) * 10 where "{any_null}"', evidence, "history")
 
     yield Candidate(tuple(f"Completeness {quoted(column.name)} >= 0" for column in hopeful), fit)
 
@@ -78,6 +79,7 @@ def empty_column_candidates(column: ColumnProfile) -> Iterator[Candidate]:
         Proposal(
             f"Completeness {name} between (median(last(14)) - 0.3) and (max(last(14)) * 100 + 0.05)",
             "fails once when it starts to be filled, and then if it loses much",
+            "history",
         ),
     )
     if column.kind != "other":

@@ -185,12 +185,12 @@ def _level(column: ColumnProfile, values: Floats, has_edges: bool) -> Candidate:
         if len(means) < ENOUGH_PARTITIONS:
             # With no history to look at, only the mean of a plain amount can be trusted to be steady.
             if values.min() > 0 and is_amount:
-                yield forecast_of("Mean", column, evidence)
+                yield forecast_of("Mean", quoted(column.name), evidence)
         elif not is_amount:
             # Identifiers jump when a new block of them is handed out, which a forecast would page for.
             yield bounds_around(column, means, "the numbers keep their size")
         elif usual_step(means) < _STEADY_MEAN:
-            yield forecast_of("Mean", column, evidence, bounds_around(column, means, evidence))
+            yield forecast_of("Mean", quoted(column.name), evidence, bounds_around(column, means, evidence))
         elif len(column.counts) > FEW_VALUES and not has_edges:
             spreads = np.array([np.std(list(counts.elements())) for counts in column.counts_by_partition.values()])
             spread = floor_under("StandardDeviation", column, spreads, "the values keep their spread", FOR_SLIPS_ONLY)

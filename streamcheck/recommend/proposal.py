@@ -4,17 +4,22 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from typing import Literal
 
 import numpy as np
 
 from streamcheck.checks.anomaly.model import Floats, quantile
 from streamcheck.recommend.profile import ENOUGH_PARTITIONS, HIDE_VALUES, ColumnProfile, looks_personal
 
+Basis = Literal["fixed", "history", "forecast"]
+"""What a rule compares with: a constant, earlier values through `last()`, or the range that DetectAnomalies expects."""
+
 
 @dataclass(frozen=True)
 class Proposal:
     rule: str
     evidence: str
+    basis: Basis = "fixed"
     essential: bool = False
     """Kept even if it alarms now and then, as long as it is not plainly noisy."""
     fallback: "Proposal | None" = None
@@ -25,14 +30,6 @@ class Proposal:
     @property
     def with_fallbacks(self) -> list["Proposal"]:
         return [self, *(self.fallback.with_fallbacks if self.fallback else ())]
-
-    @property
-    def reads_history(self) -> bool:
-        return self.is_forecast or "(last(" in self.rule
-
-    @property
-    def is_forecast(self) -> bool:
-        return self.rule.startswith("DetectAnomalies")
 
 
 @dataclass(frozen=True)
@@ -127,12 +124,13 @@ class ShareBound:
     def fixed(self) -> str:
         return f">= {math.floor(self.least * 100 + 1e-9) / 100:g}"
 
-    @property
-    def following(self) -> str:
-        """A bound that keeps its distance from the recent past."""
-        if self.partitions == 1:
-            return self.fixed  # there may never be a past, as for a table that is only ever looked at
-        return f">= median(last(14)) - {math.ceil(max(self.margin, _LEAST_DRIFT) * 100 - 1e-9) / 100:g}"
+    def proposal(self, rule: str, evidence: str, *, follows: bool, fallback: Proposal | None = None) -> Proposal:
+        """`rule` with this bound at its end. One that `follows` keeps its distance from the recent values."""
+        # With one partition there may never be a history, as for a table that is only ever looked at.
+        if not follows or self.partitions == 1:
+            return Proposal(f"{rule} {self.fixed}", evidence, fallback=fallback)
+        distance = math.ceil(max(self.margin, _LEAST_DRIFT) * 100 - 1e-9) / 100
+        return Proposal(f"{rule} >= median(last(14)) - {distance:g}", evidence, "history", fallback=fallback)
 
     def describe(self, rows: str) -> str:
         if self.lowest_seen == 1:
@@ -198,7 +196,7 @@ def values_rule(
         if strict and bound.lowest_seen == 1:
             yield Proposal(rule, f"{evidence}; met by all values")
         elif bound.is_useful:
-            threshold = bound.fixed if steady else bound.following
-            yield Proposal(f"{rule} with threshold {threshold}", f"{evidence}; met by {bound.describe('values')}")
+            met = f"{evidence}; met by {bound.describe('values')}"
+            yield bound.proposal(f"{rule} with threshold", met, follows=not steady)
 
     return Candidate((f"{rule} with threshold >= 0",), fit)

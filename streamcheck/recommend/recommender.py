@@ -188,9 +188,8 @@ def _body(
             alarms = ", ".join(map(str, outcomes[proposal].alarms))
             evidence = f"{proposal.evidence}; it would have failed on {alarms}" if alarms else proposal.evidence
             # DQDL fails most rules on no rows. A forecast knows by itself whether rows were due.
-            rule = (
-                f"(RowCount = 0) or ({proposal.rule})" if may_be_empty and not proposal.is_forecast else proposal.rule
-            )
+            needs_guard = may_be_empty and proposal.basis != "forecast"
+            rule = f"(RowCount = 0) or ({proposal.rule})" if needs_guard else proposal.rule
             yield f"    {rule}{',' * (proposal != kept[-1])}  # {evidence}"
     yield "]"
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from streamcheck.recommend.forecast_rules import usual_step
+from streamcheck.recommend.forecast_rules import forecast_of, usual_step
 from streamcheck.recommend.profile import ColumnProfile, Profile, looks_personal
 from streamcheck.recommend.proposal import Candidate, Proposal, Series, bound_for, certain, quoted, round_down, span
 
@@ -33,12 +33,11 @@ def key_candidates(profile: Profile, singles: Sequence[ColumnProfile]) -> Iterat
         if bound.lowest_seen == 1 and not others and is_meant and first.filled == 1:
             yield Proposal(f"IsPrimaryKey {spelt[best]}", "never NULL, and never repeated within a partition")
         elif bound.is_useful:
-            threshold = bound.fixed if bound.usual > 0.9 else bound.following
             evidence = f"these tell apart {bound.describe('rows')}"
-            floor = Proposal(f"Uniqueness {spelt[best]} {threshold}", evidence)
+            floor = bound.proposal(f"Uniqueness {spelt[best]}", evidence, follows=bound.usual <= 0.9)
             # Repeats that come by chance follow the number of rows and the mix of the day.
             is_key = bound.lowest_seen > _NEARLY_A_KEY or profile.is_short
-            yield floor if is_key else Proposal(f'DetectAnomalies "Uniqueness" {spelt[best]}', evidence, fallback=floor)
+            yield floor if is_key else forecast_of("Uniqueness", spelt[best], evidence, floor)
 
     if keys:
         yield Candidate(tuple(f"Uniqueness {names} >= 0" for names in spelt), fit)
@@ -98,9 +97,8 @@ def table_candidates(profile: Profile, single_keys: Sequence[ColumnProfile]) -> 
 def _volume(profile: Profile) -> Iterator[Proposal]:
     rows = profile.rows.values()
     seen = f"{min(rows):,} rows" if min(rows) == max(rows) else f"{min(rows):,} to {max(rows):,} rows"
-    yield Proposal(
-        'DetectAnomalies "RowCount"', f"{seen}, usually {profile.usual_rows:,.0f}" if len(rows) > 2 else seen, True
-    )
+    evidence = f"{seen}, usually {profile.usual_rows:,.0f}" if len(rows) > 2 else seen
+    yield Proposal('DetectAnomalies "RowCount"', evidence, "forecast", essential=True)
     if profile.is_whole_table:
         floor = round_down(max(int(min(rows) * _KEPT_OF_A_TABLE), 1))
         yield Proposal(f"RowCount >= {floor}", "a table seldom shrinks; lower this if each load replaces it")
@@ -122,7 +120,7 @@ def _no_gaps(profile: Profile) -> Iterator[Candidate]:
             yield Proposal(f"CustomSql {query} {bound.fixed}", evidence)
         elif usual_step(series.values) < _STEADY_DENSITY:
             evidence = f"rows for each number of {counter.name}: {span(series.values)}"
-            yield Proposal(f'DetectAnomalies "CustomSql" {query}', evidence)
+            yield forecast_of("CustomSql", query, evidence)
 
     yield Candidate((f"CustomSql {query} >= 0",), fit)
 
@@ -139,7 +137,7 @@ def _no_copy(profile: Profile) -> Iterator[Candidate]:
     def fit(*measured: Series) -> Iterator[Proposal]:
         for statistic, means in zip(statistics, measured, strict=True):
             if len(set(means.values)) == len(profile.rows):
-                yield Proposal(f"{statistic} != last()", "no partition is a copy of the one before")
+                yield Proposal(f"{statistic} != last()", "no partition is a copy of the one before", "history")
                 return
 
     yield Candidate(tuple(f"{statistic} >= 0" for statistic in statistics), fit)

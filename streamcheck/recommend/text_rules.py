@@ -233,4 +233,4 @@ def segment_candidates(column: ColumnProfile, profile: Profile) -> Iterator[Cand
         )
     elif count > FEW_VALUES or profile.is_short:  # the forecast of its distribution watches only the commonest
         where = f'where "{column.sql} in ({", ".join(map(repr, regular))})"'
-        yield certain(Proposal(f"{rule} >= median(last(7)) {where}", "these are in every partition"))
+        yield certain(Proposal(f"{rule} >= median(last(7)) {where}", "these are in every partition", "history"))

@@ -60,7 +60,7 @@ class Trial:
                 dates = alarms[proposal]
                 error = next((result.message for result in results[proposal.rule] if result.status == "error"), None)
                 allowed = int(len(self.rows) * (_INCIDENTS_FOR_ESSENTIALS if proposal.essential else _INCIDENTS))
-                if proposal.is_forecast and not proposal.essential:
+                if proposal.basis == "forecast" and not proposal.essential:
                     # A ruleset has many of these, so one alarm is enough to drop it, unless another rule agreed.
                     agreed = all(objections[date] > (date in alarms[first]) for date in dates)
                     allowed = min(allowed, 1) if agreed or proposal.is_broad else 0
@@ -71,14 +71,14 @@ class Trial:
 
     def _alarms(self, proposal: Proposal, results: Sequence[ItemResult]) -> tuple[Partition, ...]:
         first = next(iter(self.rows))
-        warm_up = _WARM_UP * (timedelta(days=1) if proposal.is_forecast else self.dataset.calendar.step)
+        warm_up = _WARM_UP * (timedelta(days=1) if proposal.basis == "forecast" else self.dataset.calendar.step)
         failed = [(partition, result.status == "fail") for partition, result in zip(self.rows, results, strict=True)]
         # A rule on a column that was added on the way is held to the partitions since.
         since = dropwhile(lambda pair: pair[1] and pair[0] in self.before_these_columns, failed)
         return tuple(
             partition
             for partition, has_failed in since
-            if has_failed and not (proposal.reads_history and partition.start - first.start < warm_up)
+            if has_failed and (proposal.basis == "fixed" or partition.start - first.start >= warm_up)
         )
 
     def _run(self, rules: Sequence[str]) -> dict[str, list[ItemResult]]:

@@ -173,12 +173,25 @@ def test_a_few_days_of_hours_are_a_short_history(sqlite):
 def test_an_hourly_rule_on_recent_values_is_replayed_within_the_first_week(sqlite):
     hours = [datetime(2026, 1, 5) + timedelta(hours=number) for number in range(48)]
     sqlite.create("t", {"ds": "timestamp"}, [(hour,) for hour in hours for _ in range(1 if hour.hour == 12 else 3)])
-    proposal = Proposal("RowCount >= median(last(7))", "")
+    proposal = Proposal("RowCount >= median(last(7))", "", "history")
     with sqlite.load({"t": {"table": "t", "partition": {"grain": "hour"}}}) as project:
         dataset = project.config.dataset("t")
         trial = Trial(project.evaluator, dataset, {dataset.calendar.parse(hour): 3 for hour in hours})
         outcome = trial.replay([proposal])[proposal]
     assert (len(outcome.alarms), outcome.kept) == (2, False)
+
+
+def test_each_proposal_declares_what_its_rule_compares_with(sqlite, monkeypatch):
+    proposals, replay = [], Trial.replay
+    monkeypatch.setattr(Trial, "replay", lambda trial, tried: proposals.extend(tried) or replay(trial, tried))
+    shop.create(sqlite, DAYS)
+    recommend(sqlite)
+    signs = {
+        (each.basis, "DetectAnomalies" in each.rule, "last(" in each.rule)
+        for first in proposals
+        for each in first.with_fallbacks
+    }
+    assert signs == {("fixed", False, False), ("history", False, True), ("forecast", True, False)}
 
 
 def test_a_tiny_table_without_partitions(sqlite):

@@ -193,9 +193,7 @@ def test_old_rows_are_checked_if_they_show_signs_of_change(sqlite, invoke, monke
 
 
 @pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
-def test_infinity_costs_a_table_none_of_its_checks(
-    new_warehouse, invoke, monkeypatch, tmp_path, kind
-):
+def test_infinity_costs_a_table_none_of_its_checks(new_warehouse, invoke, monkeypatch, tmp_path, kind):
     warehouse = new_warehouse("postgres")
     rows = customers(lambda n, day: day, lambda n: [None])
     warehouse.create("t", {"id": "bigint", "tier": "text", "dt": "date", "valid_to": kind}, rows)
