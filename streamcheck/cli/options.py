@@ -33,13 +33,9 @@ date_option = click.option(
 
 def partition_of(dataset: "Dataset", date: str | None) -> "Partition":
     """What --date names. A dataset without partitions needs none."""
-    calendar = dataset.calendar
     if date is None and dataset.partition is not None:
         raise UsageError(f"say which partition of {dataset.name}, such as --date yesterday")
-    if date not in (None, "today", "yesterday") or calendar.grain != "day":
-        return calendar.parse(date or "")
-    today = calendar.containing(datetime.now(UTC))
-    return calendar.previous(today) if date == "yesterday" else today
+    return dataset.calendar.parse(date or "today", datetime.now(UTC))
 
 
 def config_for_rulesets(path: str) -> "Config":

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
+from streamcheck.values.calendar import Calendar
 from streamcheck.web.dataset_view import Point, Series
 from streamcheck.web.summaries import as_float
 
@@ -95,7 +96,7 @@ def chart_of(series: Series, dates: Sequence[str]) -> Chart:
         value = values.get(point.partition)
         return Mark(xs[point.partition], BOTTOM if value is None else scale.y(value), point, value is not None)
 
-    most_x_ticks = 3 if "T" in dates[0] else 4  # an hour has a longer label
+    most_x_ticks = 3 if Calendar.of_name(dates[0]).splits_days else 4  # an hour has a longer label
     return Chart(
         values=line(values),
         references=line(references),

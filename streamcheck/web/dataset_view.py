@@ -11,6 +11,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.store import views
 from streamcheck.store.views import DateStatus
+from streamcheck.values.calendar import Calendar
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import ItemResult, Run
 from streamcheck.web.query import NotFound, Page, PageQuery, Window
@@ -26,7 +27,6 @@ from streamcheck.web.summaries import (
     work_of,
 )
 
-DATES = {"day": 42, "hour": 72}
 CHARTS_PER_PAGE = 24
 
 
@@ -56,6 +56,7 @@ class DatasetView:
     runbook: str | None
     table: str | None
     grain: str
+    dates_per_label: int
     timezone: str
     newest: DateStatus | None
     problems: Problems
@@ -85,6 +86,7 @@ def dataset_view(connection: Connection, config: Config, now: datetime, query: P
         runbook=dataset.runbook,
         table=dataset.as_written("table"),
         grain=dataset.calendar.grain,
+        dates_per_label=6 if dataset.calendar.splits_days else 7,
         timezone=dataset.calendar.timezone,
         newest=newest,
         problems=problems_among(connection, bad),
@@ -97,8 +99,8 @@ def dataset_view(connection: Connection, config: Config, now: datetime, query: P
 
 def _window(dataset: Dataset, newest: DateStatus | None, now: datetime, query: PageQuery) -> Window:
     calendar = dataset.calendar
-    last = calendar.containing(datetime.fromisoformat(newest.partition) if newest else now)
-    return query.window(calendar, last, DATES[calendar.grain])
+    moment = Calendar.of_name(newest.partition).parse(newest.partition).wall_start if newest else now
+    return query.window(calendar, calendar.containing(moment), 72 if calendar.splits_days else 42)
 
 
 def _series(runs: Sequence[Run]) -> list[Series]:

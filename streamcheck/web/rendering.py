@@ -9,6 +9,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from yarl import URL
 
+from streamcheck.values.calendar import Calendar
 from streamcheck.values.numbers import count_of, show
 from streamcheck.web import charts
 from streamcheck.web.summaries import mark_of, worst_first
@@ -26,8 +27,8 @@ def relative(moment: datetime, now: datetime) -> str:
 
 
 def short_date(partition: str) -> str:
-    start = datetime.fromisoformat(partition)
-    return f"{start.day} {start:%b}" + (f" {start:%H}:00" if "T" in partition else "")
+    calendar = Calendar.of_name(partition)
+    return calendar.label(calendar.parse(partition))
 
 
 def duration(seconds: float) -> str:
