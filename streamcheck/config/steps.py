@@ -147,12 +147,6 @@ class MergeStep(_DatabaseStep):
         return {self.merge}
 
     @property
-    def source_keys(self) -> list[str]:
-        """The keys as the source calls them."""
-        renamed = {name.casefold(): own for own, name in self.columns.items()}
-        return [renamed.get(key.casefold(), key) for key in self.keys]
-
-    @property
     def label(self) -> str:
         return self.name or self.into
 

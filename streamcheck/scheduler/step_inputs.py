@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from numbers import Number
 
+from sqlalchemy import Connection
+
 from streamcheck.config.checks import ColumnCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.engines.catalogue import Column, Kind, Relation, unquoted
@@ -11,21 +13,38 @@ from streamcheck.metrics.planner import make_plan
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.sql import same_column
 from streamcheck.readers.session import Session
-from streamcheck.store import partitions
+from streamcheck.store import partitions, runs
+from streamcheck.store.partitions import PartitionState
 from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
+from streamcheck.values.messages import PASSING
 from streamcheck.values.time_limit import Cancelled, TimeLimit
+
+_MOST_RUNS = 100
 
 
 def failed_dates(store: Store, dataset: Dataset, running: Partition) -> list[str]:
-    """The other dates whose last run did not pass, and that nobody has accepted."""
+    """The other dates whose rows have not passed, and that nobody has accepted."""
     try:
         with store.reading() as connection:
             states = partitions.between(connection, dataset.name, "0", "9")
+            same_grain = (name for name in states if name != running.name and dataset.calendar.has(name))
+            return [name for name in same_grain if not _rows_passed(connection, states[name])]
     except StoreUnavailable as error:
         raise Cancelled(str(error)) from None  # no verdict could be recorded either
-    others = (name for name in states if name != running.name and len(name) == len(running.name))  # of this grain
-    return [name for name in others if not states[name].passed]
+
+
+def _rows_passed(connection: Connection, state: PartitionState) -> bool:
+    """An `error` says nothing against rows that it left alone, or that passed before an `on_pass` step failed."""
+    if state.passed or state.status != "error":
+        return state.passed
+    for run in runs.newest(connection, state.dataset, state.partition, state.partition, _MOST_RUNS):
+        first = run.steps[0] if run.steps else None
+        # A failed write is rolled back whole, but nobody knows what a failed job did.
+        if first and first.phase == "before" and first.status == "error" and first.type != "job":
+            continue
+        return run.status in PASSING or any(step.phase == "on_pass" and step.status != "skipped" for step in run.steps)
+    return False
 
 
 def is_read_as_number(evaluator: Evaluator, dataset: Dataset, partition: Partition, column: str) -> bool:

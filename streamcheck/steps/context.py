@@ -38,7 +38,7 @@ class StepContext:
     confirm_lease: Callable[[], None] = lambda: None
     """Called before each commit and each job. Raises Cancelled if the dataset has passed to someone else."""
     failed_dates: Callable[[], Collection[str]] = tuple
-    """The dataset's other dates whose last run did not pass, and that nobody has accepted."""
+    """The dataset's other dates whose rows have not passed, and that nobody has accepted."""
     is_read_as_number: Callable[[str], bool] = lambda column: False
     """Whether some check cannot be made on that column of the dataset's table unless it holds numbers."""
 

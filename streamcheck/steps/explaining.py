@@ -10,13 +10,10 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.engines.catalogue import unchecked_relation
 from streamcheck.engines.writing import writable_dialect
 from streamcheck.readers.files.listing import label_of
-from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.context import PHASES, step_variables
-from streamcheck.steps.querying import is_frame, query_of
-from streamcheck.steps.transforms import Table
+from streamcheck.steps.querying import dry_sql, query_of
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.numbers import show
@@ -71,9 +68,4 @@ def _query(config: Config, dataset: Dataset, step: TransformStep, variables: dic
     choices = (step.connection, own_connection, *(table.connection for table in query.tables), dataset.connection)
     name = next((name for name in (*choices, *config.connections) if name in config.connections), "")
     dialect = writable_dialect(name, make_url(config.connections[name].url))
-    values = {**variables, "table": Table(render(dataset.table or "table", variables))}
-    values |= {"partition_filter": Sql("<partition_filter>"), **query.arguments, **query.parameters}
-    for key, value in values.items():
-        if isinstance(value, Table) or is_frame(value):
-            values[key] = Sql(unchecked_relation(value.name if isinstance(value, Table) else key, dialect).sql)
-    return bind(query.sql, values, dialect, query.parameters)
+    return dry_sql(query, dataset, variables, dialect, "<partition_filter>")

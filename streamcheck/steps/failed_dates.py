@@ -1,5 +1,6 @@
 """Keeping the rows of other dates, which a staging table holds whether or not they passed, out of what is published."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -19,10 +20,12 @@ class Withheld:
     condition: str
     """Holds for the rows that may be published."""
     date_column: str
+    dates: Sequence[str]
 
     @property
     def remark(self) -> str:
-        return f"; the rows in {self.table.label} of dates that have not passed were left out"
+        dates = ", ".join(self.dates[-5:]) + (" and earlier ones" if self.dates[5:] else "")
+        return f"; the rows in {self.table.label} of dates that have not passed were left out: {dates}"
 
 
 def withheld(shop: StepSession, conn: WriteConnection) -> list[Withheld]:
@@ -40,9 +43,12 @@ def withheld(shop: StepSession, conn: WriteConnection) -> list[Withheld]:
         if part.dating:
             table, calendar = conn.existing(name), part.dating.source.calendar
             dates = part.dates(conn, table)
-            rows = f"{dates.grouping([*map(calendar.parse, failed)]).condition} AND {part.narrowing(conn, table)}"
-            if conn.has_any(f"{table.sql} WHERE {rows}"):
-                found[conn.identity(name)] = Withheld(table, outside(rows), dates.column.name)
+            partitions = sorted(set(map(calendar.parse, failed)))
+            grouping = dates.grouping(partitions)
+            rows = f"{grouping.condition} AND {part.narrowing(conn, table)}"
+            if held := conn.rows(f"SELECT DISTINCT {grouping.index} FROM {table.sql} WHERE {rows} ORDER BY 1"):
+                names = [partitions[int(index)].name for (index,) in held]
+                found[conn.identity(name)] = Withheld(table, outside(rows), dates.column.name, names)
     return list(found.values())
 
 

@@ -4,14 +4,14 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, cast, get_args
 
 import duckdb
 
 from streamcheck.config.files import ColumnKind
-from streamcheck.engines.catalogue import NUMERIC, Column, Kind
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, Kind
 from streamcheck.engines.dialects.duckdb import DUCKDB, DUCKDB_SETTINGS
 from streamcheck.engines.watchdog import watched
 from streamcheck.engines.writing import BulkRows, StoredTable, WriteConnection
@@ -22,6 +22,8 @@ from streamcheck.readers.files.table import Format
 from streamcheck.steps.rows import Pairs, Rows, Stamps, misfit
 from streamcheck.values.time_limit import TimeLimit
 
+# How every engine prints a value of these kinds.
+_PRINTED = {"integer": r"0|-?[1-9]\d*", "date": r"\d{4}-\d\d-\d\d"}
 _DOUBLE = Column("", "DOUBLE", "float", "")
 
 
@@ -109,6 +111,10 @@ class Uses:
 
     keys: Collection[str] = ()
     """A merge tells rows apart by these."""
+    texts: Collection[str] = ()
+    """A later step copies these into a text column, which has to get them as they are written."""
+    stored: Mapping[str, Kind] = field(default_factory=dict)
+    """The kinds of the columns that the load's table has now."""
     is_number: Callable[[str], bool] = lambda column: False
     """A check needs it to hold numbers."""
     outlasts_run: bool = False
@@ -122,17 +128,22 @@ class FileRows(_DuckDbRows):
         reader: duckdb.DuckDBPyConnection,
         files: Format,
         from_sample: bool,
-        uses: Uses | None = None,
+        find_uses: Callable[[Collection[str]], Uses] = lambda names: Uses(),
     ) -> None:
         first, *others = files.files
         super().__init__(conn, reader, f"{first.label} and {len(others)} more" if others else first.label)
         self._from_sample = from_sample
         self._files = files
-        self._uses = uses or Uses()
+        self._find_uses = find_uses
+        self._uses = Uses()
+
+    def is_declared_text(self, column: Column) -> bool:
+        types = self._files.options.types
+        return types.get(same_column(self._names[column.name], types) or "") == "text"
 
     def needs_text(self, column: Column, target: Column) -> bool:
         name = self._names[column.name]
-        if same_column(name, self._files.options.types):
+        if name in self._uses.texts:
             return True
         try:  # a stray word must not make the column text for good
             self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
@@ -143,9 +154,11 @@ class FileRows(_DuckDbRows):
     def _read(self, meant_for: Sequence[Column]) -> Reading:
         kinds = {column.name: column.kind for column in meant_for}
         reading = self._read_as(kinds)
+        self._uses = self._uses if self._columns else self._find_uses(reading.types)
         free = [name for name in reading.types if same_column(name, kinds) is None and name not in reading.empty]
         as_text = [name for name in self._inexact(reading, free) if not self._uses.is_number(name)]
         as_text += [name for name in free if self._is_fraction_key(name, reading.types[name])]
+        as_text += self._respelled(reading, [name for name in free if name in self._uses.texts])
         as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
         changes: dict[str, Kind] = {**dict.fromkeys(as_text, "text"), **dict.fromkeys(as_number, "decimal")}
         return self._read_as(kinds | changes) if changes else reading
@@ -159,10 +172,25 @@ class FileRows(_DuckDbRows):
         [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
         return list(compress(decimals, found))
 
+    def _respelled(self, reading: Reading, names: Sequence[str]) -> list[str]:
+        """The columns that their type might not print as the file has them, unless a check needs their numbers."""
+        file_format = self._files.files[0].format
+        kinds = {name: duckdb_kind(reading.types[name]) for name in names}
+        spelled = {"csv": (*NUMERIC, *TEMPORAL, "boolean"), "jsonl": TEMPORAL}.get(file_format, ())
+        typed = [name for name in names if kinds[name] in spelled and not self._uses.is_number(name)]
+        stored = {same_column(name, typed): kind for name, kind in self._uses.stored.items()}
+        plain = [name for name in typed if kinds[name] in _PRINTED and stored.get(name, kinds[name]) == kinds[name]]
+        if plain:
+            tests = (f"bool_and(regexp_full_match({quoted(name)}, '{_PRINTED[kinds[name]]}'))" for name in plain)
+            written = self._read_as(self._texts(reading) | dict.fromkeys(typed, "text"))
+            [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {written.sql}").fetchall()
+            plain = list(compress(plain, found))
+        return [name for name in typed if name not in plain]
+
     def _is_fraction_key(self, name: str, own_type: str) -> bool:
         """4.10 is not the 4.1 of another date."""
         has_fraction = duckdb_kind(own_type) in ("decimal", "float") and not re.search(r", ?0\)", own_type)
-        return has_fraction and self._files.files[0].format == "csv" and bool(same_column(name, self._uses.keys))
+        return has_fraction and self._files.files[0].format == "csv" and name in self._uses.keys
 
     def _needs_number(self, reading: Reading, name: str) -> bool:
         """Whether a check needs numbers of a text column that holds nothing else, and is no key or code like 007."""
@@ -175,7 +203,7 @@ class FileRows(_DuckDbRows):
                 raise
             return False
         codes = rf"SELECT 1 FROM {reading.sql} WHERE regexp_matches({quoted(name)}, '^\s*[+-]?0\d') LIMIT 1"
-        return not (same_column(name, self._uses.keys) or self._reader.execute(codes).fetchall())
+        return not (name in self._uses.keys or self._reader.execute(codes).fetchall())
 
     def _texts(self, reading: Reading) -> dict[str, Kind]:
         return {name: "text" for name, own_type in reading.types.items() if own_type == "VARCHAR"}

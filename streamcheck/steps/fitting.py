@@ -6,7 +6,7 @@ A table that the user defined keeps its types: rows fit them or are refused. One
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamcheck.engines.catalogue import NUMERIC, Column
+from streamcheck.engines.catalogue import NESTED, NUMERIC, TEMPORAL, Column
 from streamcheck.engines.column_types import decimal_size
 from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.readers.files.sql import same_column
@@ -62,9 +62,10 @@ def create_for(conn: WriteConnection, table: StoredTable, incoming: Sequence[Col
     return Fit(table, pair_up(table.columns, incoming))
 
 
-def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, staying: str = "1 = 1") -> Fit:
-    """Fits rows to a table that the user defined, or that keeps the rows for which `staying` holds."""
-    unsettled = _unsettled(conn, table, staying)
+def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, staying: str | None = None) -> Fit:
+    """Fits rows to a table that the user defined, or that keeps the rows for which `staying` holds: in a merge, all."""
+    is_merged, staying = staying is None, staying or "1 = 1"
+    unsettled = unsettled_columns(conn, table, staying, is_merged=is_merged)
     settled = [each for each in table.columns if not table.ours or (each.kind == "text" and each not in unsettled)]
     incoming = rows.columns(settled)
     pairs = pair_up(table.columns, incoming)
@@ -97,11 +98,17 @@ def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice,
 
 
 def _may_not_fit(column: Column, target: Column) -> bool:
-    return column.kind != target.kind and not (column.kind == "integer" and target.kind in NUMERIC)
+    """Numbers are not read again as the table's kind, which could round them before they are tested."""
+    return column.kind != target.kind and not (column.kind in NUMERIC and target.kind in NUMERIC)
 
 
-def _unsettled(conn: WriteConnection, table: StoredTable, staying: str) -> list[Column]:
-    """The columns that may be text only for want of a value, or because of a bad one that has since been replaced."""
+def unsettled_columns(
+    conn: WriteConnection, table: StoredTable, staying: str = "1 = 1", *, is_merged: bool = False
+) -> list[Column]:
+    """The columns that may be text only for want of a value, or because of a bad one that has since been replaced.
+
+    What a merge has published as text stays text.
+    """
     if not table.ours:
         return []
     is_held = bool(conn.ask(conn.dialect.holds_types, table))
@@ -109,7 +116,7 @@ def _unsettled(conn: WriteConnection, table: StoredTable, staying: str) -> list[
     def may_change(column: Column) -> bool:
         plain = conn.matches(column, "|".join(_PLAINLY.values()))
         first = conn.rows(f"SELECT {plain} FROM {table.sql} WHERE {staying} AND {column.sql} IS NOT NULL LIMIT 1")
-        return not first or bool(first[0][0])
+        return not first or (bool(first[0][0]) and not is_merged)
 
     texts = (column for column in table.columns if column.kind == "text" and column.sql not in staying)
     return [column for column in texts if not is_held and may_change(column)]
@@ -150,11 +157,40 @@ def _wider(conn: WriteConnection, target: Column, column: Column, rows: Rows) ->
     """The type that a column needs in order to hold both what it has and what is coming, if not its own."""
     if target.kind in NUMERIC and column.kind in NUMERIC:
         return _wider_number(conn, target, column)
-    if (target.kind, column.kind) == ("date", "timestamp"):
+    if target.kind in TEMPORAL and column.kind in TEMPORAL[TEMPORAL.index(target.kind) + 1 :]:
         return column.type
-    if target.kind != "text" and column.kind == "text" and rows.needs_text(column, target):
-        return conn.dialect.types["text"]
-    return None
+    if target.family in NESTED and column.family == target.family and target.type != column.type:
+        return _common_type(conn, target, column)
+    if target.kind == "text" or column.kind != "text":
+        return None
+    if not rows.is_declared_text(column):
+        if not rows.needs_text(column, target):
+            return None
+        if _loses_spelling(conn, target):
+            raise StepError(
+                f"{rows.label} needs text in the column {column.name!r}, whose earlier values are stored as numbers "
+                "and may have lost their spelling, as 250.10 does; in the load's file_options.types, give it the type "
+                "decimal, or else the type text and then run the earlier dates again"
+            )
+    return conn.dialect.types["text"]
+
+
+def _common_type(conn: WriteConnection, old: Column, new: Column) -> str | None:
+    """The engine's own choice for a union of two nested types, if that is not the old one."""
+    table = conn.temporary_name(old.name)
+    union = " UNION ALL ".join(f"SELECT CAST(NULL AS {each.type}) AS c" for each in (old, new))
+    conn.rows(f"CREATE TEMPORARY TABLE {table.sql} AS {union}")
+    [common] = conn.described(table).columns
+    conn.rows(f"DROP TABLE {table.sql}")
+    return None if common.type == old.type else common.type
+
+
+def _loses_spelling(conn: WriteConnection, column: Column) -> bool:
+    """Fractions do, unless their type keeps each value's own number of places."""
+    if column.kind != "decimal":
+        return column.kind == "float"
+    size = decimal_size(column)
+    return size[1] > 0 if size else not conn.dialect.any_number
 
 
 def _wider_number(conn: WriteConnection, old: Column, new: Column) -> str | None:

@@ -1,18 +1,24 @@
 """The load step."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 
-from streamcheck.config.steps import LoadStep, MergeStep
+from streamcheck.config.steps import LoadStep, MergeStep, TransformStep
+from streamcheck.engines.catalogue import Column, unquoted
 from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
 from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.files.listing import FileInfo, is_http, is_s3, label_of
 from streamcheck.readers.files.locate import find_files
 from streamcheck.readers.files.reading import open_files
+from streamcheck.readers.files.sql import same_column
 from streamcheck.readers.files.table import Format
-from streamcheck.steps.context import PHASES, StepContext
+from streamcheck.steps.context import StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FileRows, Uses, embedded_duckdb
+from streamcheck.steps.fitting import unsettled_columns
+from streamcheck.steps.lineage import flows
 from streamcheck.steps.outcome import StepOutput
 from streamcheck.steps.session import StepSession
 from streamcheck.steps.writers import datasets_on
@@ -32,7 +38,7 @@ def load(step: LoadStep, shop: StepSession) -> StepOutput:
         with shop.transaction(conn, step, time_limits), embedded_duckdb(conn.zone, *time_limits) as reader:
             if not from_sample:
                 reader.execute("SET threads = 1")  # rows arrive in order, so the database's errors count them right
-            rows = FileRows(conn, reader, files, from_sample, _uses(step, context, conn))
+            rows = FileRows(conn, reader, files, from_sample, partial(_uses, step, context, conn))
             outcome = shop.replace_rows(conn, step, context.render(step.into), rows)
             _refuse_changed(pattern, found, context)
             return outcome
@@ -53,13 +59,35 @@ def load(step: LoadStep, shop: StepSession) -> StepOutput:
             raise type(error)(re.sub(r"CONTEXT: COPY .+?, line (\d+)", r"In row \1 of the data", str(error))) from None
 
 
-def _uses(step: LoadStep, context: StepContext, conn: WriteConnection) -> Uses:
-    dataset, owners = context.dataset, list(datasets_on(context, conn, context.render(step.into)))
-    steps = (each for owner in (dataset, *owners) for phase in PHASES for each in getattr(owner, phase))
-    keys = {key.casefold() for each in steps if isinstance(each, MergeStep) for key in each.source_keys}
+def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Collection[str]) -> Uses:
+    into = context.render(step.into)
+    dataset, owners = context.dataset, list(datasets_on(context, conn, into))
+    keys, texts = set[str](), set[str]()
+    for each in [dataset, *(owner for owner in owners if owner is not dataset)]:
+        for flow in flows(context, conn, each, into, names):
+            if isinstance(flow.step, MergeStep):
+                keys.update(*map(flow.copied, flow.step.keys))
+            if flow.into and any(flow.origins.values()):
+                texts.update(*(flow.copied(column.name) for column in _text_columns(conn, flow.step, flow.into)))
+    dates = [step.partition_column, *(each.partition.column for each in (dataset, *owners) if each.partition)]
+    texts -= {same_column(unquoted(name), names) for name in dates if name}  # they have to be read as dates
+    uses = Uses(keys, texts, {column.name: column.kind for column in conn.look_up(into).columns})
     if not owners or owners[0] is not dataset:
-        return Uses(keys)
-    return Uses(keys, context.is_read_as_number, dataset.partition is not None and step.mode != "replace_table")
+        return uses
+    outlasts_run = dataset.partition is not None and step.mode != "replace_table"
+    return replace(uses, is_number=context.is_read_as_number, outlasts_run=outlasts_run)
+
+
+def _text_columns(conn: WriteConnection, step: TransformStep | MergeStep, name: str) -> list[Column]:
+    """The columns of a later step's target that are text, and will stay so."""
+    try:
+        table = conn.look_up(name)
+    except StepError:
+        return []  # that step will report it
+    if table.ours and isinstance(step, TransformStep) and step.mode == "replace_table":
+        return []
+    unsettled = unsettled_columns(conn, table, is_merged=isinstance(step, MergeStep))
+    return [column for column in table.columns if column.kind == "text" and column not in unsettled]
 
 
 def _refuse_changed(pattern: str, found: Sequence[FileInfo], context: StepContext) -> None:

@@ -1,6 +1,8 @@
 """The merge step."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.engines.catalogue import TEMPORAL, Column
@@ -30,9 +32,12 @@ def merge(step: MergeStep, shop: StepSession) -> StepOutput:
         # A temporary table holds only what this run put there.
         taken = Slice() if source_name in shop.temporaries else slicer.slice_of(source)
         chosen = _chosen(conn, source, step)
-        if target.exists and source_name not in shop.temporaries:
-            needless = _needless(shop, conn, source, taken, target, step)
-            kept = (each for each in chosen.columns if each.sql not in needless or same_column(each.name, step.keys))
+        _refuse_leaving_loaded_rows(shop, conn, step, source, taken)
+        if target.exists:
+            needless = set(
+                _needless(shop, conn, chosen, f"{source.sql} WHERE {taken.condition(conn, source)}", target, step)
+            )
+            kept = (each for each in chosen.columns if each.name not in needless or same_column(each.name, step.keys))
             chosen = replace(chosen, columns=tuple(kept))
         every_date = not taken.dating and source_name not in shop.temporaries
         hidden = [
@@ -42,7 +47,7 @@ def merge(step: MergeStep, shop: StepSession) -> StepOutput:
         ]
         condition = " AND ".join([taken.condition(conn, source), *(each.condition for each in hidden)])
         keys = [each for each in chosen.columns if same_column(each.name, step.keys)]
-        rows = TableRows(conn, chosen, condition, keys=keys)
+        rows = TableRows(conn, chosen, condition, keys=keys, declared=partial(shop.is_declared_text, conn, step))
         shape = target if target.exists else replace(target, columns=tuple(rows.columns()))
         part = replace(slicer, by_date=None, column=_if_present(conn, shape, step.partition_column)).slice_of(shape)
         fit = fit_into(conn, target, rows, part) if target.exists else create_for(conn, target, rows.columns(), part)
@@ -83,22 +88,39 @@ def _chosen(conn: WriteConnection, source: StoredTable, step: MergeStep) -> Stor
     return replace(source, columns=(*keys, *renamed))
 
 
+def _refuse_leaving_loaded_rows(
+    shop: StepSession, conn: WriteConnection, step: MergeStep, source: StoredTable, taken: Slice
+) -> None:
+    """If a load has replaced every date's rows, those that are not merged now are gone with the next load."""
+    if step.scope or not taken.dating:
+        return
+    whole = (each.written for each in shop.written_on(conn) if isinstance(each.step, LoadStep))
+    if any(not each.part.dating and conn.identity(each.table.label) == conn.identity(source.label) for each in whole):
+        others = f"{taken.narrowing(conn, source)} AND {outside(taken.condition(conn, source))}"
+        if left := conn.count(f"{source.sql} WHERE {others}"):
+            raise StepError(
+                f"{left} of the rows just loaded into {source.label} are not among {taken}: write `scope: table` to "
+                "merge them too, or `scope: partition` to leave them out"
+            )
+
+
 def _needless(
-    shop: StepSession, conn: WriteConnection, source: StoredTable, taken: Slice, target: StoredTable, step: MergeStep
-) -> set[str]:
-    """The quoted columns that the source has only because it holds other dates, or did once."""
-    loads = (load.written for load in shop.written_on(conn) if isinstance(load.step, LoadStep))
-    loaded = next((each for each in loads if conn.identity(each.table.label) == conn.identity(source.label)), None)
-    if loaded is None:
-        return set()
-    rows = f"{source.sql} WHERE {taken.condition(conn, source)}"
-    # A column that the file lacks must not blank the published one.
-    lacking = (column.sql for column in source.columns if column.name in loaded.not_given)
-    blank = {column for column in lacking if not conn.has_any(f"{rows} AND {column} IS NOT NULL")}
-    if target.ours or step.columns:
-        return blank
-    # The date that the load added is no renamed column, even if the target has one that nothing fills.
-    return blank | {column.sql for column in loaded.stamped if not conn.relation(target).find(column.name)}
+    shop: StepSession, conn: WriteConnection, chosen: StoredTable, rows: str, target: StoredTable, step: MergeStep
+) -> Iterator[str]:
+    """The names of the columns that the rows have only because a staging table holds other dates, or did once."""
+    for _, loaded, flow in shop.loads_behind(conn, step):
+        # The date that the load added is no renamed column, even if the target has one that nothing fills.
+        if not (target.ours or step.columns):
+            yield from (
+                each.name
+                for each in loaded.stamped
+                if flow.copied(each.name) and not conn.relation(target).find(each.name)
+            )
+        for column in chosen.columns:
+            # A column that the file lacks must not blank the published one.
+            is_lacking = flow.sources(column.name) & set(loaded.not_given)
+            if is_lacking and not conn.has_any(f"{rows} AND {column.sql} IS NOT NULL"):
+                yield column.name
 
 
 @dataclass(frozen=True)

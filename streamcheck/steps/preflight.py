@@ -12,18 +12,16 @@ from streamcheck.config.connections import ConnectionSettings
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import LoadStep, TransformStep
-from streamcheck.engines.catalogue import table_sql
 from streamcheck.engines.database import Database
 from streamcheck.engines.errors import MeasureError, NoFiles
 from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.databases import Databases
 from streamcheck.readers.files.locate import find_files
 from streamcheck.readers.files.reading import open_files
-from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.context import PHASES, Phase, StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FileRows, embedded_duckdb
-from streamcheck.steps.querying import is_frame
+from streamcheck.steps.querying import dry_sql
 from streamcheck.steps.slices import Slicer
 from streamcheck.steps.targets import refuse_rivals, slice_to_replace
 from streamcheck.steps.transforms import Query, Table
@@ -93,14 +91,8 @@ def _file_columns(context: StepContext, conn: WriteConnection, step: LoadStep) -
 
 def _outputs(context: StepContext, conn: WriteConnection, query: Query) -> list[str] | None:
     """The database is asked only about `*`, since the query's tables may not be there before the first run."""
-    values = {**context.variables, "table": Table(context.render(context.dataset.table or "table"))}
-    values |= {"partition_filter": Sql("(1 = 1)"), **query.arguments, **query.parameters}
     with suppress(SqlglotError, StepError, MeasureError), conn.plain_errors():
-        for key, value in values.items():
-            if isinstance(value, Table) or is_frame(value):
-                name = value.name if isinstance(value, Table) else key
-                values[key] = Sql(table_sql(conn.parts_of(name), conn.dialect))
-        sql, parameters = bind(query.sql, values, conn.dialect, query.parameters)
+        sql, parameters = dry_sql(query, context.dataset, context.variables, conn.dialect)
         with suppress(SqlglotError):
             tree = parse_one(sql, read=conn.dialect.sqlglot)
             if isinstance(tree, exp.Query) and not (tree.is_star or tree.find(exp.Columns)):

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from streamcheck.config.base import read_text
+from streamcheck.config.dataset import Dataset
 from streamcheck.config.steps import TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
-from streamcheck.engines.writing import StoredTable, WriteConnection
+from streamcheck.engines.catalogue import unchecked_relation
+from streamcheck.engines.writing import StoredTable, WritableDialect, WriteConnection
 from streamcheck.steps.binding import Sql, bind
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.file_rows import FrameRows, embedded_duckdb
@@ -40,6 +42,22 @@ def run_query(
     for frame in frames:
         conn.rows(f"DROP TABLE {frame.sql}")
     return conn.dialect.typed_result(conn, conn.described(result))
+
+
+def dry_sql(
+    query: Query,
+    dataset: Dataset,
+    variables: Mapping[str, Any],
+    dialect: WritableDialect,
+    partition_filter: str = "(1 = 1)",
+) -> tuple[str, list[Any]]:
+    """The query and its parameters, with tables named as written and no database asked."""
+    values = {**variables, "table": Table(render(dataset.table or "table", variables))}
+    values |= {"partition_filter": Sql(partition_filter), **query.arguments, **query.parameters}
+    for key, value in values.items():
+        if isinstance(value, Table) or is_frame(value):
+            values[key] = Sql(unchecked_relation(value.name if isinstance(value, Table) else key, dialect).sql)
+    return bind(query.sql, values, dialect, query.parameters)
 
 
 def is_frame(value: object) -> bool:

@@ -27,14 +27,28 @@ def replace_rows(
     if part.where or (part.dating and len(stamps) < len(part.dating.columns)):
         strays = written - conn.count(f"{table.sql} WHERE {part.condition(conn, fit.table)}")
         if strays > 0:
-            fix = "; write `mode: replace_table` if the step is meant to replace every date" if part.dating else ""
+            fix = f"; {late_rows_advice(table, part)}" if part.dating else ""
             raise StepError(f"{strays} of the {written} rows of {rows.label} are not among {part}{fix}")
     details = Written(conn.database.name, fit.table, part, fit.unfilled(list(stamps)), list(stamps))
     return StepOutput(f"replaced {part} in {table.label}{fit.remarks(list(stamps))}", written, written=details)
 
 
+def late_rows_advice(table: StoredTable, part: Slice) -> str:
+    """A date column that the rows lack is filled with the run's date, so that every row belongs to its run."""
+    column = f"a column that the rows lack (add it to {table.label}, if that exists)"
+    if part.is_checked:
+        return (
+            f"to take late rows too, name as the dataset's partition `column` {column}, or if each run brings "
+            "every date, write `partition: none`"
+        )
+    return (
+        f"to take late rows too, name as the step's `partition_column` {column}, or if each run brings every date, "
+        "write `mode: replace_table`"
+    )
+
+
 def overwrites_newer(action: str, newer: str) -> StepError:
     return StepError(
-        f"{action} would overwrite what the newer date {newer} has published; "
+        f"{action} could overwrite what the newer date {newer} has published; "
         "run with --force, or give the step `force: true` if that is always right"
     )

@@ -1,7 +1,7 @@
 """Rows on their way into a table, and those among them that come from another table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from streamcheck.engines.catalogue import NUMERIC, Column
 from streamcheck.engines.writing import StoredTable, WriteConnection
@@ -22,6 +22,10 @@ class Rows(ABC):
     def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
         """Their columns in the target engine's types. One that has no values is of the kind "unknown"."""
 
+    def is_declared_text(self, column: Column) -> bool:
+        """Whether a load's file_options.types makes it text."""
+        return False
+
     @abstractmethod
     def needs_text(self, column: Column, target: Column) -> bool:
         """Whether a text column holds codes, such as 007, and not just a stray word among `target`'s values."""
@@ -40,6 +44,7 @@ class TableRows(Rows):
         *,
         from_query: bool = False,
         keys: Collection[Column] = (),
+        declared: Callable[[Column], bool] = lambda column: False,
     ) -> None:
         self.label = table.label
         self.from_query = from_query
@@ -47,16 +52,25 @@ class TableRows(Rows):
         self._conn = conn
         self._table = table
         self._keys = keys
+        self._declared = declared
 
     def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
         return list(self._table.columns)
 
-    def needs_text(self, column: Column, target: Column) -> bool:
+    def is_declared_text(self, column: Column) -> bool:
         # Nobody knows any more how a key that is stored as a fraction was written, so as text it might not match.
+        return column not in self._keys and self._declared(column)
+
+    def needs_text(self, column: Column, target: Column) -> bool:
         if target.kind not in NUMERIC or (column in self._keys and target.kind != "integer"):
             return False
-        is_number = self._conn.matches(column, r"[+-]?[0-9]+(\.[0-9]+)?")
-        return not self._conn.has_any(f"{self.sql} AND NOT {is_number}")
+        is_number = self._conn.matches(column, r" *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)? *")
+        if self._conn.has_any(f"{self.sql} AND NOT {is_number}") and not self._declared(column):
+            raise StepError(
+                f"{self.label} has a value in the column {column.name!r} that is not a number, as those of the target "
+                "are; repair it, or if the column is text, say so in the load's file_options.types"
+            )
+        return True
 
     def require_fit(self, column: Column, target: Column) -> None:
         changes = self._conn.dialect.loss(column, target, rounds=self.from_query)

@@ -22,9 +22,6 @@ from streamcheck.values.messages import StepResult
 from streamcheck.values.secrets import redact
 from streamcheck.values.time_limit import Cancelled
 
-UNAVAILABLE = "unavailable: "
-"""How the message of a failed step starts if trying again later may help."""
-
 log = logging.getLogger(__name__)
 
 
@@ -66,7 +63,7 @@ def _run(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepResult
     except JobFailed as error:
         outcome = StepOutput(str(error), output=error.output)
     except Unavailable as error:
-        outcome, kind = StepOutput(f"{UNAVAILABLE}{error}"), RetryableFailure
+        outcome, kind = StepOutput(f"unavailable: {error}"), RetryableFailure
     except StreamcheckError as error:
         outcome = StepOutput(str(error))
     except Exception as error:  # a full disk, say: the run still needs its verdict

@@ -7,13 +7,16 @@ from typing import Self
 
 from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep, TransformStep
 from streamcheck.config.templates import render
+from streamcheck.engines.catalogue import Column, unquoted
 from streamcheck.engines.writing import StoredTable, WriteConnection
+from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.context import Phase, StepContext, step_variables
 from streamcheck.steps.errors import StepError
+from streamcheck.steps.lineage import Flow, flows
 from streamcheck.steps.outcome import StepOutput, Written
-from streamcheck.steps.replacing import overwrites_newer, replace_rows
+from streamcheck.steps.replacing import late_rows_advice, overwrites_newer, replace_rows
 from streamcheck.steps.rows import Rows
-from streamcheck.steps.slices import Slicer
+from streamcheck.steps.slices import Slice, Slicer
 from streamcheck.steps.targets import refuse_overlap, refuse_rivals, slice_to_replace
 from streamcheck.values.messages import StepResult
 from streamcheck.values.time_limit import TimeLimit
@@ -101,13 +104,51 @@ class StepSession:
             if newer and not part.dating and conn.has_any(f"{table.sql} WHERE {part.condition(conn, table)}"):
                 raise overwrites_newer(f"replacing {name}", newer)
         outcome = replace_rows(conn, table, rows, part, cascade=step.cascade)
-        refuse_overlap(conn, conn.described(table), part, rivals)
+        table = conn.described(table)
+        refuse_overlap(conn, table, part, rivals)
+        if self.phase == "before" and part.checked_as:
+            checked = replace(part, dating=part.checked_as)
+            outcome = replace(outcome, message=outcome.message + self._unchecked(conn, step, table, checked, outcome))
         return outcome
+
+    def _unchecked(
+        self, conn: WriteConnection, step: DatabaseStep, table: StoredTable, checked: Slice, outcome: StepOutput
+    ) -> str:
+        """A remark on the rows just written that the checks will not see. A file's may not go on to `on_pass`."""
+        assert checked.dating
+        if not conn.relation(table).find(str(checked.dating.source.column)) and not checked.dating.is_expression:
+            return ""  # the checks will report that
+        others = (outcome.rows or 0) - conn.count(f"{table.sql} WHERE {checked.condition(conn, table)}")
+        remark = f"{others} of the {outcome.rows} rows are not among {checked}, so no check of this run sees them"
+        if others <= 0:
+            return ""
+        date = unquoted(str(checked.dating.source.column))
+        of_files = (flow.sources(date) and not load.part.dating for _, load, flow in self.loads_behind(conn, step))
+        if self.context.dataset.on_pass and (isinstance(step, LoadStep) or any(of_files)):
+            raise StepError(f"{remark}; {late_rows_advice(table, checked)}")
+        return f"; {remark}"
 
     def written_on(self, conn: WriteConnection) -> list[WriteResult]:
         """The run's last load or transform into each table."""
         here = (write for write in self.writes if write.written.connection == conn.database.name)
         return list({conn.identity(write.written.table.label): write for write in here}.values())
+
+    def loads_behind(self, conn: WriteConnection, step: DatabaseStep) -> Iterator[tuple[LoadStep, Written, Flow]]:
+        """The run's loads so far, each with what the step takes from it."""
+        for write in self.written_on(conn):
+            if isinstance(write.step, LoadStep):
+                table = write.written.table
+                names = [column.name for column in table.columns]
+                found = flows(self.context, conn, self.context.dataset, table.label, names)
+                yield from ((write.step, write.written, flow) for flow in found if flow.step is step)
+
+    def is_declared_text(self, conn: WriteConnection, step: DatabaseStep, column: Column) -> bool:
+        """Whether a column of the step's rows is a copy of one that a load's file_options.types makes text."""
+        return any(
+            kind == "text" and same_column(name, flow.copied(column.name))
+            for load, _, flow in self.loads_behind(conn, step)
+            for name, kind in load.file_options.types.items()
+        )
 
     def newer_to_protect(self, step: DatabaseStep) -> str | None:
         """The later date whose published rows the step must leave alone, if there is one."""

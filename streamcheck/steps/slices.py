@@ -29,12 +29,22 @@ class Dating:
     def columns(self) -> list[str]:
         return [name for name in (self.source.column, self.source.hour_column) if name]
 
+    @property
+    def is_expression(self) -> bool:
+        return _is_expression(str(self.source.column))
+
     def new_columns(self) -> dict[str, Kind]:
         """What a table that has yet to be created needs for it."""
         source = self.source
-        kind: Kind = "text" if source.format else "date" if source.grain == "day" or source.hour_column else "timestamp"
+        kind: Kind = (
+            "text"
+            if source.format
+            else "date"
+            if not source.calendar.splits_days or source.hour_column
+            else "timestamp"
+        )
         hour: dict[str, Kind] = {unquoted(source.hour_column): "integer"} if source.hour_column else {}
-        return hour if _is_expression(str(source.column)) else {unquoted(str(source.column)): kind, **hour}
+        return hour if self.is_expression else {unquoted(str(source.column)): kind, **hour}
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,8 @@ class Slice:
     where: str | None = None
     checked_as: Dating | None = field(default=None, compare=False)
     """How the checks will look for the new rows, if these replace every date's."""
+    is_checked: bool = field(default=False, compare=False)
+    """It is in the dataset's own table."""
 
     @property
     def stamping(self) -> Dating | None:
@@ -112,8 +124,8 @@ class Slicer:
         relation = self.conn.relation(table)
         where = narrowing_of(dataset, self.context.variables, None if is_own else relation)
         if self.by_date is False:
-            return Slice(None, where, checked_as=self._dating(relation, owners, is_own) if is_own else None)
-        return Slice(self._dating(relation, owners, is_own), where)
+            return Slice(None, where, self._dating(relation, owners, is_own) if is_own else None, is_own)
+        return Slice(self._dating(relation, owners, is_own), where, None, is_own)
 
     def _dating(self, relation: Relation, owners: list[Dataset], is_own: bool) -> Dating | None:
         dataset, partition = self.context.dataset, self.context.partition

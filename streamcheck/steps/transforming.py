@@ -1,6 +1,7 @@
 """The transform step."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from streamcheck.config.steps import TransformStep
@@ -52,7 +53,7 @@ def transform(step: TransformStep, shop: StepSession) -> StepOutput:
         if into is None:
             outcome = StepOutput("into a temporary table", conn.count(result.sql))
         else:
-            rows = TableRows(conn, result, from_query=True)
+            rows = TableRows(conn, result, from_query=True, declared=partial(shop.is_declared_text, conn, step))
             outcome = shop.replace_rows(conn, step, into, rows)
             conn.rows(f"DROP TABLE {result.sql}")
     if into is None:

@@ -5,15 +5,16 @@ import pytest
 from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY
 
-NEXT = "2026-03-15"
+BEFORE, NEXT = "2026-03-13", "2026-03-15"
 LOAD = {"load": "{{ ds }}.csv", "into": "staging"}
 MERGE = {"merge": "staging", "into": "people", "keys": "id"}
 PAID = {"type": "column", "column_mapping": {"id": {"min": {"geq_to": 1}}}}
 
 
-def run(site, date, text, *on_pass, load=LOAD, check=PAID):
-    site.write(f"{date}.csv", text)
-    dataset = {"table": "staging", "before": [load], "checks": [check], "on_pass": list(on_pass)}
+def run(site, date, text, *on_pass, load=LOAD, check=PAID, **settings):
+    if text is not None:
+        site.write(f"{date}.csv", text)
+    dataset = {"table": "staging", "before": [load], "checks": [check], "on_pass": list(on_pass)} | settings
     with site.warehouse.load({"d": dataset}) as project:
         return project.run("d", date)
 
@@ -25,6 +26,135 @@ def test_a_column_that_the_file_lacks_does_not_blank_the_published_one(site):
     assert site.rows("people", "id, team, pay") == [(1, "b", 5), (2, "a", 6)]
     run(site, NEXT, "id,team,pay\n1,b,\n", MERGE)
     assert site.rows("people", "id, team, pay") == [(1, "b", None), (2, "a", 6)]
+
+
+def cleaned(site, sql):
+    """The steps that publish through a temporary table."""
+    site.write("cleaned.sql", sql)
+    return {"transform": "cleaned.sql"}, MERGE | {"merge": "cleaned"}
+
+
+@on_one_engine
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT *, NULL AS gone FROM staging WHERE {{ partition_filter }}",
+        "WITH a AS (SELECT id, team, mail AS m FROM {{ table }} s WHERE {{ partition_filter }}) "
+        "SELECT id, team, lower(a.m) AS mail, NULL AS gone FROM a",
+    ],
+)
+def test_nor_does_it_through_a_transform(site, sql):
+    run(site, DAY, "id,team,mail\n1,a,a@x\n", *cleaned(site, sql))
+    site.execute("UPDATE people SET gone = 'yes'")
+    assert "not given: mail" in run(site, NEXT, "id,team\n1,\n", *cleaned(site, sql)).steps[-1].message
+    assert site.rows("people", "team, mail, gone") == [(None, "a@x", None)]
+
+
+def test_a_text_column_gets_what_the_file_says(site):
+    site.execute("CREATE TABLE people (id bigint, born text, icd text, part text, n text, ok text, at_time text)")
+    first = "1,10-11-2020,250,12-,+5,True,2026-03-14T10:00", "2,13-11-2020,250.10,(7),6,false,2026-03-14T11:00"
+    later = ("3,2020-11-10,250,1,7,true,2026-03-14 10:00:00",)
+    for date, lines in ((BEFORE, later), (DAY, first), (NEXT, later)):
+        assert run(site, date, "\n".join(["id,born,icd,part,n,ok,at_time", *lines, ""]), MERGE).status == "pass"
+    assert [",".join(map(str, row)) for row in site.rows("people")] == [*first, *later]
+
+
+@pytest.mark.parametrize("warehouse", ["duckdb"], indirect=True)
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id, icd AS code FROM staging WHERE {{ partition_filter }} AND price > 1",
+        "SELECT id, CAST(s.icd AS text) AS code FROM (SELECT * FROM staging WHERE {{ partition_filter }}) s",
+        "SELECT 0 AS id, 'x' AS code WHERE false UNION ALL "
+        "SELECT id, CASE WHEN price > 1 THEN icd END FROM staging WHERE {{ partition_filter }}",
+    ],
+)
+def test_also_under_another_name(site, sql):
+    site.execute("CREATE TABLE people (id bigint, code text)")
+    assert run(site, DAY, "id,icd,price\n1,250,1.5\n2,401.9,2\n3,250.10,3\n", *cleaned(site, sql)).status == "pass"
+    assert site.rows("people") == [(1, "250"), (2, "401.9"), (3, "250.10")]
+
+
+@on_one_engine
+def test_a_key_keeps_its_spelling_through_a_transform(site):
+    transform, merge = cleaned(site, "SELECT icd AS code FROM staging WHERE {{ partition_filter }}")
+    for date, code in ((DAY, "4.1"), (NEXT, "4.10")):
+        run(site, date, f"id,icd\n1,{code}\n", transform, merge | {"keys": "code"})
+    assert site.rows("people") == [("4.1",), ("4.10",)]
+
+
+def test_fractions_become_text_only_as_they_were_written(site):
+    codes = [(1, "250"), (2, "250.10"), (3, "038.9")]
+    run(site, DAY, "id,icd\n1,250\n2,250.10\n", MERGE)
+    second = run(site, NEXT, "id,icd\n3,038.9\n", MERGE)
+    if site.warehouse.engine != "postgresql":  # whose numbers keep their places
+        assert "the type text and then run the earlier dates again" in second.message
+        for date in (NEXT, DAY):
+            assert (
+                run(site, date, None, MERGE, load=LOAD | {"file_options": {"types": {"icd": "text"}}}).status == "pass"
+            )
+    assert site.rows("people", "id, icd") == codes
+
+
+def test_the_target_of_a_merge_widens_for_any_code(site):
+    whole = {"load": LOAD | WHOLE, "partition": "none"}
+    run(site, BEFORE, "id,sku,size\n1,12345,1\n", MERGE, **whole)
+    run(site, DAY, "id,sku,size\n2,00501,2\n3,12E3,3\n", MERGE, **whole)
+    assert (
+        "the column 'size' that is not a number" in run(site, NEXT, "id,sku,size\n4,1.50,XL\n", MERGE, **whole).message
+    )
+    run(site, NEXT, None, MERGE, partition="none", load=LOAD | WHOLE | {"file_options": {"types": {"size": "text"}}})
+    assert site.rows("people") == [(1, "12345", "1"), (2, "00501", "2"), (3, "12E3", "3"), (4, "1.50", "XL")]
+
+
+@pytest.mark.parametrize("warehouse", ["duckdb"], indirect=True)
+def test_published_text_stays_text(site):
+    for date, text in ((DAY, "1,007\n"), (NEXT, "1,1.50\n2,3\n"), (NEXT, "1,1.50\n2,3\n")):
+        run(site, date, "id,z\n" + text, MERGE, partition="none")
+    assert site.rows("people") == [(1, "1.50"), (2, "3")]
+
+
+@on_one_engine
+def test_late_rows_are_neither_dropped_nor_published_unchecked(site):
+    late, by_time = f"id,ts\n1,{DAY} 10:00:00\n-5,{BEFORE} 23:59:00\n2,\n", {"partition": {"column": "ts"}}
+    run(site, BEFORE, f"id,ts\n9,{BEFORE} 10:00:00\n", MERGE, **by_time)
+    site.write("q.sql", "SELECT * FROM raw")
+    through = [LOAD | WHOLE | {"into": "raw"}, {"transform": "q.sql", "into": "staging", **WHOLE}]
+    for before in ([LOAD], [LOAD | WHOLE], through):
+        refused = run(site, DAY, late, MERGE | {"scope": "table"}, before=before, **by_time)
+        assert "2 of the 3 rows" in refused.message
+        assert "the dataset's partition `column`" in refused.message
+    assert "no check of this run sees them" in run(site, DAY, late, load=LOAD | WHOLE, **by_time).steps[0].message
+    site.execute("ALTER TABLE staging ADD COLUMN ds DATE")
+    assert run(site, DAY, late, MERGE).status == "fail"
+    assert run(site, DAY, late.replace("-5", "5"), MERGE).status == "pass"
+    assert site.rows("people", "id") == [(1,), (2,), (5,), (9,)]
+
+
+@on_one_engine
+def test_a_merge_leaves_out_loaded_rows_only_if_told_to(site):
+    site.write("in.csv", f"id,ds\n1,{DAY}\n2,{BEFORE}\n")
+    load = {"load": "in.csv", "into": "staging", **WHOLE}
+    assert "1 of the rows just loaded" in site.refused(load, MERGE)
+    assert [site.ok(load, MERGE | {"scope": scope}).rows for scope in ("partition", "table")] == [1, 2]
+
+
+@on_one_engine
+def test_an_error_withholds_only_rows_that_have_not_passed(site):
+    site.write("q.sql", "SELECT id FROM staging")
+    publish, load = {"transform": "q.sql", "into": "people", **WHOLE}, LOAD | {"mode": "replace_partition"}
+    broken = {"type": "table", "checks": {"c": {"check_statement": "nonsense > 0"}}}
+    days = [f"2026-03-0{day}" for day in range(1, 6)]
+    for number, day in enumerate(days[:4]):
+        run(site, day, f"id\n{number}\n", load=load)  # the first of them fails
+    for day in days[:2]:
+        (site.folder / f"{day}.csv").unlink()
+        assert run(site, day, None, load=load).status == "error"
+    assert run(site, days[2], None, {"job": ["false"]}, load=load).status == "error"
+    assert run(site, days[3], "id\n-3\n", load=load, check=broken).status == "error"
+    last = run(site, days[4], "id\n4\n", publish, load=load)
+    assert last.steps[-1].message.endswith(f"left out: {days[0]}, {days[3]}")
+    assert site.rows("people") == [(1,), (2,), (4,)]
 
 
 def test_a_users_table_needs_no_place_for_the_date(site_on):

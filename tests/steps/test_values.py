@@ -83,6 +83,21 @@ def test_a_users_column_does_not_round(site_on, engines, kind, value):
         assert site.rows("t") == []
 
 
+@pytest.mark.parametrize("warehouse", ["duckdb"], indirect=True)
+def test_a_column_that_nan_made_a_float_rounds_no_later_date(site):
+    site.load("amount\n10.10\nNaN\n", dataset=OWN)
+    assert "would change" in site.load("amount\n1234567890123.4567\n", dataset=OWN, date=NEXT, expect="refused")
+
+
+@pytest.mark.parametrize("warehouse", ["duckdb", "postgres"], indirect=True)
+def test_a_timestamp_widens_for_offsets(site):
+    berlin = {"dataset": OWN | {"partition": {"column": "ts", "timezone": "Europe/Berlin"}}}
+    site.load("ts\n2026-10-24 01:30:00\n", date="2026-10-24", **berlin)
+    site.load("ts\n2026-10-25T02:30:00+02:00\n2026-10-25T02:30:00+01:00\n", date="2026-10-25", **berlin)
+    in_utc = [("2026-10-23 23:30:00",), ("2026-10-25 00:30:00",), ("2026-10-25 01:30:00",)]
+    assert site.rows("t", "ts AT TIME ZONE 'UTC'") == in_utc
+
+
 def test_nan_inside_a_nested_value(site):
     site.ok(parquet(site, "SELECT {'f': 'nan'::DOUBLE, 'g': ['-inf'::DOUBLE, 1.5], 's': 'a \"NaN\" \\'} AS c"))
     [(value,)] = site.execute("SELECT c FROM t")
