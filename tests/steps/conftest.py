@@ -37,7 +37,7 @@ class Site:
         run = Run(
             run_id="r1", dataset="d", partition=date, status="pass", trigger="run", started_at=now, finished_at=now
         )
-        time_limit = context.pop("budget", TimeLimit())
+        time_limit = context.pop("time_limit", TimeLimit())
         with closing(Databases(config)) as databases:
             whole = StepContext(config, databases, chosen, chosen.calendar.parse(date), time_limit, run, **context)
             return run_steps(phase, getattr(chosen, phase), whole)

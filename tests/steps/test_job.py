@@ -82,7 +82,7 @@ def test_a_missing_program(site, wait):
 
 @pytest.mark.parametrize("whose", ["step", "run"])
 def test_a_timeout_ends_the_whole_group(site, whose):
-    step, context = ({"timeout": 1}, {}) if whose == "step" else ({}, {"budget": TimeLimit(timedelta(seconds=2))})
+    step, context = ({"timeout": 1}, {}) if whose == "step" else ({}, {"time_limit": TimeLimit(timedelta(seconds=2))})
     [result] = site.run({"job": WITH_A_CHILD, **step}, **context)
     assert (result.status, result.output) == ("error", "waiting")
     assert "timed out" in result.message
