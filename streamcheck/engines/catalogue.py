@@ -50,14 +50,16 @@ _MISSING = re.compile(r"(does not|doesn't) exist|not found|NOT_FOUND", re.IGNORE
 class Column:
     name: str
     type: str
-    """As the engine spells it, in lower case; empty if it does not say."""
+    """As the engine spells it, and in a `Relation` that was looked up, in lower case. Empty if it does not say."""
     kind: Kind
     sql: str
 
     @property
     def family(self) -> str:
         """The kind; or within "other", a name such as "array" or "json", and failing that the type."""
-        return (_first_match(_FAMILIES.items(), self.type) or self.type) if self.kind == "other" else self.kind
+        if self.kind != "other":
+            return self.kind
+        return _first_match(_FAMILIES.items(), self.type.lower()) or self.type
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,6 +34,8 @@ def as_number(column: Column, dialect: Dialect) -> Column:
 def as_text(column: Column, dialect: Dialect) -> str:
     if column.kind == "boolean":
         return _by_truth(column, dialect, "'true'", "'false'")
+    if column.type in dialect.shown_text:
+        return dialect.shown_text[column.type].format(column.sql)
     is_plain_text = column.kind == "text" and not _ODD_TEXT.match(column.type)
     text = column.sql if is_plain_text else f"CAST({as_number(column, dialect).sql} AS {dialect.text})"
     return f"({str(dialect.by_bytes).format(text)})" if column.type == "collated text" else text
@@ -109,11 +111,3 @@ def decimal_size(column: Column) -> tuple[int, int] | None:
     """The digits before the point and after it."""
     found = re.search(r"\((\d+)(?:, ?(\d+))?\)", column.type)
     return (int(found[1]) - int(found[2] or 0), int(found[2] or 0)) if found else None
-
-
-def second_digits(moment: Column) -> int:
-    """How many digits of a second it keeps."""
-    sql_type = moment.type.lower()
-    if found := re.search(r"\((\d+)\)", sql_type):
-        return int(found[1])
-    return {"date": -1, "timestamp_s": 0, "timestamp_ms": 3, "timestamp_ns": 9}.get(sql_type, 6)

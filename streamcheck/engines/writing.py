@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import URL
 
-from streamcheck.engines.catalogue import TEMPORAL, Column, Kind, Relation, kind_of, name_parts, table_sql
-from streamcheck.engines.column_types import decimal_size, second_digits
+from streamcheck.engines.catalogue import NESTED, Column, Kind, Relation, kind_of, name_parts, table_sql
 from streamcheck.engines.database import Database, Row
 from streamcheck.engines.dialects import Dialect, dialect_of
 from streamcheck.engines.errors import Unavailable, WriteError
+from streamcheck.engines.losses import cast_loss
 from streamcheck.engines.watchdog import current, raise_if_over
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.time_limit import TimeLimit
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 MARK = "Made by streamcheck"
 """The comment on a table that a step created, and may therefore reshape."""
-FLOAT_DIGITS = 15
-"""A float gives back any number of this many digits."""
 _KILL_SECONDS = 0.5
 
 # DuckDB would let two merges insert the same key, and SQLite would refuse the second writer.
@@ -99,8 +97,8 @@ class WritableDialect(Dialect, ABC):
     """A type that holds every float and every decimal."""
     wide_decimal: str = "NUMERIC"
     """A type for decimals of unknown size."""
-    nanoseconds: str | None = None
-    """A timestamp's fraction of a second, where a cast would not show what is lost of it."""
+    nested_as_text: str = "{}"
+    """An array, map or struct on its way into a text column."""
     longest_name: int | None = None
     """How many bytes of a name the engine keeps."""
 
@@ -180,47 +178,16 @@ class WritableDialect(Dialect, ABC):
         matches = (own for pattern, own in self.loaded_types.items() if re.fullmatch(pattern, reader_type))
         return next(matches, self.types[kind])
 
-    def keeps_all(self, column: Column, target: Column) -> bool:
-        return column.type.lower() == target.type.lower() or (
-            column.kind == "float" and "double" in target.type.lower()
-        )
-
     def loss(self, column: Column, target: Column, *, rounds: bool = False) -> str | None:
-        """The condition on a value of `column` that `target` would silently round or cut short.
+        """The condition on a value of `column` that `target` would silently change, if there can be one.
 
         With `rounds`, a decimal column may round to its scale. Floats may always be rounded, as they are inexact.
         """
-        if self.keeps_all(column, target):
-            return None
-        value, exact = column.sql, self.any_number or ("DECIMAL(38, 18)" if column.kind == "text" else column.type)
-        if target.kind == "float" and column.kind in ("integer", "decimal", "text"):
-            # Through text, since the engines' own casts between floats and decimals are inexact.
-            printed = f"CAST(CAST(CAST({value} AS TEXT) AS {target.type}) AS TEXT)"
-            cast = "CAST" if self.any_number else "TRY_CAST"
-            differs = f"{cast}({printed} AS {exact}) IS DISTINCT FROM {cast}({value} AS {exact})"
-            size = decimal_size(column) if column.kind == "decimal" else None
-            if size and "double" in target.type.lower():  # most numbers are short, which is quick to see
-                return f"CASE WHEN ABS({value}) >= 1e{FLOAT_DIGITS - size[1]} THEN {differs} END"
-            return differs
-        if target.kind == column.kind == "float" and not rounds:  # a whole number may be an id
-            stored = f"CAST(CAST({value} AS {target.type}) AS {column.type})"
-            return f"{value} = ROUND({value}) AND ABS({value}) < 1e{FLOAT_DIGITS} AND {stored} <> {value}"
-        if target.kind == "integer" and column.kind in ("text", "decimal", "float"):
-            number = f"CAST({value} AS {exact})" if column.kind == "text" else value
-            return f"{number} <> ROUND({number})"
-        size, own_size = decimal_size(target), decimal_size(column) if column.kind == "decimal" else None
-        if target.kind == "decimal" and column.kind in ("text", "decimal") and size and not rounds:
-            if own_size and own_size[1] <= size[1]:
-                return None
-            number = f"CAST({value} AS {exact})"
-            # A printed float may lose its noise: 0.30000000000000004.
-            error = f"CAST(ABS({number} - CAST({value} AS {target.type})) AS DOUBLE PRECISION)"
-            return f"{error} > LEAST(1e-9, ABS(CAST({value} AS DOUBLE PRECISION)) * 1e-15)"
-        if column.kind in TEMPORAL and target.kind in TEMPORAL and second_digits(target) < second_digits(column):
-            if self.nanoseconds and target.kind != "date":
-                return f"{self.nanoseconds.format(value)} % {10 ** (9 - second_digits(target))} <> 0"
-            return f"CAST({value} AS {target.type}) <> {value}"
-        return None
+        return cast_loss(column, target, rounds=rounds, any_number=self.any_number)
+
+    @abstractmethod
+    def load_loss(self, column: Column, target: Column) -> str | None:
+        """The same for a column of the embedded reader's, and in its SQL."""
 
 
 def writable_dialect(connection: str, url: URL) -> WritableDialect:
@@ -351,6 +318,8 @@ class WriteConnection:
         return f"({str(self.dialect.regex_match).format(value=column.sql, pattern=whole)})"
 
     def cast(self, column: Column, target: Column) -> str:
+        if target.kind == "text" and column.family in NESTED:
+            return self.dialect.nested_as_text.format(column.sql)
         # A cast to the text column's own type would cut off what is too long, where an insert refuses it.
         if target.kind == "text" or column.type == target.type or not self.dialect.enforces_types:
             return column.sql

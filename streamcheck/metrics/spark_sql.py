@@ -16,6 +16,7 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, UnsupportedErro
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.spark_gaps import KIND, fill_gap
+from streamcheck.engines.user_sql import one_statement
 from streamcheck.metrics.spark_arrays import shifted_positions, with_positions
 
 _SPARK = "spark"
@@ -49,7 +50,7 @@ class Target:
 def to_database_sql(text: str, target: Target) -> str:
     try:
         sql = _from_spark(text, target) or _as_written(text, target)
-        return _with_fixed_clock(_one_statement(sql, target.dialect.sqlglot), target)
+        return _with_fixed_clock(_enclosable(sql, target.dialect), target)
     except ParseError as error:
         raise MeasureError(f"cannot read this SQL near {error.errors[0]['highlight']!r}: {text[:200]}") from None
     except (SqlglotError, RecursionError) as error:
@@ -103,14 +104,13 @@ def _as_written(text: str, target: Target) -> str:
     return _with_tables_renamed(text, target.dialect.sqlglot, target.tables)
 
 
-def _one_statement(text: str, dialect: str) -> str:
-    """Without the closing semicolon or comment, which would swallow the SQL that goes round it."""
-    tokens = sqlglot.tokenize(text, dialect)
-    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
-        tokens.pop()
-    kinds = [token.token_type for token in tokens]
-    depths = list(accumulate((kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN) for kind in kinds))
-    if not tokens or TokenType.SEMICOLON in kinds or min(depths) < 0 or depths[-1]:
+def _enclosable(text: str, dialect: Dialect) -> str:
+    """One statement that cannot reach into the SQL round it, through a parenthesis or a closing comment."""
+    tokens = sqlglot.tokenize(one_statement(text, dialect), dialect.sqlglot)
+    depths = list(
+        accumulate((each.token_type is TokenType.L_PAREN) - (each.token_type is TokenType.R_PAREN) for each in tokens)
+    )
+    if not tokens or min(depths) < 0 or depths[-1]:
         raise MeasureError(f"expected one piece of SQL, with its parentheses balanced: {text[:200]}")
     return text[tokens[0].start : tokens[-1].end + 1]
 

@@ -5,8 +5,17 @@ import threading
 from streamcheck.config.connections import ConnectionSettings
 from streamcheck.config.model import Config
 from streamcheck.engines.database import Database
+from streamcheck.engines.dialects import Dialect, dialect_of
 from streamcheck.engines.errors import MeasureError
 from streamcheck.readers.definitions import FILES, Source
+
+_FILES_URL = "duckdb:///:memory:streamcheck_files"
+
+
+def connection_dialect(config: Config, connection: str) -> Dialect:
+    """It opens nothing. A name that the config lacks is taken for the one that reads files."""
+    settings = config.connections.get(connection)
+    return dialect_of(settings.url if settings else _FILES_URL)
 
 
 class Databases:
@@ -34,7 +43,7 @@ class Databases:
 
     def _settings(self, connection: str) -> ConnectionSettings:
         if connection == FILES:
-            return ConnectionSettings(url="duckdb:///:memory:streamcheck_files")
+            return ConnectionSettings(url=_FILES_URL)
         if connection not in self._config.connections:
             raise MeasureError(f"there is no connection '{connection}'")
         return self._config.connections[connection]

@@ -69,7 +69,7 @@ class _DuckDbRows(Rows):
         values = {target: (sql, "") for target, sql in stamps.items()}
         for number, (target, column) in enumerate(pairs.items()):
             name = self._names[column.name]
-            sql, changes = quoted(name), self._loss(name, target)
+            sql, changes = quoted(name), self._conn.dialect.load_loss(_own_column(self._reading, name), target)
             if changes:  # tested on the way, which saves a pass over the rows
                 sql = f"CASE WHEN {changes} THEN error('misfit {number}') ELSE {sql} END"
             values[target] = sql, self._reading.types[name]
@@ -81,17 +81,6 @@ class _DuckDbRows(Rows):
                 target = list(pairs)[int(found[1])]
                 raise misfit(self.label, pairs[target], target) from None
             raise
-
-    def _loss(self, name: str, target: Column) -> str | None:
-        """DuckDB's condition on a value that `target`, in whichever engine, would not give back."""
-        column = _own_column(self._reading, name)
-        if self._conn.dialect.enforces_types:
-            return DUCKDB.loss(column, target)
-        # SQLite has 64-bit integers, floats without NaN, and text.
-        if column.kind == "float" and target.kind != "text":
-            return f"isnan({column.sql})"
-        is_exact = target.kind == "text" or (column.kind == "integer" and target.kind != "float")
-        return None if is_exact or column.kind not in NUMERIC else DUCKDB.loss(column, _DOUBLE)
 
     def _column(self, name: str, own_name: str) -> Column:
         dialect, own_type = self._conn.dialect, self._reading.types[own_name]

@@ -7,7 +7,7 @@ dialect about a behaviour, and never for its name. A module imports its library,
 
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
@@ -77,6 +77,8 @@ class Dialect:
     substring: str = "SUBSTR"
     without_clock: str = "LTRIM({}, '0123456789:.')"
     """Text less the digits, colons and points that it starts with."""
+    shown_text: Mapping[str, str] = {}
+    """By type, the text that users see, where a cast gives another."""
     exact_text: str = "{}"
     """Text that compares by its characters, whatever the column's collation."""
     json_value: str = "{0}"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Engine, event
 
+from streamcheck.engines.catalogue import Column
 from streamcheck.engines.drivers import Driver, PoolUse
 from streamcheck.engines.writing import BulkRows, WritableDialect, WriteConnection
 
@@ -69,7 +70,7 @@ class DuckDB(WritableDialect):
     types = {**WritableDialect.types, "text": "VARCHAR", "unknown": "VARCHAR"}
     runs_reader_sql = True
     wide_decimal = "DECIMAL(38, 6)"
-    nanoseconds = "nanosecond({})"
+    nested_as_text = "to_json({})"
     begin_write = ("SET SESSION TimeZone = {zone}", "BEGIN")
     find = (
         "SELECT table_schema, table_name, table_comment, table_type = 'VIEW' FROM information_schema.tables "
@@ -122,8 +123,14 @@ class DuckDB(WritableDialect):
             return gaps.call("QUANTILE_CONT", node.this, node.args["quantile"])
         return gaps.whole_part(node) or gaps.text_compared(node) or gaps.zero_start(node) or gaps.escaped_like(node)
 
+    def load_loss(self, column: Column, target: Column) -> str | None:
+        return self.loss(column, target)
+
     def bulk_insert(self, conn: WriteConnection, rows: BulkRows) -> int:
-        return conn.change(f"INSERT INTO {rows.into} {rows.select(lambda _, sql, __: sql, rows.source)}")
+        def spell(target: Column, sql: str, own_type: str) -> str:
+            return as_json(sql, own_type) if target.kind == "text" and is_nested(own_type) else sql
+
+        return conn.change(f"INSERT INTO {rows.into} {rows.select(spell, rows.source)}")
 
 
 def is_nested(own_type: str) -> bool:

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Engine
+from sqlalchemy import URL, Engine, event
 
 from streamcheck.engines import drivers
-from streamcheck.engines.catalogue import Column
-from streamcheck.engines.dialects.duckdb import as_json, is_nested
+from streamcheck.engines.catalogue import NESTED, Column
+from streamcheck.engines.dialects.duckdb import DUCKDB, as_json, is_nested
 from streamcheck.engines.drivers import STATES_NOT_ABOUT_ROWS, Driver, PoolUse, package_of
 from streamcheck.engines.errors import WriteError
 from streamcheck.engines.watchdog import GRACE_SECONDS
@@ -46,7 +48,10 @@ class Psycopg(Driver):
         if url.get_driver_name() == "psycopg":
             # No statement is run twice, and preparing breaks behind PgBouncer.
             options["connect_args"] = {"prepare_threshold": None}
-        return super().create_pool(url, use, **options)
+        pool = super().create_pool(url, use, **options)
+        if use.for_checks and url.get_driver_name() == "psycopg":
+            event.listen(pool, "connect", _read_infinities)
+        return pool
 
     def execute(self, cursor: Any, begin: str | None, sql: str, parameters: Any) -> bool:
         if parameters or not begin or package_of(cursor) != "psycopg":
@@ -92,6 +97,28 @@ class Psycopg(Driver):
         return message
 
 
+def _read_infinities(connection: Any, _: object) -> None:
+    """psycopg refuses the date 'infinity'. Checks read it as the last one that Python has."""
+    from psycopg.types.datetime import DateLoader, TimestampLoader, TimestamptzLoader
+
+    for name, loader, first, last in (
+        ("date", DateLoader, date.min, date.max),
+        ("timestamp", TimestampLoader, datetime.min, datetime.max),
+        ("timestamptz", TimestamptzLoader, datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)),
+    ):
+        connection.adapters.register_loader(name, _with_ends(loader, first, last))
+
+
+@cache
+def _with_ends(loader: Any, first: date, last: date) -> type:
+    ends = {b"-infinity": first, b"infinity": last}
+
+    def load(self: object, data: bytes) -> object:
+        return ends.get(bytes(data)) or loader.load(self, data)
+
+    return type(f"Infinite{loader.__name__}", (loader,), {"load": load})
+
+
 _MAY_CASCADE = (
     "SELECT 1 FROM pg_class WHERE oid = to_regclass({quoted}) AND (relhastriggers OR relhasrules OR relhassubclass)"
 )
@@ -120,6 +147,7 @@ class PostgreSQL(WritableDialect):
     json_value = "CAST({0} AS JSONB)"
     any_value = "to_jsonb({0})"
     money_as_number = "CAST({} AS NUMERIC)"
+    shown_text = {"inet": "ABBREV({})"}
     arrays = "from one"
     array_length = "CARDINALITY"
     arrays_have_bounds = True
@@ -219,6 +247,14 @@ class PostgreSQL(WritableDialect):
             return exp.Extract(this=exp.var(node.key.upper()), expression=node.this)
         if isinstance(node, exp.RegexpSplit) and not node.args.get("limit"):
             return gaps.call("REGEXP_SPLIT_TO_ARRAY", node.this, node.expression)
+        if isinstance(node, exp.Div) and "decimal" in map(gaps.node_kind, node.iter_expressions()):
+            node.set("typed", True)  # or it would be divided as a double
+            return node
+        if node.is_number and not node.is_int and isinstance(node.parent, gaps.COMPARISONS):
+            # In quotes, 0.1 takes the column's type, and so equals the 0.1 of a `real`.
+            others = (each for each in node.parent.iter_expressions() if not each.is_number)
+            kinds = {isinstance(each, exp.Column) and gaps.node_kind(each) for each in others}
+            return exp.Literal.string(node.sql()) if kinds == {"float"} and 1e-37 < abs(node.to_py()) < 1e38 else None
         if type(node) is exp.Quantile:  # Spark's interpolates
             order = exp.Order(expressions=[node.this])
             return exp.WithinGroup(this=exp.PercentileCont(this=node.args["quantile"]), expression=order)
@@ -236,6 +272,10 @@ class PostgreSQL(WritableDialect):
 
         connection.autocommit = True
         connection.cursor_factory = RawCursor  # binds $1, and leaves % alone
+
+    def load_loss(self, column: Column, target: Column) -> str | None:
+        # The reader does not know every type that an array may have here.
+        return None if target.family in NESTED else DUCKDB.loss(column, target)
 
     def bulk_insert(self, conn: WriteConnection, rows: BulkRows) -> int:
         """DuckDB writes CSV into a pipe while COPY takes it from the other end."""

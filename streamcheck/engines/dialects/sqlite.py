@@ -1,6 +1,7 @@
 """SQLite, which keeps dates as text and lets any column hold any value."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,19 +16,13 @@ from sqlalchemy import URL, Engine, event
 from sqlalchemy.exc import DisconnectionError
 
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, kind_of
+from streamcheck.engines.database import Row
 from streamcheck.engines.dialects.duckdb import DUCKDB, as_json, is_nested
 from streamcheck.engines.drivers import Driver, PoolUse
 from streamcheck.engines.errors import WriteError
+from streamcheck.engines.losses import FLOAT_DIGITS, holds_all
 from streamcheck.engines.regex_search import is_found
-from streamcheck.engines.writing import (
-    FLOAT_DIGITS,
-    MARK,
-    BulkRows,
-    StoredTable,
-    WritableDialect,
-    WriteConnection,
-    reaches_beyond,
-)
+from streamcheck.engines.writing import MARK, BulkRows, StoredTable, WritableDialect, WriteConnection, reaches_beyond
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr
@@ -36,6 +31,11 @@ _MAY_QUOTE_ROWS = ("SQLITE_ERROR", "SQLITE_CONSTRAINT_TRIGGER", "SQLITE_CONSTRAI
 _DATE_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "dayofmonth": "%d", "hour": "%H", "minute": "%M"}
 _GLOB_WILDCARDS = {"%": "*", "_": "?"}
 _BATCH_ROWS = 2048
+_CHILDREN = (
+    "SELECT DISTINCT child.name FROM sqlite_master AS child, pragma_foreign_key_list(child.name) "
+    "WHERE child.type = 'table' AND lower([table]) = lower({name}) AND lower(child.name) != lower({name})"
+)
+_ORPHANS = "SELECT [table], [rowid] FROM pragma_foreign_key_check(?1) WHERE lower(parent) = lower(?2)"
 
 
 class SQLiteDriver(Driver):
@@ -151,8 +151,10 @@ class SQLite(WritableDialect):
 
     def loss(self, column: Column, target: Column, *, rounds: bool = False) -> str | None:
         value = column.sql
-        if self.keeps_all(column, target):
+        if holds_all(target, column):
             return None
+        if target.kind == "boolean":
+            return f"typeof({value}) IN ('integer', 'real') AND {value} NOT IN (0, 1)"
         if target.kind == "text":  # it prints a float with 15 digits
             return f"typeof({value}) = 'real' AND CAST(CAST({value} AS TEXT) AS REAL) <> {value}"
         if target.kind in NUMERIC:
@@ -161,6 +163,17 @@ class SQLite(WritableDialect):
             too_long = f"typeof({value}) = 'text' AND typeof({value} + 0) = 'real' AND {digits} > {FLOAT_DIGITS}"
             return f"CAST({value} AS {as_type}) <> {value} OR {too_long} AND CAST({value} + 0 AS TEXT) <> {value}"
         return f"{value} IS NOT NULL AND julianday({value}) IS NULL" if target.kind in TEMPORAL else None
+
+    def load_loss(self, column: Column, target: Column) -> str | None:
+        """It has 64-bit integers, floats without NaN, and text."""
+        if column.kind not in NUMERIC or target.kind == "text":
+            return None
+        if target.kind == "boolean":
+            return DUCKDB.loss(column, target)
+        if column.kind == "float":
+            return f"isnan({column.sql})"
+        is_exact = column.kind == "integer" and target.kind != "float"
+        return None if is_exact else DUCKDB.loss(column, Column("", "DOUBLE", "float", ""))
 
     def bulk_insert(self, conn: WriteConnection, rows: BulkRows) -> int:
         inserted, result = 0, rows.reader.execute(rows.select(_for_binding, rows.source))
@@ -171,7 +184,7 @@ class SQLite(WritableDialect):
 
     @contextmanager
     def refusing_cascades(self, conn: WriteConnection, table: StoredTable) -> Iterator[None]:
-        """SQLite asks about each trigger's statements as it prepares ours. Its foreign keys are off."""
+        """SQLite asks about each trigger's statements as it prepares ours. It does not enforce foreign keys."""
         from sqlite3 import SQLITE_DELETE, SQLITE_OK, SQLITE_UPDATE
 
         reached: list[str] = []
@@ -182,6 +195,7 @@ class SQLite(WritableDialect):
                 reached.append(name)
             return SQLITE_OK
 
+        orphans = _orphans(conn, table)
         conn.connection.set_authorizer(authorize)
         try:
             yield
@@ -189,6 +203,11 @@ class SQLite(WritableDialect):
             conn.connection.set_authorizer(None)
         if reached:
             raise reaches_beyond(table, reached[0])
+        for child, _ in _orphans(conn, table) - orphans:
+            raise WriteError(
+                f"writing {table.label} would break a foreign key of {child}; publish with a `merge`, which deletes "
+                "nothing, or write `cascade: true` if that is meant"
+            )
 
     def retype(self, conn: WriteConnection, table: StoredTable, wider: Mapping[Column, Column], staying: str) -> None:
         """It cannot change a column's type, so the table is made again."""
@@ -201,6 +220,20 @@ class SQLite(WritableDialect):
 
     def typed_result(self, conn: WriteConnection, table: StoredTable) -> StoredTable:
         return replace(table, columns=tuple(_typed_by_values(conn, table, column) for column in table.columns))
+
+
+def _orphans(conn: WriteConnection, table: StoredTable) -> Counter[Row]:
+    """The (table, rowid) of other tables' rows that refer to a row that `table` does not have."""
+    from sqlite3 import OperationalError
+
+    found: Counter[Row] = Counter()
+    for (child,) in conn.ask(_CHILDREN, table):
+        try:
+            found.update(conn.rows(_ORPHANS, [child, table.parts[-1]]))
+        except OperationalError as error:
+            if "foreign key mismatch" not in str(error):  # one that refers to no unique key binds nobody
+                raise
+    return found
 
 
 def _typed_by_values(conn: WriteConnection, table: StoredTable, column: Column) -> Column:
