@@ -13,7 +13,7 @@ from streamcheck.values.numbers import to_json
 
 if TYPE_CHECKING:
     from streamcheck.project import Project
-    from streamcheck.store.recommendations import Recommendation
+    from streamcheck.store.recommendations import StoredRecommendation
 
 
 @click.command()
@@ -66,7 +66,7 @@ def command(
         click.echo(f"\nSaved {path}. To use it, add to the dataset's checks: {{type: dqdl, ruleset: {save}}}", err=True)
 
 
-def _kept_runs(project: "Project", dataset: str) -> "list[Recommendation]":
+def _kept_runs(project: "Project", dataset: str) -> "list[StoredRecommendation]":
     from streamcheck.store.recommendations import list_recommendations
 
     return list_recommendations(project.runner.store, dataset, datetime.now(UTC))

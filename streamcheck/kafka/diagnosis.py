@@ -22,7 +22,7 @@ _ADVERTISED = "check kafka.brokers, and that the addresses which the brokers adv
 
 
 @dataclass(frozen=True)
-class _Need:
+class _Resource:
     kind: Literal["topic", "group"]
     name: str
     operations: tuple[str, ...]
@@ -45,89 +45,91 @@ def diagnose_kafka(config: Config) -> list[Diagnosis]:
     found: list[Diagnosis] = []
     try:
         with Cluster(config).admin() as admin:
-            found.extend(_Examination(admin, config, config.kafka).diagnoses())
+            found.extend(_ClusterCheck(admin, config, config.kafka).diagnoses())
     except StreamcheckError as error:
         says_how = "kafka." in str(error)
         found.append(Diagnosis("kafka", "error", str(error), None if says_how else _ADVERTISED))
     return found
 
 
-class _Examination:
+class _ClusterCheck:
     def __init__(self, admin: KafkaAdminClient, config: Config, settings: KafkaSettings) -> None:
         self._admin = admin
         self._settings = settings
-        needs = [
-            _Need("topic", settings.landed_topic, ("Read",), ("Write", "emit")),
-            _Need("topic", settings.work_topic, ("Read", "Write")),
-            _Need("topic", settings.results_topic, ("Write",), ("Read", "tail")),
-            _Need("topic", settings.failures_topic, ("Write",), ("Read", "tail --failures")),
-            _Need("topic", settings.dead_letters_topic, ("Write",), ("Read", "dead-letters")),
-            *([_Need("topic", settings.openlineage.topic, ("Write",))] if settings.openlineage else []),
+        resources = [
+            _Resource("topic", settings.landed_topic, ("Read",), ("Write", "emit")),
+            _Resource("topic", settings.work_topic, ("Read", "Write")),
+            _Resource("topic", settings.results_topic, ("Write",), ("Read", "tail")),
+            _Resource("topic", settings.failures_topic, ("Write",), ("Read", "tail --failures")),
+            _Resource("topic", settings.dead_letters_topic, ("Write",), ("Read", "dead-letters")),
+            *([_Resource("topic", settings.openlineage.topic, ("Write",))] if settings.openlineage else []),
         ]
-        self._topics = {need.name: need for need in needs}
+        self._topics = {resource.name: resource for resource in resources}
         for source in config.sources:
-            self._topics.setdefault(source.topic, _Need("topic", source.topic, ("Read",)))
+            self._topics.setdefault(source.topic, _Resource("topic", source.topic, ("Read",)))
 
     def diagnoses(self) -> Iterator[Diagnosis]:
         brokers = [f"{each['host']}:{each['port']}" for each in self._admin.describe_cluster()["brokers"]]
         yield Diagnosis("kafka", "ok", f"connected; {count_of(len(brokers), 'broker')}: {', '.join(brokers)}")
         described = {topic["name"]: topic for topic in self._admin.describe_topics(list(self._topics))}
-        for name, need in self._topics.items():
-            yield self._topic(need, described[name])
-        yield self._group(_Need("group", self._settings.group_id, ("Read",)))
+        for name, resource in self._topics.items():
+            yield self._topic(resource, described[name])
+        yield self._group(_Resource("group", self._settings.group_id, ("Read",)))
 
-    def _topic(self, need: _Need, topic: dict[str, Any]) -> Diagnosis:
+    def _topic(self, resource: _Resource, topic: dict[str, Any]) -> Diagnosis:
         error = errors.for_code(topic["error_code"])
         if error is errors.TopicAuthorizationFailedError:
-            return self._denied(need, " (nor see whether it exists)")
+            return self._denied(resource, " (nor see whether it exists)")
         if error is errors.UnknownTopicOrPartitionError:
-            return self._missing(need)
+            return self._missing(resource)
         if error is not errors.NoError:
-            return Diagnosis(need.subject, "error", f"Kafka answers {error.__name__}")
+            return Diagnosis(resource.subject, "error", f"Kafka answers {error.__name__}")
         if leaderless := sum(partition["leader_id"] < 0 for partition in topic["partitions"]):
-            return Diagnosis(need.subject, "error", f"no leader for {count_of(leaderless, 'partition')}")
+            return Diagnosis(resource.subject, "error", f"no leader for {count_of(leaderless, 'partition')}")
         allowed = topic.get("authorized_operations")
-        fine = Diagnosis(need.subject, "ok", count_of(len(topic["partitions"]), "partition"))
-        return self._lacking(need, allowed) or self._too_small(need, allowed) or fine
+        fine = Diagnosis(resource.subject, "ok", count_of(len(topic["partitions"]), "partition"))
+        return self._lacking(resource, allowed) or self._too_small(resource, allowed) or fine
 
-    def _missing(self, need: _Need) -> Diagnosis:
+    def _missing(self, resource: _Resource) -> Diagnosis:
         settings = self._settings
-        partitions = wanted_partitions(settings).get(need.name)
+        partitions = wanted_partitions(settings).get(resource.name)
         if partitions is None:
-            return Diagnosis(need.subject, "error", "does not exist", "correct the source's `topic`, or have it made")
+            return Diagnosis(
+                resource.subject, "error", "does not exist", "correct the source's `topic`, or have it made"
+            )
         cause = "kafka.create_topics is false"
         if settings.create_topics:
-            request = {need.name: {"num_partitions": partitions, "replication_factor": settings.replication or -1}}
+            request = {resource.name: {"num_partitions": partitions, "replication_factor": settings.replication or -1}}
             [answer] = self._admin.create_topics(request, validate_only=True, raise_errors=False)["topics"]
             if errors.for_code(answer["error_code"]) is errors.NoError:
-                return Diagnosis(need.subject, "ok", "does not exist yet; the worker will create it")
+                return Diagnosis(resource.subject, "ok", "does not exist yet; the worker will create it")
             cause = f"it cannot be created: {answer['error_message']}"
-        fix = self._tool("kafka-topics.sh", "--create", "--topic", need.name, "--partitions", str(partitions))
-        return Diagnosis(need.subject, "error", f"does not exist, and {cause}", fix)
+        fix = self._tool("kafka-topics.sh", "--create", "--topic", resource.name, "--partitions", str(partitions))
+        return Diagnosis(resource.subject, "error", f"does not exist, and {cause}", fix)
 
-    def _too_small(self, need: _Need, allowed: list[str] | None) -> Diagnosis | None:
-        if "Write" not in need.operations or "DESCRIBE_CONFIGS" not in (allowed or ()):
+    def _too_small(self, resource: _Resource, allowed: list[str] | None) -> Diagnosis | None:
+        if "Write" not in resource.operations or "DESCRIBE_CONFIGS" not in (allowed or ()):
             return None
-        resource = ConfigResource(ConfigResourceType.TOPIC, need.name, ["max.message.bytes"])
-        described = self._admin.describe_configs([resource], config_filter="all")
-        limit = int(described["topic"][need.name]["max.message.bytes"]["value"])
+        setting = ConfigResource(ConfigResourceType.TOPIC, resource.name, ["max.message.bytes"])
+        described = self._admin.describe_configs([setting], config_filter="all")
+        limit = int(described["topic"][resource.name]["max.message.bytes"]["value"])
         if limit >= self._settings.max_message_bytes:
             return None
         message = f"takes messages of up to {limit:,} bytes, and we may send {self._settings.max_message_bytes:,}"
-        return Diagnosis(need.subject, "warn", message, f"set kafka.max_message_bytes below {limit}")
+        return Diagnosis(resource.subject, "warn", message, f"set kafka.max_message_bytes below {limit}")
 
-    def _group(self, need: _Need) -> Diagnosis:
+    def _group(self, resource: _Resource) -> Diagnosis:
         try:
-            group = self._describe_group(need.name)
+            group = self._describe_group(resource.name)
         except errors.GroupAuthorizationFailedError:
-            return self._denied(need)
+            return self._denied(resource)
         if group["error"] and "GroupIdNotFound" not in group["error"]:
-            return Diagnosis(need.subject, "error", group["error"])
+            return Diagnosis(resource.subject, "error", group["error"])
         if strangers := {each["client_id"] for each in group["members"] if "streamcheck-" not in each["client_id"]}:
             message = f"another program is using it: {', '.join(sorted(strangers))}"
-            return Diagnosis(need.subject, "error", message, "set kafka.group to a name of our own")
-        running = Diagnosis(need.subject, "ok", f"{count_of(len(group['members']), 'worker')} running")
-        return self._lacking(need, group.get("authorized_operations")) or running
+            return Diagnosis(resource.subject, "error", message, "set kafka.group to a name of our own")
+        running = Diagnosis(resource.subject, "ok", f"{count_of(len(group['members']), 'worker')} running")
+        return self._lacking(resource, group.get("authorized_operations")) or running
 
     # A new cluster sets up its group coordinators when it is first asked for one.
     @retry(retry=retry_if_exception_type(_NOT_YET), stop=stop_after_delay(15), wait=wait_fixed(0.2), reraise=True)
@@ -137,27 +139,27 @@ class _Examination:
             raise starting
         return group
 
-    def _lacking(self, need: _Need, allowed: list[str] | None) -> Diagnosis | None:
+    def _lacking(self, resource: _Resource, allowed: list[str] | None) -> Diagnosis | None:
         """Kafka does not say what is allowed before version 2.3, nor for a group that it has never seen."""
         if not allowed:
             return None
-        if lacking := tuple(operation for operation in need.operations if operation.upper() not in allowed):
-            also = need.also if need.also and need.also[0].upper() not in allowed else None
-            return self._denied(_Need(need.kind, need.name, lacking, also))
-        if need.also and need.also[0].upper() not in allowed:
-            message = f"no permission to {need.also[0]}, which only `{need.also[1]}` needs"
-            return Diagnosis(need.subject, "warn", message, self._grant(need, need.also[:1]))
+        if lacking := tuple(operation for operation in resource.operations if operation.upper() not in allowed):
+            also = resource.also if resource.also and resource.also[0].upper() not in allowed else None
+            return self._denied(_Resource(resource.kind, resource.name, lacking, also))
+        if resource.also and resource.also[0].upper() not in allowed:
+            message = f"no permission to {resource.also[0]}, which only `{resource.also[1]}` needs"
+            return Diagnosis(resource.subject, "warn", message, self._grant(resource, resource.also[:1]))
         return None
 
-    def _denied(self, need: _Need, remark: str = "") -> Diagnosis:
-        fix = self._grant(need, need.operations + (need.also[:1] if need.also else ()))
-        return Diagnosis(need.subject, "error", f"no permission to {' or '.join(need.operations)}{remark}", fix)
+    def _denied(self, resource: _Resource, remark: str = "") -> Diagnosis:
+        fix = self._grant(resource, resource.operations + (resource.also[:1] if resource.also else ()))
+        return Diagnosis(resource.subject, "error", f"no permission to {' or '.join(resource.operations)}{remark}", fix)
 
-    def _grant(self, need: _Need, operations: tuple[str, ...]) -> str:
+    def _grant(self, resource: _Resource, operations: tuple[str, ...]) -> str:
         user = self._settings.sasl.username if self._settings.sasl else "<this client>"
         flags = [word for operation in operations for word in ("--operation", operation)]
         principal = ("--allow-principal", f"User:{user}")
-        return self._tool("kafka-acls.sh", "--add", *principal, *flags, f"--{need.kind}", need.name)
+        return self._tool("kafka-acls.sh", "--add", *principal, *flags, f"--{resource.kind}", resource.name)
 
     def _tool(self, program: str, *arguments: str) -> str:
         return "ask for: " + shlex.join([program, "--bootstrap-server", self._settings.brokers[0], *arguments])

@@ -60,7 +60,7 @@ class Dependencies:
     def downstream_requests(
         self, connection: Connection, name: str, partition: str, now: datetime, *, publish: bool
     ) -> list[Request]:
-        """What a date that has passed sets off.
+        """The requests that follow from a date's passing.
 
         A request that lacks another upstream waits where people can see it. A backfill of one upstream would leave
         hundreds of those, so an unpublished run asks only for what is ready.
@@ -73,7 +73,7 @@ class Dependencies:
         ]
 
     def _datasets_after(self, name: str, partition: str) -> list[Dataset]:
-        """Not one with an upstream that starts later: it would wait for ever."""
+        """Those downstream of `name`, except one with an upstream that starts later: it would wait for ever."""
         return [
             each
             for each in self._downstream.get(name, ())

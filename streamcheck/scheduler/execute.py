@@ -29,16 +29,15 @@ from streamcheck.values.time_limit import Cancelled
 if TYPE_CHECKING:
     from streamcheck.steps.context import Phase
 
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
 SECOND_LOOK_SECONDS = (2, 3, 5)
 RETRY_SECONDS = (1, 2, 4, 8, 15, 30)
 COMMAND_RETRY_SECONDS = (0.5, 1, 2)  # somebody is watching
 RECHECK_SECONDS = 15
 RECHECK_WITH_STEPS_SECONDS = 300  # each try may load files and start jobs
-
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 # How long work may overrun its timeout. Statements and jobs stop sooner; a user's function or a file store may not.
 _GIVE_UP_SECONDS = 8
@@ -56,9 +55,9 @@ def execute(context: RunContext, batch: Batch, parallel: int = 1) -> BatchResult
         if len(batch.requests) > 1:
             return BatchResult.put_back(batch, alone=True)
         if isinstance(error, TimedOut):
-            return execution.without_checks("error", str(error))
+            return execution.as_error(str(error))
         log.exception("the run broke off", extra={"dataset": batch.dataset.name})
-        return execution.without_checks("error", f"the run broke off: {describe(error)}")
+        return execution.as_error(f"the run broke off: {describe(error)}")
 
 
 class _Execution:
@@ -71,7 +70,7 @@ class _Execution:
     def run(self) -> BatchResult:
         if self._first.crashes >= GIVE_UP_AFTER_CRASHES:
             message = f"given up: the process died, or lost its lease, in each of {self._first.crashes} tries"
-            return self.without_checks("error", message)
+            return self.as_error(message)
         dates = {request.partition: self._partition(request) for request in self._batch.requests}
         if self._first.trigger == "deadline" and self._settled_deadline(self._first, dates[self._first.partition]):
             return self._result
@@ -89,15 +88,14 @@ class _Execution:
                 self._conclude(request, evaluation.partition, self._judged(request, evaluation, []), evaluation)
         return self._result
 
-    def without_checks(self, status: RunStatus, message: str) -> BatchResult:
+    def as_error(self, message: str) -> BatchResult:
         request = self._first
         try:
             partition = self._partition(request)
         except UsageError:
             partition = Calendar.of_name(request.partition).parse(request.partition)
-        return BatchResult(
-            self._batch, [FinishedRun(request, partition, self._run(request, status, message=redact(message)))]
-        )
+        run = self._run(request, "error", message=redact(message))
+        return BatchResult(self._batch, [FinishedRun(request, partition, run)])
 
     def _partition(self, request: Request) -> Partition:
         partition = self._dataset.calendar.parse(request.partition)
@@ -310,7 +308,7 @@ def _after_outage(dataset: Dataset, request: Request, now: datetime) -> Request 
 
 
 def _recheck(dataset: Dataset, request: Request, now: datetime) -> Request:
-    """For a date whose outage has been reported. It is tried in silence until the database is back."""
+    """For a date whose outage has been reported. It is tried again quietly until the database is back."""
     seconds = RECHECK_WITH_STEPS_SECONDS if runs_steps(dataset, request) else RECHECK_SECONDS
     return Request(
         request.dataset,

@@ -19,7 +19,7 @@ from streamcheck.scheduler.execute import execute
 from streamcheck.scheduler.outbox import Publisher, send_outbox
 from streamcheck.scheduler.record import record
 from streamcheck.store import backfills, datasets, owners, requests, runs
-from streamcheck.store.requests import MOST_AT_ONCE, Request, State
+from streamcheck.store.requests import MOST_AT_ONCE, Request, RequestState
 from streamcheck.store.store import StoreError, with_retries
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import Run
@@ -190,7 +190,7 @@ class ForegroundRunner:
                 raise StreamcheckError(f"another command withdrew the request for {self._open[run_id]}; try again")
             self._finish(run_id, found[0])
         now = self.context.clock()
-        if all(each.state(now) is State.BLOCKED for each in own) and not any(each.started for each in queue):
+        if all(each.state(now) is RequestState.BLOCKED for each in own) and not any(each.started for each in queue):
             self.blocked = own
             return
         ahead = next((each for each in queue if each.started and each.run_id not in self._open), None)

@@ -1,21 +1,22 @@
 """Storing a batch's results: runs, metrics, messages and new requests, all in one transaction."""
 
+import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.scheduler.batches import BatchResult, FinishedRun, RunContext, runs_steps
-from streamcheck.scheduler.changes import Changes, faults_of
 from streamcheck.scheduler.outbox import fitted
 from streamcheck.store import backfills, datasets, metrics, outbox, partitions, requests, runs
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.metrics import Values
 from streamcheck.store.partitions import PartitionState, StepsLeft
 from streamcheck.store.runs import StoredRun
-from streamcheck.values.messages import FAILING, PASSING, Outgoing, Run
+from streamcheck.values.messages import FAILING, PASSING, Change, Outgoing, Run
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,7 @@ class _Recording:
                 self._add_state(finished, row, faults, left)
             elif not finished.request.checks_only:
                 self._states.append(replace(states[run.partition], steps_left=None))
-            # A mistyped year must capture neither the gauges nor the right to overwrite.
+            # A mistyped year must not become the newest date, which gauges follow and older dates may not overwrite.
             if finished.partition.start <= self._now + dataset.calendar.step:
                 row.newest_partition = max(row.newest_partition or "", run.partition)
                 if finished.wrote:
@@ -153,7 +154,7 @@ class _Recording:
     def _replace_requests(self, results: Sequence[BatchResult]) -> None:
         old, done = [], []
         for result in results:
-            batch, dates = result.batch, {finished.run.partition for finished in result.finished}
+            batch, dates = result.batch, {each.run.partition for each in result.finished}
             answered = [request for request in batch.requests + batch.covered if request.partition in dates]
             old += batch.requests + [request for request in batch.covered if request.partition in dates]
             done += [] if result.outage else answered
@@ -204,3 +205,54 @@ def why_failure_stands(finished: FinishedRun, before: PartitionState | None, lef
     if left and finished.run.status in PASSING:
         return f"the date's published `{before.unresolved}` stands until its steps have run"
     return None
+
+
+def faults_of(run: Run) -> str:
+    """What is wrong in a run, as a short hash for each fault."""
+    faults: list[tuple[str, str, str]]
+    faults = [(item.name, item.item, item.status) for item in run.checks if item.status in FAILING]
+    faults += [(step.phase, step.name, step.status) for step in run.steps if step.status == "error"]
+    if run.status in FAILING and not faults:
+        faults = [("", "", run.status)]
+    return " ".join(hashlib.blake2b(ascii(fault).encode(), digest_size=6).hexdigest() for fault in faults)
+
+
+def change_between(before: str | None, faults: str) -> Change | None:
+    if not faults:
+        return "recovered" if before else None
+    return "ongoing" if before and set(faults.split()) <= set(before.split()) else "new"
+
+
+class Changes:
+    """Works out each run's `change`: whether its faults are new, ongoing or recovered since the last published run."""
+
+    def __init__(self, connection: Connection, result: BatchResult, last_published: dict[str, tuple[str, str]]) -> None:
+        self._connection, self._result, self._last_published = connection, result, last_published
+        self._published_here: dict[str, str] = {}
+
+    def publish(self, run: Run, faults: str) -> Change | None:
+        """To be called for each run that is published, in order, before the batch is stored."""
+        date, before = self._last_published.get(run.run_id, ("", None))
+        if nearer := max((name for name in self._published_here if date <= name <= run.partition), default=None):
+            date, before = nearer, self._published_here[nearer]
+        self._published_here[run.partition] = faults
+        change = change_between(before, faults)
+        if change == "recovered" and self._pending.get(date) == before and self._others_pending(run):
+            return None
+        if change == "new" and run.status == "error":
+            known = any(change_between(other, faults) == "ongoing" for other in self._others_pending(run))
+            return "ongoing" if known else "new"
+        return change
+
+    @cached_property
+    def _pending(self) -> dict[str, str]:
+        return requests.errors_to_run_again(self._connection, self._result.batch.dataset.name)
+
+    def _others_pending(self, run: Run) -> list[str]:
+        """The faults of the other dates that still wait for their real verdict."""
+        again = {request.partition for request in self._result.follow_ups} - {run.partition}
+        return [
+            faults
+            for date, faults in (self._pending | self._published_here).items()
+            if faults and (date in again or date not in self._published_here)
+        ]

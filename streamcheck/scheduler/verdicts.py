@@ -18,7 +18,7 @@ from streamcheck.store.backfills import Backfill
 from streamcheck.store.datasets import DatasetRow
 from streamcheck.store.metrics import NewNormal, Values
 from streamcheck.store.partitions import PartitionState
-from streamcheck.store.requests import Request, State, new_id
+from streamcheck.store.requests import Request, RequestState, new_id
 from streamcheck.store.runs import StoredRun
 from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
@@ -178,7 +178,7 @@ def _verdict(store: Store, dataset: Dataset, date: str, origin: str | None, now:
         still_open = requests.between(connection, name, date, date)
         state = partitions.get(connection, name, date)
         for request in still_open:
-            is_blocked = request.state(now) is State.BLOCKED
+            is_blocked = request.state(now) is RequestState.BLOCKED
             if request.promises_verdict and not (is_blocked and _is_missing_since(request, state)):
                 return request.describe(now)
         if state is None:

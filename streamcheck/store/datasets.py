@@ -13,6 +13,7 @@ from streamcheck.values.messages import Run
 class DatasetRow:
     name: str
     holder: str | None
+    """The id of its lease owner."""
     token: int
     """Rises each time that the lease is taken. A run is stored only under the token that it started with."""
     sequence: int
@@ -50,9 +51,9 @@ def lock(connection: Connection, names: Collection[str]) -> dict[str, DatasetRow
     return rows
 
 
-def release(connection: Connection, holder: str, *, but: Collection[str]) -> None:
-    """Give up the holder's leases, but for those of these datasets."""
-    connection.execute(_RELEASE, {"me": holder, "kept": list(but)})
+def release(connection: Connection, owner_id: str, *, but: Collection[str]) -> None:
+    """Give up an owner's leases, except those of these datasets."""
+    connection.execute(_RELEASE, {"me": owner_id, "kept": list(but)})
 
 
 def read_all(connection: Connection) -> list[DatasetRow]:

@@ -23,9 +23,9 @@ _REMOVE = delete(outbox).where(_c.dataset == bindparam("name"), _c.sequence <= b
 _UNSENT = select(_c.dataset, _c.holder).where((_c.holder == bindparam("me")) | _c.holder.not_in(ALIVE)).distinct()
 
 
-def add(connection: Connection, messages: Sequence[Outgoing], holder: str, now: datetime) -> None:
+def add(connection: Connection, messages: Sequence[Outgoing], owner_id: str, now: datetime) -> None:
     if messages:
-        connection.execute(_ADD, [{**vars(message), "holder": holder, "created_at": now} for message in messages])
+        connection.execute(_ADD, [{**vars(message), "holder": owner_id, "created_at": now} for message in messages])
 
 
 def oldest(connection: Connection, datasets: Collection[str]) -> list[Outgoing]:
@@ -39,6 +39,6 @@ def remove(connection: Connection, sent: Sequence[Outgoing]) -> None:
     connection.execute(_REMOVE, [{"name": name, "last": sequence} for name, sequence in last.items()])
 
 
-def unsent(connection: Connection, holder: str) -> list[tuple[str, str]]:
-    """The (dataset, holder) pairs with messages that were stored by this holder, or by one that is gone."""
-    return [(dataset, stored_by) for dataset, stored_by in connection.execute(_UNSENT, {"me": holder})]
+def unsent(connection: Connection, owner_id: str) -> list[tuple[str, str]]:
+    """Datasets with messages that this lease owner or a dead one stored, each with the id of who stored them."""
+    return [(dataset, stored_by) for dataset, stored_by in connection.execute(_UNSENT, {"me": owner_id})]

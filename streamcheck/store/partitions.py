@@ -49,11 +49,11 @@ _c = partitions.c
 
 def _after_run(run: Any) -> dict[str, Any]:
     # An unpublished failure pages nobody, so it neither raises an alert nor undoes an `accept`.
-    unheard = run.published_faults.is_(None) & or_(*(run.status == status for status in FAILING))
+    unpublished_failure = run.published_faults.is_(None) & or_(*(run.status == status for status in FAILING))
     alerting = ("unresolved", "unresolved_at", "accepted_at", "accepted_reason")
     return {
         **replacing("starts_at", "status", "sequence", "run_id", "finished_at", "steps_left")(run),
-        **{name: case((unheard, _c[name]), else_=run[name]) for name in alerting},
+        **{name: case((unpublished_failure, _c[name]), else_=run[name]) for name in alerting},
         "published_faults": func.coalesce(run.published_faults, _c.published_faults),
     }
 

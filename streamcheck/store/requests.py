@@ -24,7 +24,7 @@ def new_id() -> str:
     return str(uuid4())
 
 
-class State(Enum):
+class RequestState(Enum):
     """Where an open request stands. It is derived from the stored columns and the time."""
 
     DUE = auto()
@@ -42,14 +42,14 @@ class State(Enum):
 
 
 _WORDS = {
-    State.DUE: "due",
-    State.RUNNING: "running",
-    State.BLOCKED: "{blocker}",
-    State.WOKEN: "due; when last looked at, it was {blocker}",
-    State.QUIET_PERIOD: "in its quiet period, which ends",
-    State.EMPTY: "the partition was empty; the next look is",
-    State.RETRYING: "a database could not be reached; the next try is",
-    State.BEFORE_DEADLINE: "nothing has landed yet; the deadline is",
+    RequestState.DUE: "due",
+    RequestState.RUNNING: "running",
+    RequestState.BLOCKED: "{blocker}",
+    RequestState.WOKEN: "due; when last looked at, it was {blocker}",
+    RequestState.QUIET_PERIOD: "in its quiet period, which ends",
+    RequestState.EMPTY: "the partition was empty; the next look is",
+    RequestState.RETRYING: "a database could not be reached; the next try is",
+    RequestState.BEFORE_DEADLINE: "nothing has landed yet; the deadline is",
 }
 
 
@@ -79,7 +79,7 @@ class Request:
     looks: int = 0
     """How often it found the partition empty."""
     crashes: int = 0
-    """How often it was started and never heard of again."""
+    """How often its process died, or lost the lease, while running it."""
     alone: bool = False
     """It may not share its statements with other dates."""
     backfill: str | None = None
@@ -90,20 +90,20 @@ class Request:
 
     @property
     def promises_verdict(self) -> bool:
-        """A deadline may pass without a run, and a recheck's date has its verdict for as long as the outage lasts."""
+        """Not so a deadline, which may pass without a run, nor a recheck, whose date has `error` for now."""
         return self.trigger != "recheck" and (self.trigger != "deadline" or self.started)
 
-    def state(self, now: datetime) -> State:
+    def state(self, now: datetime) -> RequestState:
         is_due = self.not_before <= now
         if self.blocker is not None:
-            return State.WOKEN if is_due else State.BLOCKED
+            return RequestState.WOKEN if is_due else RequestState.BLOCKED
         if is_due:
-            return State.RUNNING if self.started else State.DUE
+            return RequestState.RUNNING if self.started else RequestState.DUE
         if self.started or self.trigger == "recheck":
-            return State.RETRYING
+            return RequestState.RETRYING
         if self.trigger == "deadline":
-            return State.BEFORE_DEADLINE
-        return State.EMPTY if self.looks else State.QUIET_PERIOD
+            return RequestState.BEFORE_DEADLINE
+        return RequestState.EMPTY if self.looks else RequestState.QUIET_PERIOD
 
     def in_words(self, now: datetime) -> tuple[str, datetime | None]:
         """Its state, and the time that completes the sentence if it waits for one."""
@@ -137,7 +137,7 @@ _WAKE = _WAKE_ALL.where(_c.blocked_on <= bindparam("last"), _c.partition >= bind
 _IS_DUE = _c.not_before <= bindparam("now")
 _UNATTENDED = _c.slot.not_in(ALIVE)
 _FOR_WORKER = _IS_DUE & _UNATTENDED & ((_c.slot != DEADLINE) | _c.started | bindparam("deadlines", type_=_c.alone.type))
-_FOR_COMMAND = _IS_DUE & (_c.slot == bindparam("holder"))
+_FOR_COMMAND = _IS_DUE & (_c.slot == bindparam("me"))
 _DUE_DATASETS = select(datasets.c.name).where(exists().where(_c.dataset == datasets.c.name, _FOR_WORKER))
 
 
@@ -220,8 +220,8 @@ def worker_queue(connection: Connection, names: Collection[str], now: datetime, 
     return [Request(*row) for row in rows]
 
 
-def command_queue(connection: Connection, name: str, now: datetime, holder: str, *, reverse: bool) -> list[Request]:
-    rows = connection.execute(_COMMAND_QUEUE[reverse], {"datasets": [name], "now": now, "holder": holder})
+def command_queue(connection: Connection, name: str, now: datetime, owner_id: str, *, reverse: bool) -> list[Request]:
+    rows = connection.execute(_COMMAND_QUEUE[reverse], {"datasets": [name], "now": now, "me": owner_id})
     return [Request(*row) for row in rows]
 
 

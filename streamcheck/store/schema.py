@@ -67,7 +67,7 @@ facts = Table(
     Column("value", Text, nullable=False),
 )
 
-# The processes that may hold leases. One that stops renewing its row loses them all.
+# Lease owners: the workers and commands that are running. One that stops renewing its row loses them all.
 holders = Table(
     "streamcheck_holders",
     metadata,
@@ -234,7 +234,7 @@ recommendations = Table(
 )
 
 
-Changes = Callable[[Any], Mapping[str, Any]]
+OnConflict = Callable[[Any], Mapping[str, Any]]
 """From the columns of the row that was offered, the new values of the row that is already there."""
 
 
@@ -242,7 +242,7 @@ def among(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
     return column.in_(bindparam(parameter, expanding=True))
 
 
-def replacing(*names: str) -> Changes:
+def replacing(*names: str) -> OnConflict:
     return lambda offered: {name: offered[name] for name in names}
 
 
@@ -252,7 +252,7 @@ class Upsert:
     def __init__(
         self,
         table: Table,
-        changes: Changes | None = None,
+        changes: OnConflict | None = None,
         *,
         key: Sequence[str] = (),
         returning: Sequence[Column[Any]] = (),

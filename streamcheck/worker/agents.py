@@ -24,10 +24,10 @@ from streamcheck.scheduler.dispatcher import Dispatcher
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import Landing, origin_of
 from streamcheck.worker.assignment import Assignment
-from streamcheck.worker.group import Group
+from streamcheck.worker.group import ConsumerGroup
 from streamcheck.worker.metrics import WorkerMetrics
 from streamcheck.worker.reloading import Reloader
-from streamcheck.worker.session import GroupSession, Record
+from streamcheck.worker.session import GroupSession, ProducerRecord
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ _LAST_TIMESTAMP = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 Rejection = tuple[Message, str]
 
 
-class _Work(LandingMessage):
+class _WorkMessage(LandingMessage):
     """A landing on the work topic."""
 
     origin: str = Field(pattern=r"^[A-Za-z0-9_./@-]+$", max_length=320)
@@ -45,7 +45,12 @@ class _Work(LandingMessage):
 
 class Agents:
     def __init__(
-        self, group: Group, session: GroupSession, dispatcher: Dispatcher, reloader: Reloader, metrics: WorkerMetrics
+        self,
+        group: ConsumerGroup,
+        session: GroupSession,
+        dispatcher: Dispatcher,
+        reloader: Reloader,
+        metrics: WorkerMetrics,
     ) -> None:
         self._group, self._session, self._dispatcher, self._reloader = group, session, dispatcher, reloader
         self._events = metrics.events
@@ -58,7 +63,7 @@ class Agents:
         if any(message.topic in self._source_topics for message in messages):
             # A dataset that was added a moment ago may claim these events, and nothing would show that it missed them.
             await asyncio.to_thread(self._confirm_routing)
-        work: list[Record] = []
+        work: list[ProducerRecord] = []
         rejections: list[Rejection] = []
         outcomes: list[tuple[str, str]] = []
         for message in messages:
@@ -99,17 +104,17 @@ class Agents:
             return Routed((Finding("rejected", message.value.reason),))
         return self._router.route(message.topic, message.value, _headers(message))
 
-    def _work(self, arrival: Arrival, origin: str) -> Record:
-        work = _Work(dataset=arrival.dataset, partition=arrival.partition.name, id=arrival.id, origin=origin)
+    def _work(self, arrival: Arrival, origin: str) -> ProducerRecord:
+        work = _WorkMessage(dataset=arrival.dataset, partition=arrival.partition.name, id=arrival.id, origin=origin)
         topic, partition = self._group.settings.work_topic, self._group.partition_of(work.dataset)
-        return Record(topic, work.dataset.encode(), work.model_dump_json().encode(), partition)
+        return ProducerRecord(topic, work.dataset.encode(), work.model_dump_json().encode(), partition)
 
     def _landing_in(self, message: Message) -> Landing:
         """The dataset may have been removed or changed since intake, and anyone may have written to the topic."""
         if isinstance(message.value, Refused):
             raise UsageError(message.value.reason)
         try:
-            work = _Work.model_validate_json(message.value or b"")
+            work = _WorkMessage.model_validate_json(message.value or b"")
         except ValidationError:
             landed = self._group.settings.landed_topic
             raise UsageError(f"only workers write to the work topic; landings go to {landed}") from None
@@ -129,7 +134,7 @@ class Agents:
         place = f"{first.topic}/{first.partition}/{first.offset}"
         log.warning("dead letter from %s%s: %s", place, more, reason, extra={"topic": first.topic})
 
-    def _dead_letter(self, message: Message, reason: str) -> Record:
+    def _dead_letter(self, message: Message, reason: str) -> ProducerRecord:
         settings = self._group.settings
         written = datetime.fromtimestamp(message.timestamp, UTC) if 0 < message.timestamp < _LAST_TIMESTAMP else None
         refused = message.value if isinstance(message.value, Refused) else None
@@ -143,7 +148,7 @@ class Agents:
         )
         value = message.value if refused is None else refused.start
         body = letter.carrying(message.key, value, _headers(message), settings.max_message_bytes)
-        return Record(settings.dead_letters_topic, message.topic.encode(), body)
+        return ProducerRecord(settings.dead_letters_topic, message.topic.encode(), body)
 
 
 def _headers(message: Message) -> list[tuple[str, bytes]]:

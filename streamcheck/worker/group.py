@@ -52,7 +52,7 @@ def work_partition(dataset: str, partitions: int) -> int:
     return int(murmur2(dataset.encode()) & 0x7FFFFFFF) % partitions
 
 
-class Group:
+class ConsumerGroup:
     """Creating one readies the topics, and refuses to go on if the group's workers use another store."""
 
     def __init__(self, config: Config, store: Store) -> None:

@@ -34,7 +34,7 @@ Handle = Callable[[Sequence[Message], Assignment], Awaitable[None]]
 """Returns once the messages are safe. If it raises, the session fails with them unacknowledged."""
 
 
-class Record(NamedTuple):
+class ProducerRecord(NamedTuple):
     topic: str
     key: bytes
     value: bytes
@@ -67,7 +67,7 @@ class GroupSession:
             producer_request_timeout=REQUEST_SECONDS,
         )
         self._busy_since: dict[str, float] = {}  # or since it last found Kafka or the store away
-        self._well_at = time.monotonic()
+        self._healthy_at = time.monotonic()
 
     @property
     def joined(self) -> bool:
@@ -102,7 +102,7 @@ class GroupSession:
         """For an agent to wait out Kafka or the store, without being taken for stuck."""
         await retry_outages(attempt, lambda cause: self._busy_since.update({name: time.monotonic()}))
 
-    async def send(self, records: Iterable[Record]) -> None:
+    async def send(self, records: Iterable[ProducerRecord]) -> None:
         """Returns once the broker has accepted them all. Faust's `send` alone only queues, and ignores a failure."""
         receipts = []
         try:
@@ -125,14 +125,14 @@ class GroupSession:
         return bool(stopped)
 
     def stuck(self) -> str | None:
-        """Says so if an agent has been on one batch for too long."""
+        """A message if an agent has been on one batch for too long."""
         for name, since in self._busy_since.copy().items():
             if (seconds := time.monotonic() - since) > loops.STUCK_AFTER_SECONDS:
                 return f"the {name} agent has been unable to finish a batch for {seconds:.0f} s"
         return None
 
     def unreadable(self) -> str | None:
-        """Says so if some partitions cannot be read, as when they have no leader. Deadlines wait for them."""
+        """A message if some partitions cannot be read, as when they have no leader. Deadlines wait for them."""
         assignment = self.app.assignment
         unheard = assignment.unheard(UNREADABLE_SECONDS)
         if not unheard or self._busy_since or time.time() - assignment.began_at < UNREADABLE_SECONDS:
@@ -141,15 +141,15 @@ class GroupSession:
 
     def reset_hang_timer(self) -> None:
         """Kafka is away, so the time up to now does not count towards `hung`."""
-        self._well_at = time.monotonic()
+        self._healthy_at = time.monotonic()
 
     def hung(self) -> str | None:
-        """Says so if the consumer has been out of the group, or idle, for longer than Kafka can explain."""
+        """A message if the consumer has been out of the group, or idle, for longer than Kafka can explain."""
         assignment = self.app.assignment
         idle = not assignment.safe or bool(self._busy_since)
         if self.joined and (idle or len(assignment.unheard(REQUEST_SECONDS)) < len(assignment.safe)):
             self.reset_hang_timer()
-        seconds = time.monotonic() - self._well_at
+        seconds = time.monotonic() - self._healthy_at
         if seconds < self._session_seconds + REBALANCE_SECONDS + SILENCE_SECONDS:
             return None
         return f"the consumer has {'fetched nothing' if self.joined else 'not joined its group'} for {seconds:.0f} s"

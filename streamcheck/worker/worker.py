@@ -24,7 +24,7 @@ from streamcheck.values.errors import StreamcheckError, is_outage
 from streamcheck.web.app import create_app, serve
 from streamcheck.worker.agents import CHECK, INTAKE, Agents
 from streamcheck.worker.assignment import Assignment, Commits
-from streamcheck.worker.group import Group, Rejoin
+from streamcheck.worker.group import ConsumerGroup, Rejoin
 from streamcheck.worker.metrics import WorkerMetrics, gauges
 from streamcheck.worker.reloading import LiveConfig, Reloader
 from streamcheck.worker.session import GroupSession, retry_outages
@@ -111,7 +111,7 @@ class Worker:
     async def _run_session(self) -> None:
         """Wait for Kafka and the store, join the group with both agents, and leave it when anything goes wrong."""
         group = await retry_outages(
-            lambda: asyncio.to_thread(Group, self._config.current, self._store), self._note_attempt
+            lambda: asyncio.to_thread(ConsumerGroup, self._config.current, self._store), self._note_attempt
         )
         self._note_attempt(None)
         self._session = session = GroupSession(
@@ -129,7 +129,7 @@ class Worker:
                 raise StreamcheckError(f"the worker could not leave its consumer group after: {cause}") from cause
             raise
 
-    def _assign(self, group: Group, commits: Commits) -> Assignment:
+    def _assign(self, group: ConsumerGroup, commits: Commits) -> Assignment:
         """After each rebalance, in a thread: decide where to start reading, and which datasets to run."""
         assignment = group.assign(commits)
         self._dispatcher.own(partial(group.owns, assignment))
@@ -138,7 +138,7 @@ class Worker:
         log.info("ready: this worker owns %d of %d datasets; landings come on %s", owned, len(datasets), topics)
         return assignment
 
-    async def _watch_group(self, group: Group, session: GroupSession) -> NoReturn:
+    async def _watch_group(self, group: ConsumerGroup, session: GroupSession) -> NoReturn:
         """End the session when its topics or its routing are out of date, or when its consumer hangs."""
 
         def kafka_is_away(cause: str) -> None:

@@ -19,7 +19,7 @@ from streamcheck.kafka.topics import describe_topics, ensure_topics
 from streamcheck.scheduler.outbox import fitted
 from streamcheck.values.messages import ItemResult, Outgoing, Run
 from streamcheck.worker.assignment import Assignment
-from streamcheck.worker.session import Record
+from streamcheck.worker.session import ProducerRecord
 from tests.services.fixtures import started
 from tests.services.kafka import Kafka
 from tests.worker.test_patches import cluster, collect_into, consuming, numbers, send, until
@@ -100,7 +100,7 @@ def test_a_deleted_topic_is_not_made_again_by_reading_or_writing_it():
             admin.delete_topics([topic])
             await until(lambda: not describe_topics(admin, [topic]))
             with pytest.raises(KafkaProblem):  # it asks for the topic until its time is up, as does the consumer
-                await session.send([Record(topic, b"key", b"value")])
+                await session.send([ProducerRecord(topic, b"key", b"value")])
 
     with started(Kafka, properties={"auto.create.topics.enable": "true"}) as broker:  # Kafka's default
         own = Cluster(Config(kafka={"brokers": broker.brokers}))

@@ -85,9 +85,9 @@ def test_a_dead_letter_fits_and_gives_back_the_bytes(key, value, copies, headers
 def test_logs_hide_secrets_even_in_a_traceback(formatter):
     secret = 'quo"ted-sécret'
     remember_secret(secret)
-    error = RuntimeError(f"postgresql://me:unheard-of@db and {secret}")
+    error = OSError(f"postgresql://me:unheard-of@db and {secret}")  # a kind of error whose text is shown
     record = logging.makeLogRecord(
-        {"name": "test", "msg": "with %s", "args": (secret,), "exc_info": (RuntimeError, error, None)}
+        {"name": "test", "msg": "with %s", "args": (secret,), "exc_info": (OSError, error, None)}
     )
     line = formatter.format(record)
     assert line.count("***") == 3

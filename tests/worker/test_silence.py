@@ -13,7 +13,7 @@ from streamcheck.kafka import clients, subscriber
 from streamcheck.kafka.clients import Cluster, KafkaProblem, deliver, plain_errors
 from streamcheck.kafka.subscriber import Tail
 from streamcheck.kafka.topics import describe_topics
-from streamcheck.worker.session import Record
+from streamcheck.worker.session import ProducerRecord
 from tests.worker import test_patches
 from tests.worker.test_worker import create_topic, march
 from tests.worker.workers import WorkerProcess, until
@@ -56,11 +56,11 @@ def test_the_agents_producer_replaces_a_connection_that_went_quiet_over_metadata
     async def scenario():
         async with test_patches.consuming(cluster, test_patches.collect_into([])) as session:
             await test_patches.until(lambda: session.app.producer._producer)
-            await session.send([Record(cluster.settings.work_topic, b"key", b"first")])
+            await session.send([ProducerRecord(cluster.settings.work_topic, b"key", b"first")])
             create_topic(cluster, other := cluster.settings.dead_letters_topic)
             kafka.proxy.go_quiet()
             async with asyncio.timeout(40):
-                await session.retry("test", lambda: session.send([Record(other, b"key", b"second")]))
+                await session.retry("test", lambda: session.send([ProducerRecord(other, b"key", b"second")]))
 
     asyncio.run(scenario())
     with Tail(cluster, cluster.settings.dead_letters_topic, from_start=True) as tail:

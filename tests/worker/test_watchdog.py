@@ -56,7 +56,7 @@ def test_a_consumer_that_stays_out_of_its_group_while_kafka_answers_ends_the_wor
         stuck.app.joined = False
         await asyncio.sleep(0.3)
         assert (running.done(), worker.not_ready()) == (False, "joining the consumer group")
-        stuck._well_at -= 3600
+        stuck._healthy_at -= 3600
         await running
 
     with pytest.raises(StreamcheckError, match="has not joined its group"):

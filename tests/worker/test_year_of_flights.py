@@ -44,7 +44,7 @@ def test_every_date_gets_the_right_result_although_the_worker_is_killed(topics, 
     assert (len(expected), expected["2013-02-08"]) == (365, "fail")
 
     checks = [
-        {"name": "volume", "type": "interval", "metrics_thresholds": {"COUNT(dep_time)": 1.5}},
+        {"name": "volume", "type": "interval", "reference": "fresh", "metrics_thresholds": {"COUNT(dep_time)": 1.5}},
         # Slow enough for the kill to find work at every stage.
         {"name": "slow", "type": "sql", "sql": "SELECT '{{ ds }}' FROM pg_sleep(0.01)"},
     ]

@@ -1,0 +1,3 @@
+from tests.worker.conftest import shop, topics
+
+__all__ = ["shop", "topics"]
