@@ -5,7 +5,6 @@ before it ran one by one, in reverse, or not at all. Dates from before the datas
 """
 
 import math
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ from itertools import combinations
 from statistics import median
 from typing import Any, NamedTuple
 
-from streamcheck.checks.item import FEWEST_REFERENCES, DaysBack, Step
 from streamcheck.engines.errors import MeasureError
 from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import exact, is_number
@@ -22,13 +20,48 @@ from streamcheck.values.numbers import exact, is_number
 ABSENT = object()
 """The value of a segment that has no rows."""
 
+# A fault becomes the new normal once it has lasted this many days, and this many references.
+LASTING_DAYS = 28
+FEWEST_REFERENCES = 4
 MOST_EMPTY_STEPS = 8
 CLEAR_TREND = 1.5  # standard deviations of the Mann-Kendall statistic: three dates in a row will do
 
 Segments = Mapping[str, Any]
 """One date's values, by the segment's name."""
-Holds = Callable[[Any, Any], bool]
-"""Whether a value passes, given what was expected. Neither is ABSENT; None is expected of a new series."""
+
+
+@dataclass
+class BaselineRule:
+    """How one item's baselines are learnt."""
+
+    holds: Callable[[Any, Any], bool]
+    """Whether a value passes, given what was expected. Neither is ABSENT; None is expected of a new series."""
+    days: int
+    """The size of a step."""
+    has_segments: bool
+
+    def __post_init__(self) -> None:
+        self.lasting_steps = max(FEWEST_REFERENCES, math.ceil(LASTING_DAYS / (self.days or 1)))
+        self.memory = self.lasting_steps + 1
+        """How many good dates a baseline keeps."""
+        self.depths = (self.memory, 2 * self.memory, 4 * self.memory)
+        """How many steps to look back. The first is enough if they are all healthy."""
+
+    def agree(self, newer: Any, older: Any) -> bool:
+        return newer is older if newer is ABSENT or older is ABSENT else self.holds(newer, older)
+
+    def is_steady(self, older: Segments, newer: Segments) -> bool:
+        """Whether each segment of the older date passes on the newer one."""
+        return all(name in newer and self.holds(newer[name], value) for name, value in older.items())
+
+
+class Step(NamedTuple):
+    """An earlier date, and its value or Segments."""
+
+    number: int
+    """-1 is one step before the date being judged."""
+    partition: Partition
+    value: Any
 
 
 class Expected(NamedTuple):
@@ -45,10 +78,8 @@ class Expected(NamedTuple):
 class Baseline:
     """One series: its latest good dates, and the faults since. Feed it dates in order, through `learn`."""
 
-    holds: Holds
-    patience: int
-    """After how many steps a fault is given in to."""
-    good: deque[Step] = field(default_factory=deque)
+    rule: BaselineRule
+    good: list[Step] = field(default_factory=list)
     faults: list[Step] = field(default_factory=list)
     new_normal: Partition | None = None
     _growth: float | None = None
@@ -67,14 +98,14 @@ class Baseline:
     @property
     def is_due(self) -> bool:
         """Whether the segment should have rows: the last two good dates had it, or the only one."""
-        latest = list(self.good)[-2:]
+        latest = self.good[-2:]
         return bool(latest) and all(step.value is not ABSENT for step in latest)
 
     def fails(self, step: Step) -> bool:
         if step.value is ABSENT:
             return self.is_due
         expected = self.expected(step.number).value if self.good else ABSENT
-        return not self.holds(step.value, None if expected is ABSENT else expected)
+        return not self.rule.holds(step.value, None if expected is ABSENT else expected)
 
     def is_fault(self, step: Step) -> bool:
         """Whether it is a clear one. A return from a dip that only just passed fails too, but should not for weeks."""
@@ -82,27 +113,23 @@ class Baseline:
 
     def gives_in_to(self, fault: Step) -> bool:
         """Only to a level that the fault has settled at, so that one wild date is not learnt in its place."""
-        if len(self.faults) < FEWEST_REFERENCES or fault.number - self.faults[0].number < self.patience:
+        if len(self.faults) < FEWEST_REFERENCES or fault.number - self.faults[0].number < self.rule.lasting_steps:
             return False
-        return _agree(self.holds, fault.value, self.faults[-1].value)
+        return self.rule.agree(fault.value, self.faults[-1].value)
 
     def learn(self, step: Step, *, is_fault: bool) -> None:
         if is_fault and not self.gives_in_to(step):
             self.faults.append(step)
             return
-        if is_fault:
-            self.good.clear()
-        self.good.append(step)
-        if len(self.good) > self.patience + 1:
-            self.good.popleft()
+        self.good = [step] if is_fault else [*self.good, step][-self.rule.memory :]
         self.faults, self.new_normal, self._growth = [], None, None
 
     def scale(self, factor: Fraction | None, new_normal: Partition) -> None:
         """A factor of None says that the segment is gone."""
-        self.good = deque(
+        self.good = [
             step._replace(value=ABSENT if factor is None or step.value is ABSENT else _times(step.value, factor))
             for step in self.good
-        )
+        ]
         self.faults, self.new_normal = [], new_normal
 
     def _is_back_to_usual(self, step: Step) -> bool:
@@ -113,7 +140,7 @@ class Baseline:
         line = [_log(each.value) + self._trend() * (step.number - 1 - each.number) for each in levels]
         usual = median(line)
         is_nearer = abs(_log(step.value) - usual) < abs(line[-1] - usual)
-        return is_nearer and self.holds(step.value, math.copysign(math.exp(usual), levels[-1].value))
+        return is_nearer and self.rule.holds(step.value, math.copysign(math.exp(usual), levels[-1].value))
 
     def _trend(self) -> float:
         """The growth of one step, as a logarithm: the median over all pairs of good dates (Theil-Sen).
@@ -141,13 +168,12 @@ class _Change(NamedTuple):
 class Learner:
     """Makes the baselines of one item, a segment each."""
 
-    lookback: DaysBack
-    holds: Holds
+    rule: BaselineRule
     earlier: Callable[[Partition, int], Sequence[Step]]
     """The Segments of the dates with data, up to so many steps before a date, the nearest first."""
-    is_judged: Callable[[Partition], bool]
+    first_judged: str
+    """The name of the first date that has run, or is running. Nothing can have failed before it."""
     new_normals: Mapping[Partition, Segments]
-    has_segments: bool
     _changes: dict[Partition, dict[str, _Change]] = field(default_factory=dict)
 
     def baselines(self, date: Partition) -> dict[str, Baseline]:
@@ -155,8 +181,10 @@ class Learner:
         return self._replay(date, [each for each in sorted(self.new_normals) if each <= date])
 
     def _replay(self, date: Partition, new_normals: list[Partition]) -> dict[str, Baseline]:
-        steps, baselines = self._window(date, new_normals), dict[str, Baseline]()
-        for step in steps:
+        steps, steady = self._window(date, new_normals)
+        baselines = self._from_good_dates(steps[:steady])
+        new_normals = [each for each in new_normals if not steady or each > steps[0].partition]
+        for step in steps[steady:]:
             while new_normals and new_normals[0] <= step.partition:
                 self._scale(baselines, new_normals.pop(0), steps)
             self._learn(baselines, step, steps[0])
@@ -164,15 +192,22 @@ class Learner:
             self._scale(baselines, new_normal, steps)
         return baselines
 
+    def _from_good_dates(self, steps: Sequence[Step]) -> dict[str, Baseline]:
+        latest = steps[-self.rule.memory :]
+        return {
+            name: Baseline(self.rule, [Step(number, date, value.get(name, ABSENT)) for number, date, value in latest])
+            for name in {name: None for step in steps for name in step.value}
+        }
+
     def _learn(self, baselines: dict[str, Baseline], step: Step, first: Step) -> None:
         for name in [name for name in step.value if name not in baselines]:
-            baselines[name] = Baseline(self.holds, self.lookback.patience)
+            baselines[name] = Baseline(self.rule)
             if step is not first:
                 baselines[name].learn(first._replace(value=ABSENT), is_fault=False)
         judged = []
         for name, baseline in baselines.items():
             own = Step(step.number, step.partition, step.value.get(name, ABSENT))
-            if not self.is_judged(step.partition) and baseline.fails(own):
+            if step.partition.name < self.first_judged and baseline.fails(own):
                 baseline.good.clear()  # it is good all the same, but the jump to it is no trend
                 baseline.learn(own, is_fault=False)
             else:
@@ -183,40 +218,40 @@ class Learner:
             if not (failed and baseline.good and baseline.good[-1].value is ABSENT):
                 baseline.learn(own, is_fault=is_fault)
 
-    def _window(self, date: Partition, new_normals: Sequence[Partition]) -> Sequence[Step]:
-        """The dates to judge again, the oldest first.
+    def _window(self, date: Partition, new_normals: Sequence[Partition]) -> tuple[Sequence[Step], int]:
+        """The dates to learn from, oldest first, and how many of the oldest are known to be good.
 
-        They begin with the latest stretch that has been steady for as long as a fault can last: its last date is good
-        whatever came before. Failing that, they begin where the data does.
+        They begin with the latest stretch that has been steady for as long as a fault can last, which is good whatever
+        came before it. Failing that, they begin where the data does.
         """
-        enough = 2 if self.has_segments else 1
+        enough = 2 if self.rule.has_segments else 1
         with suppress(MeasureError):
             steps = self.earlier(date, enough)
-            if len(steps) == enough and not self.is_judged(steps[0].partition):
-                return steps[::-1]
-        for depth in self.lookback.depths:
+            if len(steps) == enough and steps[0].partition.name < self.first_judged:
+                return steps[::-1], 0
+        for depth in self.rule.depths:
             steps = self.earlier(date, depth)
             newer, end = 0, 0  # `end` is where the steady stretch ends that `step` may belong to
             for place, step in enumerate(steps):
                 if newer - step.number > MOST_EMPTY_STEPS:
-                    return steps[:place][::-1]
+                    return steps[:place][::-1], 0
                 if place and not self._is_steady(step, steps[place - 1], new_normals):
                     end = place
-                if place - end >= FEWEST_REFERENCES and steps[end].number - step.number >= self.lookback.patience:
-                    return steps[: place + 1][::-1]
+                if place - end >= FEWEST_REFERENCES and steps[end].number - step.number >= self.rule.lasting_steps:
+                    return steps[: place + 1][::-1], place - end + 1
                 newer = step.number
             if depth + newer >= MOST_EMPTY_STEPS:
-                return steps[::-1]
-        return self._from_a_usual_date(steps[::-1])
+                return steps[::-1], 0
+        return self._from_a_usual_date(steps[::-1]), 0
 
     def _is_steady(self, older: Step, newer: Step, new_normals: Sequence[Partition]) -> bool:
-        if any(older.partition < each <= newer.partition for each in new_normals):
+        if new_normals and any(older.partition < each <= newer.partition for each in new_normals):
             return False
-        return all(_agree(self.holds, newer.value.get(name, ABSENT), value) for name, value in older.value.items())
+        return self.rule.is_steady(older.value, newer.value)
 
     def _from_a_usual_date(self, steps: Sequence[Step]) -> Sequence[Step]:
         """A series that is never steady is cut off somewhere, and must not be learnt from a fault that lies there."""
-        oldest = steps[: self.lookback.patience + 1]
+        oldest = steps[: self.rule.memory]
         totals = [sum(abs(float(value)) for value in step.value.values() if is_level(value)) for step in oldest]
         return steps[totals.index(sorted(totals)[len(totals) // 2]) :]
 
@@ -266,10 +301,6 @@ def _log(value: Any) -> float:
 
 def _times(value: Any, factor: float | Fraction) -> Fraction:
     return fraction(value) * Fraction(factor)
-
-
-def _agree(holds: Holds, newer: Any, older: Any) -> bool:
-    return newer is older if newer is ABSENT or older is ABSENT else holds(newer, older)
 
 
 def _has_moved(old: Any, last_good: Step, factor: Fraction, since: Partition) -> bool:

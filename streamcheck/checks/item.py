@@ -1,6 +1,5 @@
 """What every check compiles to: items, each with its metrics and a pure function from their values to a verdict."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
+from streamcheck.checks.baseline import Baseline, BaselineRule
 from streamcheck.config.checks import CheckBase
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
@@ -18,28 +18,20 @@ from streamcheck.readers.definitions import Source, Template
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemStatus, Severity
 
-# A fault is given in to once it has lasted this many days, and this many references.
-LASTING_DAYS = 28
-FEWEST_REFERENCES = 4
+JUDGING_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError)
+"""What a value of an unforeseen type can raise. It makes that item `error`, and the others keep their verdicts."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DaysBack:
-    """Asks for a metric on the date `days` earlier. With `last_good`, also on further steps of that size."""
+    """Asks for a metric on the date `days` earlier, and for the baselines learnt from further steps of that size."""
 
     metric: Metric
+    own_metric: Metric
+    """The same, for the date being checked. They differ if the check's SQL names the date."""
     days: int
-    reference: Literal["fresh", "stored", "last_good"] = "fresh"
-
-    @property
-    def patience(self) -> int:
-        """How many steps a fault lasts before it is given in to."""
-        return max(FEWEST_REFERENCES, math.ceil(LASTING_DAYS / self.days))
-
-    @property
-    def depths(self) -> tuple[int, ...]:
-        """How many steps `last_good` looks back. The first is enough if they are all healthy."""
-        return tuple(times * (self.patience + 1) for times in (1, 2, 4))
+    reference: Literal["fresh", "stored", "last_good"]
+    rule: BaselineRule
 
 
 @dataclass(frozen=True)
@@ -58,43 +50,12 @@ class Point(NamedTuple):
     value: Any
 
 
-class Step(NamedTuple):
-    """A date that lies a whole number of a DaysBack's steps from another."""
-
-    number: int
-    """-1 is the nearest before it."""
-    partition: Partition
-    value: Any
-
-
 class Reference(NamedTuple):
     """What a DaysBack found."""
 
     partition: Partition
     found: bool
     value: Any = None
-
-
-class References(Protocol):
-    """What a DaysBack can be asked."""
-
-    def nearest(self, lookback: DaysBack, date: Partition) -> Reference:
-        """The date one step before `date`, whatever it is like."""
-
-    def steps(self, lookback: DaysBack, date: Partition, depth: int) -> Sequence[Step]:
-        """The dates with data, up to `depth` steps before `date`, the nearest first. Values may be stored ones."""
-
-    def measure_again(self, lookback: DaysBack, dates: Iterable[Partition]) -> bool:
-        """Replace stored values with fresh ones. Returns whether any has changed."""
-
-    def is_gone(self, lookback: DaysBack, date: Partition) -> bool:
-        """Whether a date was found to have no rows any more."""
-
-    def is_judged(self, date: Partition) -> bool:
-        """False before the first date that has run or is being judged now: nothing can have failed then."""
-
-    def new_normals(self, metric: Metric) -> Mapping[Partition, Any]:
-        """The metric's value on each date that was accepted as the new normal for it."""
 
 
 class Evidence(Protocol):
@@ -111,13 +72,19 @@ class Evidence(Protocol):
     def forecasts(self) -> int:
         """How many forecasts the dataset's items make in all, for sharing out its false alarms."""
 
-    @property
-    def references(self) -> References: ...
-
     def value(self, metric: Metric) -> Any: ...
 
     def history(self, lookback: Recent) -> Sequence[Point]:
         """Newest first. It never holds the date itself, nor an empty partition; a value may be None."""
+
+    def reference(self, lookback: DaysBack) -> Reference:
+        """The date one step back, good or bad."""
+
+    def baselines(self, lookback: DaysBack) -> Mapping[str, Baseline]:
+        """By segment. There are none if there is no earlier data."""
+
+    def is_gone(self, lookback: DaysBack, date: Partition) -> bool:
+        """Whether an earlier date was found to have no rows any more."""
 
     def render(self, template: Template) -> str: ...
 
@@ -138,6 +105,12 @@ class Verdict:
     failed_rows: int | None = None
     offenders: Count | None = None
     """The rows to show a query for, if the item fails. It is not measured."""
+    error: Exception | None = None
+    """What made the status `error`, if a measurement did."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("fail", "warn")
 
 
 def passes_if(condition: bool) -> ItemStatus:

@@ -5,11 +5,19 @@ from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
+from streamcheck.checks.baseline import Segments
 from streamcheck.checks.item import Verdict
+from streamcheck.metrics.base import Metric, PerSegment
 from streamcheck.values.messages import WORST_FIRST
 from streamcheck.values.numbers import LONGEST_SHOWN, count_of, show, to_json
 
 NAMED_SEGMENTS = 5
+WHOLE = ""
+"""The name of the one segment of a metric without `by`."""
+
+
+def segments_of(metric: Metric, value: Any) -> Segments:
+    return by_segment(metric.by, value) if isinstance(metric, PerSegment) else {WHOLE: value}
 
 
 def by_segment(by: Sequence[str], measured: Sequence[tuple[Sequence[Any], Any]]) -> dict[str, Any]:

@@ -1,28 +1,33 @@
-"""Measure first, judge afterwards: what every run, check and backfill does with a dataset's checks."""
+"""What every run, check and backfill does with a dataset's checks. Start at `Evaluator.evaluate`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from streamcheck.checks.item import Item, Verdict
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
-from streamcheck.engines.errors import MeasureError
+from streamcheck.engines.database import Statement
+from streamcheck.engines.errors import MeasureError, TimedOut, Unavailable
 from streamcheck.evaluation.compile import Suite, suite_of
-from streamcheck.evaluation.history import History, Repository, Wants, merged, reach_of
-from streamcheck.evaluation.judge import EvaluationContext
-from streamcheck.evaluation.references import MeasuredReferences
-from streamcheck.metrics.base import Metric
+from streamcheck.evaluation.history import History, Repository
+from streamcheck.evaluation.judge import EvaluationContext, judge, result_of
+from streamcheck.evaluation.lookbacks import Lookbacks, reach_of
+from streamcheck.evaluation.privacy import screened, screened_metrics
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.measure import measure
 from streamcheck.readers.databases import Databases
-from streamcheck.readers.definitions import Source
+from streamcheck.readers.definitions import Source, Template
 from streamcheck.readers.session import Session
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemResult
+from streamcheck.values.numbers import to_json
 from streamcheck.values.time_limit import TimeLimit
 
-__all__ = ["Evaluation", "Evaluator", "Repository"]
+SAMPLE_ROWS = 5
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -63,14 +68,14 @@ class Evaluator:
     ) -> Session:
         at = clock or datetime.now(UTC)
         return Session(
-            self.config, self.databases, time_limit or TimeLimit(), lambda p: now_for(dataset, p, at), offline=offline
+            self.config, self.databases, time_limit or TimeLimit(), lambda p: _now_for(dataset, p, at), offline=offline
         )
 
     def evaluate(
         self,
         dataset: Dataset,
         partitions: Sequence[Partition],
-        past: Repository,
+        repository: Repository,
         *,
         clock: datetime,
         time_limit: TimeLimit,
@@ -81,15 +86,30 @@ class Evaluator:
         A `backfill` leaves whole-table metrics out of what is to be stored: today's table is not an old date's.
         """
         suite, dates = self.suite(dataset), sorted(partitions)
-        history = History(dataset, past, dates[-1])
+        history = History(dataset, repository, dates, backfill)
+        lookbacks = Lookbacks(suite, history, dates)
         with self.session(dataset, clock, time_limit) as session:
-            measuring = _Measuring(suite, session, history, dates)
-            measuring.measure(first_wants(suite, dates, history))
-            measuring.measure_past()
-            evaluations = {date: measuring.judge(date, backfill) for date in dates}
-        for date, metrics in measuring.measured.items():
-            if date not in evaluations and (values := history.worth_storing(date, metrics)):
-                evaluations[dates[0]].past_values[date.name] = values
+            # 1. Measure the dates, and then whatever history their items need and the repository lacks.
+            wanted = lookbacks.first_wanted()
+            while wanted:
+                history.add(wanted, measure(session, wanted, suite.limits))
+                wanted = lookbacks.still_wanted()
+
+            # 2. Judge.
+            def render(template: Template, date: Partition) -> str:
+                return session.scope(suite.source, date).render(template)
+
+            verdicts = {}
+            for date in dates:
+                context = EvaluationContext(suite, date, session.now(date), history, lookbacks, render)
+                verdicts[date] = [judge(item, context) for item in suite.items]
+
+            # 3. Report, with a sample of the rows behind each failure.
+            evaluations = {date: _report(suite, session, history, date, verdicts[date]) for date in dates}
+        own = {date.name for date in dates}
+        evaluations[dates[0]].past_values = {
+            name: values for name, values in history.to_store.items() if values and name not in own
+        }
         return [evaluations[partition] for partition in partitions]
 
     def has_rows(self, dataset: Dataset, partition: Partition, time_limit: TimeLimit) -> bool:
@@ -109,55 +129,46 @@ class Evaluator:
         self.databases.close()
 
 
-def now_for(dataset: Dataset, partition: Partition, clock: datetime) -> datetime:
+def _now_for(dataset: Dataset, partition: Partition, clock: datetime) -> datetime:
     """`now()` stops at the date's deadline, so that an old date is judged as it would have been."""
     if dataset.partition is None:
         return clock
     return min(clock, partition.end + (dataset.deadline.after if dataset.deadline else dataset.calendar.step))
 
 
-def first_wants(suite: Suite, dates: Sequence[Partition], history: History) -> Wants:
-    """The dates themselves, and the references that are measured afresh whatever the store holds."""
-    wants: Wants = {date: dict.fromkeys(suite.metrics) for date in dates}
-    return merged([wants, *(history.wanted(date, suite.lookbacks, without_store=True) for date in dates)])
+def _report(
+    suite: Suite, session: Session, history: History, date: Partition, verdicts: Sequence[Verdict]
+) -> Evaluation:
+    dataset, measured = suite.dataset, history.to_store[date.name]
+    values = {metric.key: measured[metric.key] for metric in suite.metrics if metric.key in measured}
+    evaluation = Evaluation(date, values=values, empty=history.is_empty(date, suite.source))
+    for item, verdict in zip(suite.items, verdicts, strict=True):
+        if isinstance(verdict.error, Unavailable):
+            evaluation.unavailable = str(verdict.error)
+        elif isinstance(verdict.error, TimedOut):
+            evaluation.timed_out.update(metric.source for metric in item.metrics)
+        if item.analyzer and verdict.status != "error":
+            evaluation.metrics |= screened_metrics(to_json(verdict.metrics), dataset)
+            continue
+        result = screened(result_of(item, verdict), item, dataset, history.readings, date)
+        if verdict.failed and verdict.offenders:
+            result = result.model_copy(update=_failing_rows(session, dataset, date, item, verdict.offenders))
+        evaluation.items.append(result)
+    return evaluation
 
 
-@dataclass
-class _Measuring:
-    suite: Suite
-    session: Session
-    history: History
-    dates: Sequence[Partition]
-    measured: dict[Partition, dict[Metric, None]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._references = MeasuredReferences(self.suite, self.history, self.dates, self.measure)
-
-    def measure(self, wants: Wants) -> None:
-        for date, values in measure(self.session, wants, self.suite.limits).items():
-            self.history.readings[date] |= values
-        for date, metrics in wants.items():
-            self.measured.setdefault(date, {}).update(metrics)
-
-    def measure_past(self) -> None:
-        """In rounds, since a date that turns out to be empty sends a lookback further."""
-        while wants := merged(self.history.wanted(date, self.suite.lookbacks) for date in self.dates):
-            self.measure(wants)
-
-    def judge(self, date: Partition, backfill: bool) -> Evaluation:
-        self._references.refresh(date)
-        context = EvaluationContext(self.suite, self.session, self.history, self._references, date)
-        items = context.results()
-        storable = [metric for metric in self.suite.metrics if metric.source.has_past or not backfill]
-        values = self.history.worth_storing(date, storable)
-        self.history.stored.note(date, values)
-        empty = self.history.is_empty(date, self.suite.source)
-        return Evaluation(
-            date,
-            items,
-            context.analyzed,
-            values,
-            empty=empty,
-            unavailable=context.unavailable,
-            timed_out=context.timed_out,
-        )
+def _failing_rows(session: Session, dataset: Dataset, date: Partition, item: Item, rows: Count) -> dict[str, Any]:
+    """A result's `sql` and `sample`. The verdict stands even if they cannot be had."""
+    scope, shown = session.scope(rows.source, date), {}
+    try:
+        condition = f"{scope.filter} AND {rows.where.sql(scope)}" if rows.where else scope.filter
+        shown["sql"] = session.for_people(f"SELECT * FROM {scope.relation.sql} WHERE {condition}")
+        found = (scope.relation.find(name) for name in dataset.sample_columns)
+        if columns := [column for column in found if column]:
+            query = f"SELECT {', '.join(c.sql for c in columns)} FROM {scope.relation.sql} WHERE {condition}"
+            limited = scope.dialect.limit.format(query=query, rows=SAMPLE_ROWS)
+            answer = scope.query(Statement(limited, SAMPLE_ROWS, timeout=item.timeout))
+            shown["sample"] = to_json([dict(zip(answer.columns, row, strict=True)) for row in answer.rows])
+    except MeasureError as error:
+        log.warning("no failing rows to show for %s of %s: %s", item.item, item.name, error)
+    return shown

@@ -8,8 +8,9 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.engines.database import Statement
 from streamcheck.engines.errors import MeasureError, NoFiles, NoTable, Unavailable
 from streamcheck.evaluation.compile import Suite
-from streamcheck.evaluation.evaluate import Evaluator, first_wants
+from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.evaluation.history import EmptyRepository, History
+from streamcheck.evaluation.lookbacks import Lookbacks
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.planner import Plan, make_plan
 from streamcheck.metrics.scans import Scan
@@ -132,11 +133,11 @@ def _faults_of(scan: Scan) -> Iterator[tuple[Metric, MeasureError]]:
 
 def _plan(suite: Suite, session: Session, partition: Partition) -> Plan:
     """As on day one, when the store has nothing and every earlier date is measured."""
-    history = History(suite.dataset, EmptyRepository(), partition)
-    wants = first_wants(suite, [partition], history)
-    for date, metrics in history.wanted(partition, suite.lookbacks).items():
-        wants.setdefault(date, {}).update(metrics)
-    plan = make_plan(session, wants, suite.limits)
+    lookbacks = Lookbacks(suite, History(suite.dataset, EmptyRepository(), [partition], backfill=False), [partition])
+    wanted = lookbacks.first_wanted()
+    for date, metrics in lookbacks.still_wanted().items():
+        wanted[date] |= metrics
+    plan = make_plan(session, wanted, suite.limits)
     plan.scans.sort(key=lambda scan: scan.partitions[-1], reverse=True)
     return plan
 

@@ -9,7 +9,6 @@ from sqlite3 import connect
 import pytest
 
 from streamcheck.config.loader import load_config
-from streamcheck.evaluation.judge import EvaluationContext
 from streamcheck.values.secrets import MASKS
 from streamcheck.worker.logs import JsonFormatter, TextFormatter
 from tests.warehouses import DAY, own_items, statuses
@@ -238,7 +237,7 @@ def test_no_file_shows_a_rows_value(sqlite, outputs):
 
 def test_a_crash_shows_no_value(sqlite, outputs, monkeypatch):
     sqlite.create("people", COLUMNS, ROWS)
-    monkeypatch.setattr(EvaluationContext, "results", lambda _: {}[ROWS[0]])
+    monkeypatch.setattr("streamcheck.evaluation.evaluate.judge", lambda *_: {}[ROWS[0]])
     runs, said = outputs(sqlite.config({"people": {"table": "people"}}))
     assert leaks(said) == []
     assert "KeyError" in runs["people"]["message"]

@@ -1,0 +1,270 @@
+"""Gathering the earlier values that items look back on: from the repository, or else by having them measured."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from operator import itemgetter
+from typing import Any
+
+from streamcheck.checks.baseline import Baseline, Learner, Segments, Step
+from streamcheck.checks.item import JUDGING_ERRORS, DaysBack, Lookback, Point, Recent, Reference
+from streamcheck.checks.segments import segments_of
+from streamcheck.engines.errors import MeasureError, NoColumn, TimedOut, Unavailable
+from streamcheck.evaluation.compile import Suite
+from streamcheck.evaluation.history import UNKNOWN, History, Row, Wanted, row_count, with_row_count
+from streamcheck.metrics.base import Metric
+from streamcheck.values.calendar import Calendar, Partition
+from streamcheck.values.lazy import lazy
+
+MEASURED_REACH = 100  # how many partitions back to look for data, at least
+STORED_REACH = 400  # the same, for a source whose history only the store has
+
+# Twice as quick as Point(...), and an hourly forecast makes hundreds for each metric.
+_as_point = partial(tuple.__new__, Point)
+
+
+def reach_of(lookback: Lookback, calendar: Calendar) -> int:
+    """The most partitions back that a lookback can read."""
+    if isinstance(lookback, Recent):
+        return max(3 * lookback.count, MEASURED_REACH if lookback.metric.source.has_past else STORED_REACH)
+    steps = lookback.rule.depths[-1] if lookback.reference == "last_good" else 1
+    return lookback.days * steps * (25 if calendar.grain == "hour" else 1)
+
+
+class _NotMeasured(Exception):
+    """A lookback has asked for values, and is tried again in the next round."""
+
+
+class Lookbacks:
+    """Measure `first_wanted`, and then `still_wanted` until it is empty. After that the answers need no I/O."""
+
+    def __init__(self, suite: Suite, history: History, dates: Sequence[Partition]) -> None:
+        self._suite, self._history, self._dates = suite, history, dates
+        self._calendar, self._first = suite.dataset.calendar, suite.dataset.first_partition
+        self._open = [(date, lookback) for date in dates for lookback in suite.lookbacks]
+        self._restatements = 0
+        self._baselines: dict[tuple[str, DaysBack], Mapping[str, Baseline] | Exception] = {}
+        self._rows: dict[tuple[str, int], list[Row]] = {}
+        self._days_before: dict[tuple[str, int], Partition] = {}
+        self._segments: dict[tuple[str, str], tuple[Any, Segments]] = {}
+
+    def first_wanted(self) -> Wanted:
+        """The dates themselves, and the references that are measured whatever the repository holds."""
+        for date in self._dates:
+            self._history.ask(date, self._suite.metrics, date)
+        for date, lookback in self._open:
+            if isinstance(lookback, DaysBack) and lookback.reference != "stored":
+                self._ask(list(self._steps_back(date, lookback.days, 1).values()), lookback.metric, date)
+        return self._history.take_wanted()
+
+    def still_wanted(self) -> Wanted:
+        """It takes rounds, since a date that turns out to be empty or bad sends a lookback further."""
+        if self._restatements != self._history.restatements:
+            self._restatements = self._history.restatements
+            self._open = [(date, lookback) for date in self._dates for lookback in self._suite.lookbacks]
+        self._rows.clear()
+        self._open = [
+            (date, lookback)
+            for date, lookback in self._open
+            if not (
+                self._gather_recent(date, lookback)
+                if isinstance(lookback, Recent)
+                else self._gather_days_back(date, lookback)
+            )
+        ]
+        return self._history.take_wanted()
+
+    def recent(self, date: Partition, lookback: Recent) -> list[Point]:
+        metric = lookback.metric
+        with suppress(KeyError):
+            dates, rows = self._earlier(date, lookback.count)
+            return list(map(_as_point, zip(dates, map(itemgetter(metric.key), rows), strict=True)))
+        points, fault = [], None
+        for earlier, value in self._values_before(date, lookback):
+            if isinstance(value, Unavailable | TimedOut):
+                raise value
+            if isinstance(value, MeasureError):
+                # That date's own fault, such as a file from before the column was added.
+                if not isinstance(value, NoColumn):
+                    fault = fault or MeasureError(f"cannot measure {earlier}: {value}")
+            elif value is not UNKNOWN:
+                points.append(Point(earlier, value))
+                if len(points) == lookback.count:
+                    break
+        if fault and not points:
+            raise fault  # a history that cannot be read is an error, and not the lack of one
+        return points
+
+    def reference(self, date: Partition, lookback: DaysBack) -> Reference:
+        history, metric = self._history, lookback.metric
+        for earlier in self._steps_back(date, lookback.days, 1).values():
+            if earlier == date:
+                return Reference(date, True, history.readings[date][metric.key])
+            value = UNKNOWN if lookback.reference == "stored" else self._measured(earlier, metric)
+            if value is UNKNOWN:
+                history.load([earlier], sparse=True)
+                value = history.row(earlier, date).get(metric.key, UNKNOWN)
+            if value is UNKNOWN:
+                value = self._measured(earlier, metric)
+            if isinstance(value, MeasureError):
+                raise value
+            if value is not UNKNOWN:
+                return Reference(earlier, True, value)
+        return Reference(self._calendar.days_before(date, lookback.days), False)
+
+    def baselines(self, date: Partition, lookback: DaysBack) -> Mapping[str, Baseline]:
+        baselines = self._baselines.get((date.name, lookback), {})
+        if isinstance(baselines, Exception):
+            raise baselines
+        return baselines
+
+    def _ask(self, dates: Sequence[Partition], metric: Metric, asked_by: Partition) -> bool:
+        """Returns whether there is nothing to wait for. A source with no past cannot be measured for other dates."""
+        metrics = with_row_count(metric) if metric.source.has_past else []
+        return sum(self._history.ask(date, metrics, asked_by) for date in dates) == len(dates)
+
+    def _gather_recent(self, date: Partition, lookback: Recent) -> bool:
+        """The nearest dates are taken to have data. Further back, a cheap count first finds those that do."""
+        history, metric, found, is_done = self._history, lookback.metric, 0, True
+        with suppress(KeyError):
+            list(map(itemgetter(metric.key), self._earlier(date, lookback.count)[1]))
+            return True
+        rows = row_count(metric.source)
+        for distance, (earlier, value) in enumerate(self._values_before(date, lookback)):
+            if value is not UNKNOWN:
+                found += not isinstance(value, MeasureError)
+            elif metric.source.has_past and not history.is_empty(earlier, metric.source):
+                has_data = (
+                    distance < lookback.count or rows.key in history.readings[earlier] or not rows.source.has_rows
+                )
+                is_done &= self._ask([earlier], metric if has_data else rows, date)
+                found += has_data
+            if found == lookback.count or isinstance(value, Unavailable | TimedOut):
+                break
+        return is_done
+
+    def _values_before(self, date: Partition, lookback: Recent) -> Iterator[tuple[Partition, Any]]:
+        """Nearest first. The repository is asked for the farther dates only if the nearest are not enough."""
+        metric = lookback.metric
+        for start, count in ((0, lookback.count), (lookback.count, reach_of(lookback, self._calendar))):
+            dates, rows = self._earlier(date, count)
+            for earlier, row in zip(dates[start:], rows[start:], strict=True):
+                yield earlier, row[metric.key] if metric.key in row else self._history.measured(earlier, metric)
+
+    def _earlier(self, date: Partition, count: int) -> tuple[Sequence[Partition], Sequence[Row]]:
+        """Up to `count` dates, nearest first, and their rows, which serve all the metrics."""
+        end = bisect_left(self._timeline, date)
+        dates = self._timeline[max(end - count, 0) : end][::-1]
+        if (date.name, count) not in self._rows:
+            self._history.load(dates)
+            self._rows[date.name, count] = [self._history.row(earlier, date) for earlier in dates]
+        return dates, self._rows[date.name, count]
+
+    @lazy
+    def _timeline(self) -> Sequence[Partition]:
+        reach = max(reach_of(each, self._calendar) for each in self._suite.lookbacks if isinstance(each, Recent))
+        return timeline(self._calendar, self._dates[0], self._dates[-1], reach, self._first)
+
+    def _gather_days_back(self, date: Partition, lookback: DaysBack) -> bool:
+        try:
+            if lookback.reference == "stored":
+                self._steps(lookback, date, date, 1, measure=True)
+            if self._needs_baselines(date, lookback):
+                self._baselines[date.name, lookback] = self._learn(date, lookback)
+        except _NotMeasured:
+            return False
+        except (MeasureError, *JUDGING_ERRORS) as error:
+            self._baselines[date.name, lookback] = error
+        return True
+
+    def _needs_baselines(self, date: Partition, lookback: DaysBack) -> bool:
+        """With `fresh` or `stored`, they serve only to say that a failure is the reference's fault."""
+        value = self._history.readings[date].get(lookback.own_metric.key, UNKNOWN)
+        if isinstance(value, MeasureError) or not lookback.days:
+            return False
+        if lookback.reference == "last_good":
+            return True
+        if value is UNKNOWN or not (reference := self.reference(date, lookback)).found:
+            return False
+        now, before = segments_of(lookback.metric, value), segments_of(lookback.metric, reference.value)
+        return not (lookback.rule.is_steady(before, now) and lookback.rule.is_steady(now, before))
+
+    def _learn(self, date: Partition, lookback: DaysBack) -> Mapping[str, Baseline]:
+        summary, key, is_last_good = self._history.summary, lookback.own_metric.key, lookback.reference == "last_good"
+        new_normals = {
+            self._calendar.parse(name): segments_of(lookback.metric, row[key])
+            for name, row in summary.new_normals.items()
+            if key in row
+        }
+        steps = partial(self._steps, lookback, date, measure=is_last_good)
+        first_judged = min(self._dates[0].name, summary.first_date or self._dates[0].name)
+        baselines = Learner(lookback.rule, steps, first_judged, new_normals).baselines(date)
+        if is_last_good:
+            # Stored values will do for the dates in between, but those that the verdict rests on may be restated.
+            references = sorted({each.good[-1].partition for each in baselines.values() if each.is_due})
+            before = [self._history.row(reference, date) for reference in references]
+            if not self._ask(references, lookback.metric, date):
+                raise _NotMeasured
+            if before != [self._history.row(reference, date) for reference in references]:
+                return self._learn(date, lookback)
+            for reference in references:
+                self._measured(reference, lookback.metric)
+        return baselines
+
+    def _steps(self, lookback: DaysBack, as_of: Partition, date: Partition, depth: int, *, measure: bool) -> list[Step]:
+        """The dates with data, up to `depth` steps before `date`, nearest first."""
+        history, metric, dates = self._history, lookback.metric, self._steps_back(date, lookback.days, depth)
+        history.load(list(dates.values()), sparse=True)
+        values = {number: history.row(earlier, as_of).get(metric.key, UNKNOWN) for number, earlier in dates.items()}
+        unstored = [number for number, value in values.items() if value is UNKNOWN] if measure else []
+        if unstored and not self._ask([dates[number] for number in unstored], metric, as_of):
+            raise _NotMeasured
+        values |= {number: self._measured(dates[number], metric) for number in unstored}
+        steps = [
+            Step(number, dates[number], self._segments_on(dates[number], metric, value))
+            for number, value in values.items()
+            if value is not UNKNOWN and not isinstance(value, MeasureError)
+        ]
+        if not steps and (faults := [value for value in values.values() if isinstance(value, MeasureError)]):
+            raise faults[0]
+        return steps
+
+    def _steps_back(self, date: Partition, days: int, depth: int) -> dict[int, Partition]:
+        """By their number, from -1 on, the dates that exist and are not before the dataset's start."""
+        steps = {}
+        for number in range(-1, -depth - 1, -1):
+            if (date.name, days) not in self._days_before:
+                self._days_before[date.name, days] = self._calendar.days_before(date, days)
+            date = self._days_before[date.name, days]
+            if date.start < date.end and (self._first is None or date >= self._first):
+                steps[number] = date
+        return steps
+
+    def _segments_on(self, date: Partition, metric: Metric, value: Any) -> Segments:
+        """Kept, since naming segments is slow and the dates of a backfill share most of their steps."""
+        known = self._segments.get((date.name, metric.key))
+        if known is None or known[0] is not value:
+            known = self._segments[date.name, metric.key] = value, segments_of(metric, value)
+        return known[1]
+
+    def _measured(self, date: Partition, metric: Metric) -> Any:
+        """An outage is raised. Any other error is returned, since it is that date's own."""
+        value = self._history.measured(date, metric)
+        if isinstance(value, MeasureError):
+            value = type(value)(f"cannot measure {date}: {value}")
+        if isinstance(value, Unavailable | TimedOut):
+            raise value
+        return value
+
+
+@lru_cache(maxsize=256)  # a worker's datasets mostly land on the same date
+def timeline(
+    calendar: Calendar, first: Partition, last: Partition, reach: int, start: Partition | None
+) -> tuple[Partition, ...]:
+    """The dates from `reach` before `first` up to `last`, but none before the dataset's `start`."""
+    earlier = [first]
+    while len(earlier) <= reach:
+        earlier.append(calendar.previous(earlier[-1]))
+    dates = (*earlier[:0:-1], *calendar.between(first, last))
+    return dates[bisect_left(dates, start) :] if start else dates
