@@ -19,8 +19,9 @@ from pathlib import Path
 import duckdb
 
 import streamcheck
-from streamcheck.checks.anomaly.settings import SEASONALITIES
+from streamcheck.checks.anomaly.settings import Seasonality
 from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
+from streamcheck.values.calendar import Calendar
 
 REPEATS = 9
 MIXES = 10
@@ -28,7 +29,7 @@ START = datetime(2026, 1, 1)
 
 
 def measure(folder: Path, grain: str, metrics: int) -> None:
-    points = SEASONALITIES[grain].points
+    points = Seasonality.of(Calendar(grain)).points
     with duckdb.connect(folder / f"{grain}.duckdb", config=dict(DUCKDB_SETTINGS)) as database:
         database.execute(
             f"CREATE TABLE t AS SELECT TIMESTAMP '{START}' + INTERVAL (p) {grain} AS ds, hash(p, r) % 1000 / 10 AS x, "
@@ -79,5 +80,5 @@ if __name__ == "__main__":
     parser.add_argument("--metrics", type=int, default=50)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for each_grain in SEASONALITIES:
+        for each_grain in ("day", "hour"):
             measure(Path(scratch), each_grain, options.metrics)

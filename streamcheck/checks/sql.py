@@ -317,4 +317,6 @@ def _duration(value: Any) -> timedelta:
     seconds = None if is_unclear else pytimeparse2.parse(str(value))
     if seconds is None:
         raise ValueError
-    return timedelta(seconds=seconds)
+    # Databases order intervals with a year of 12 months of 30 days, where pytimeparse2 counts 365.
+    years = re.match(r"\s*(-?)([\d.]+)\s*y", str(value), re.IGNORECASE)
+    return timedelta(seconds=seconds, days=-5 * float(years[1] + years[2]) if years else 0)

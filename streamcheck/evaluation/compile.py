@@ -41,7 +41,6 @@ _COMPILERS = {
     "anomaly": "checks.anomaly.detector",
     "dqdl": "dqdl.compile",
 }
-_TRIAL_DATE = {"day": "2026-03-14", "hour": "2026-03-14T12"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +128,7 @@ def _compile_check(context: CheckContext) -> list[Item]:
 def _try_templates(dataset: Dataset, templates: list[Template], names: dict[str, str]) -> None:
     """Finds an undefined name now, and not when a partition lands."""
     for template in dict.fromkeys(template for template in templates if template.dated):
-        date = dataset.calendar.parse(_TRIAL_DATE[dataset.calendar.grain])
-        render(template.text, date_variables(date, dataset.calendar, template.values) | names)
+        render(template.text, date_variables(dataset.calendar.example, dataset.calendar, template.values) | names)
 
 
 def _told_apart(items: list[Item]) -> list[Item]:

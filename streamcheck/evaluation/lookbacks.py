@@ -29,7 +29,7 @@ def reach_of(lookback: Lookback, calendar: Calendar) -> int:
     if isinstance(lookback, Recent):
         return max(3 * lookback.count, MEASURED_REACH if lookback.metric.source.has_past else STORED_REACH)
     steps = lookback.rule.depths[-1] if lookback.reference == "last_good" else 1
-    return lookback.days * steps * (25 if calendar.grain == "hour" else 1)
+    return steps * (calendar.per_days(lookback.days) + lookback.days * calendar.splits_days)  # a day may have 25 hours
 
 
 class _NotMeasured(Exception):

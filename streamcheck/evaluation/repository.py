@@ -49,26 +49,3 @@ class StoreRepository:
                 return read(connection)
         except StoreUnavailable as error:
             raise Cancelled(str(error)) from error  # our own outage must not become a verdict
-
-
-class RepositoryWithPending:
-    """The stored past, and earlier dates that other threads are evaluating. Asking for one of those waits for it."""
-
-    def __init__(self, stored: StoreRepository, chunks: Sequence[tuple[str, Future[list[Evaluation]]]]) -> None:
-        """Each chunk comes with its last date."""
-        self._stored, self._chunks = stored, chunks
-
-    def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
-        values = dict(self._stored.values(first, last, only)) or {}
-        for each in self._evaluations_since(first):
-            for date, measured in {**each.past_values, each.partition.name: each.values}.items():
-                if measured and first <= date <= last and (only is None or date in only):
-                    values[date] = {**values.get(date, {}), **measured}
-        return values
-
-    def summary(self) -> Summary:
-        return self._stored.summary()
-
-    def _evaluations_since(self, first: str) -> list[Evaluation]:
-        """Any of them may have measured an earlier date too."""
-        return [each for end, future in self._chunks if first <= end for each in future.result()]

@@ -30,7 +30,7 @@ ItemStatus = Literal["pass", "warn", "fail", "error", "skip"]
 RunStatus = Literal["pass", "warn", "fail", "error", "missing"]
 Change = Literal["new", "ongoing", "recovered"]
 
-WORST_FIRST = ("fail", "missing", "error", "warn", "pass", "skip")
+WORST_FIRST: tuple[Any, ...] = ("fail", "missing", "error", "warn", "pass", "skip")
 """The one order of statuses. `skip` is last, so that it is the worst of several only if nothing was judged."""
 PASSING: tuple[RunStatus, ...] = ("pass", "warn")
 FAILING: tuple[RunStatus, ...] = ("fail", "error", "missing")
@@ -119,8 +119,8 @@ class Run(Message):
 
 
 def status_of(items: Iterable[ItemResult]) -> RunStatus:
-    status = min({item.status for item in items}, key=WORST_FIRST.index, default="skip")
-    return "pass" if status == "skip" else status
+    judged: list[RunStatus] = ["pass", *(item.status for item in items if item.status != "skip")]
+    return min(judged, key=WORST_FIRST.index)
 
 
 def score_of(items: Iterable[ItemResult]) -> float | None:

@@ -4,11 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, SEASONALITIES, TOLERANCES, Basis, Seasonality, Tolerance
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, TOLERANCES, Basis, Seasonality, Tolerance
 from streamcheck.checks.item import CheckContext, Evidence, Item, Point, Recent, Verdict
 from streamcheck.checks.segments import by_segment, of_all_segments
 from streamcheck.config.checks import AnomalyCheck
@@ -41,7 +39,7 @@ class Detector:
 
     @classmethod
     def of(cls, name: str, context: CheckContext, *, is_row_count: bool) -> Self:
-        seasonality, tolerance = SEASONALITIES[context.dataset.calendar.grain], TOLERANCES[context.dataset.sensitivity]
+        seasonality, tolerance = Seasonality.of(context.dataset.calendar), TOLERANCES[context.dataset.sensitivity]
         # Watching many other metrics should not blunt the one that sees lost rows.
         return (
             cls(name, seasonality, tolerance.for_row_count, weight=0)
@@ -111,24 +109,17 @@ class Detector:
         values = [
             value if type(value) is float else float(value) if is_number(value) else math.nan for _, value in history
         ]
-        later = _position(partition.name)
-        if not history or later - _position(history[-1].partition.name) == len(history):
+        later = partition.position
+        if not history or later - history[-1].partition.position == len(history):
             return values[::-1]
         series: list[float] = []
         for (earlier, _), value in zip(history, values, strict=True):
-            missing = later - _position(earlier.name) - 1
+            missing = later - earlier.position - 1
             # Closing up whole weeks without data keeps the weekdays in place, and a sparse past in reach.
             series += [gap] * (missing % self.seasonality.week if math.isnan(gap) else missing)
             series.append(value)
             later -= missing + 1
         return series[::-1]
-
-
-@lru_cache(maxsize=16384)
-def _position(name: str) -> int:
-    """Counted by the clock on the wall, so that 9 o'clock stays 24 hours from 9 o'clock when the clocks change."""
-    wall = datetime.fromisoformat(name)
-    return wall.toordinal() * 24 + wall.hour if "T" in name else wall.toordinal()
 
 
 def _rounded(expected: float, low: float, high: float, *, whole: bool) -> tuple[float, float, float]:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamcheck.values.calendar import Grain
+from streamcheck.values.calendar import Calendar
 from streamcheck.values.lazy import lazy
 
 FEWEST_POINTS = 3
@@ -22,6 +22,11 @@ class Seasonality:
     level_points: int
     """The level is the median of this many values, so a change is accepted once it has lasted over half as long."""
 
+    @classmethod
+    def of(cls, calendar: Calendar) -> "Seasonality":
+        day = calendar.per_days()
+        return cls(day, weeks=4, level_points=2 * day + 1) if calendar.splits_days else cls(1, weeks=8, level_points=9)
+
     @property
     def week(self) -> int:
         return 7 * self.day
@@ -29,12 +34,6 @@ class Seasonality:
     @property
     def points(self) -> int:
         return self.weeks * self.week
-
-
-SEASONALITIES: dict[Grain, Seasonality] = {
-    "day": Seasonality(1, weeks=8, level_points=9),
-    "hour": Seasonality(24, weeks=4, level_points=49),
-}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamcheck.checks.anomaly.forecast import forecast
-from streamcheck.checks.anomaly.settings import SEASONALITIES, TOLERANCES, Basis
+from streamcheck.checks.anomaly.settings import TOLERANCES, Basis, Seasonality
+from streamcheck.values.calendar import Calendar
 
 WEEK = np.array([1, 1.05, 1.02, 1, 0.95, 0.5, 0.3])
 
@@ -16,7 +17,7 @@ def weekly(days, noise=0.03, seed=0):
 
 
 def predict(history, grain="day", sensitivity="medium", metrics=1):
-    return forecast(list(history), SEASONALITIES[grain], TOLERANCES[sensitivity].shared_by(metrics))
+    return forecast(list(history), Seasonality.of(Calendar(grain)), TOLERANCES[sensitivity].shared_by(metrics))
 
 
 def accepts(history, value, **settings):
@@ -167,7 +168,8 @@ def test_an_amount_under_one_is_not_taken_for_a_share(level):
 def test_a_noisy_row_count_sees_a_halved_day_and_lets_a_busy_one_pass():
     series = np.round(500 * np.exp(0.15 * np.random.default_rng(0).normal(size=256)))
     ranges = [
-        forecast(list(series[:day]), SEASONALITIES["day"], TOLERANCES["medium"].for_row_count) for day in range(56, 256)
+        forecast(list(series[:day]), Seasonality.of(Calendar()), TOLERANCES["medium"].for_row_count)
+        for day in range(56, 256)
     ]
     days = list(zip(series[56:], ranges, strict=True))
     assert sum(rows / 2 < found.low for rows, found in days) >= 180
@@ -178,6 +180,6 @@ def test_a_noisy_row_count_sees_a_halved_day_and_lets_a_busy_one_pass():
 def test_a_mean_of_few_rows_gets_a_wider_range():
     means = list(100 + np.random.default_rng(0).normal(0, 3, 56))
     usual, few = (
-        forecast(means, SEASONALITIES["day"], TOLERANCES["medium"], Basis(rows, [400] * 56)) for rows in (400, 25)
+        forecast(means, Seasonality.of(Calendar()), TOLERANCES["medium"], Basis(rows, [400] * 56)) for rows in (400, 25)
     )
     assert 3 < (few.high - few.low) / (usual.high - usual.low) < 5
