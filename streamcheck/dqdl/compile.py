@@ -12,22 +12,24 @@ from streamcheck.dqdl.conditions import defies_precedence
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
 from streamcheck.dqdl.library import rulesets_of
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.rule_types import rule_item
-from streamcheck.dqdl.rules.analyzers import analyzer_item
+from streamcheck.dqdl.rules import COMPILERS, RULE_TYPES
+from streamcheck.dqdl.rules.analyzers import as_analyzer
 from streamcheck.dqdl.syntax import Composite, Rule, Ruleset
 from streamcheck.engines.errors import MeasureError, NoColumn, NoFiles, Unavailable
 from streamcheck.metrics.base import Unworkable
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.messages import ItemStatus
 
-# The first status that any operand has is the composite's. One that could not be judged decides only if it matters.
+# A composite has the first of these that any operand has. So an error decides only if the other operands cannot.
 _PRECEDENCE: dict[str, tuple[ItemStatus, ...]] = {
     "and": ("fail", "error", "warn", "skip", "pass"),
     "or": ("pass", "error", "skip", "warn", "fail"),
 }
+_FILE_TAGS = ("recentFiles", "uriRegex", "filterOrder", "failFast", "matchFileName", "hashAlgorithm", "dataFrame")
+_TAGS = ("ignoreCase", "format", "timeZone", "bins", "rebin", "edges", "hideValues", *_FILE_TAGS)
 
 
-def composite_item(composite: Composite, operands: Sequence[Item], context: CheckContext) -> Item:
+def _composite(composite: Composite, operands: Sequence[Item], context: CheckContext) -> Item:
     def judge(evidence: Evidence) -> Verdict:
         verdicts = [(operand, _verdict(operand, evidence)) for operand in operands]
         seen = {verdict.status for _, verdict in verdicts}
@@ -70,18 +72,23 @@ def compile_dqdl(spec: DqdlCheck, context: CheckContext) -> list[Item]:
     items = []
     for ruleset in rulesets_of(spec, context.config.rulesets).values():
         items += [_top_level(rule, spec, context) for rule in ruleset.rules]
-        items += [_leaf(RuleContext(context, rule, spec.references), analyzer_item) for rule in ruleset.analyzers]
+        items += [_leaf(RuleContext(context, rule, spec.references), _analyzer) for rule in ruleset.analyzers]
     return items
 
 
 def _top_level(rule: Rule | Composite, spec: DqdlCheck, context: CheckContext) -> Item:
     if isinstance(rule, Composite):
-        return composite_item(rule, [_top_level(operand, spec, context) for operand in rule.operands], context)
+        return _composite(rule, [_top_level(operand, spec, context) for operand in rule.operands], context)
     return _leaf(RuleContext(context, rule, spec.references), _rule)
 
 
+def _analyzer(context: RuleContext) -> Item:
+    name = context.rule.type
+    return (COMPILERS[name] if RULE_TYPES[name].analyzer_only else as_analyzer)(context)
+
+
 def _rule(context: RuleContext) -> Item:
-    item, doubts = rule_item(context), list(doubts_about(context.rule))
+    item, doubts = COMPILERS[context.rule.type](context), list(_doubts_about(context.rule))
 
     def judge(evidence: Evidence) -> Verdict:
         try:
@@ -101,11 +108,7 @@ def _leaf(context: RuleContext, compiler: Callable[[RuleContext], Item]) -> Item
         return context.item([Unworkable(context.source, f"{context.rule.text[:80]}: {error}")], lambda _: verdict, "")
 
 
-_FILE_TAGS = ("recentFiles", "uriRegex", "filterOrder", "failFast", "matchFileName", "hashAlgorithm", "dataFrame")
-_TAGS = ("ignoreCase", "format", "timeZone", "bins", "rebin", "edges", "hideValues", *_FILE_TAGS)
-
-
-def doubts_about(rule: Rule) -> Iterator[str]:
+def _doubts_about(rule: Rule) -> Iterator[str]:
     for condition in filter(None, (rule.condition, rule.threshold)):
         if any(map(defies_precedence, condition.operands)):
             yield f"DQDL works out '{condition.text}' from left to right, not * and / first: add parentheses"
@@ -115,7 +118,7 @@ def doubts_about(rule: Rule) -> Iterator[str]:
 
 
 def review(ruleset: Ruleset) -> Iterator[str]:
-    """A line for each rule that would be doubtful on any dataset."""
+    """A warning for each rule that Glue accepts, but that on any dataset is unlikely to do what its author means."""
     check = DqdlCheck.model_validate({"type": "dqdl", "ruleset": "any"})
     return _review(ruleset, CheckContext(Config(), Dataset(files="*"), check), None)
 
@@ -126,9 +129,9 @@ def review_check(spec: DqdlCheck, context: CheckContext) -> Iterator[str]:
 
 
 def _review(ruleset: Ruleset, context: CheckContext, references: dict[str, str] | None) -> Iterator[str]:
-    rules = [(leaf, rule_item) for rule in ruleset.rules for leaf in rule.leaves()]
-    for rule, compiler in (*rules, *((analyzer, analyzer_item) for analyzer in ruleset.analyzers)):
-        warnings = list(doubts_about(rule))
+    rules = [(leaf, _rule) for rule in ruleset.rules for leaf in rule.leaves()]
+    for rule, compiler in (*rules, *((analyzer, _analyzer) for analyzer in ruleset.analyzers)):
+        warnings = list(_doubts_about(rule))
         try:
             compiler(RuleContext(context, rule, references or {}))
         except RuleError as error:

@@ -9,7 +9,7 @@ from lark import Lark, Token, UnexpectedToken
 from lark.lark import PostLex
 
 from streamcheck.dqdl.errors import ParseError
-from streamcheck.dqdl.signatures import SIGNATURES
+from streamcheck.dqdl.rules import RULE_TYPES
 from streamcheck.values.errors import did_you_mean
 
 DEEPEST_NESTING = 50
@@ -91,7 +91,7 @@ class _NestingLimit(PostLex):
 @cache
 def dqdl_grammar() -> Lark:
     return Lark(
-        _GRAMMAR.replace("RULE_TYPES", "|".join(SIGNATURES)),
+        _GRAMMAR.replace("RULE_TYPES", "|".join(RULE_TYPES)),
         parser="lalr",
         lexer="basic",
         postlex=_NestingLimit(),
@@ -158,7 +158,7 @@ def _likely_cause(token: Token, accepted: set[str], before: str) -> str | None:
         return f"{token} is out of place: " + ("close the list before it" if "RSQB" in accepted else _SECTION_ORDER)
     if "$END" in accepted and "RULES" not in accepted:
         return "unexpected text after the last section" + ("; remove this comma" if token == "," else "")
-    if first_word and first_word[0] in SIGNATURES:
+    if first_word and first_word[0] in RULE_TYPES:
         return "rules stand in a list: Rules = [ ... ]"
     if hint := _misspelt_section(before):
         return hint
@@ -166,7 +166,7 @@ def _likely_cause(token: Token, accepted: set[str], before: str) -> str | None:
         return "remove the comma before ']'"
     if (token == "=" and before.endswith("=")) or (token == ">" and before.endswith("<")):
         return "write '=' for equal and '!=' for not equal"
-    if "COMMA" in accepted and (token in SIGNATURES or (token == "(" and before.endswith(")"))):
+    if "COMMA" in accepted and (token in RULE_TYPES or (token == "(" and before.endswith(")"))):
         return MISSING_COMMA
     if token == ":" and before[-1:].isalnum():
         return 'times and paths take double quotes, as in "09:30"'

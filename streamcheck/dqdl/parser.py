@@ -12,15 +12,16 @@ from lark import Token, UnexpectedCharacters, UnexpectedToken
 
 from streamcheck.dqdl.errors import DqdlError, ParseError
 from streamcheck.dqdl.grammar import MISSING_COMMA, dqdl_grammar, explain_character, explain_token
-from streamcheck.dqdl.signatures import MANY, SIGNATURES, Signature
+from streamcheck.dqdl.rule_types import RuleType
+from streamcheck.dqdl.rules import RULE_TYPES
 from streamcheck.dqdl.syntax import (
     Arithmetic,
     Composite,
     Condition,
-    Expression,
     FunctionCall,
-    Kind,
+    Numeric,
     Operand,
+    OperandKind,
     Rule,
     Ruleset,
 )
@@ -70,11 +71,11 @@ def read_moment(text: str) -> Day | time | None:
     return time(int(found[3]) % 12 + (12 if found[5] == "PM" else 0), int(found[4]))
 
 
-def read_condition(tree: Node, allowed: tuple[Kind, ...], constants: Constants, text: str) -> Condition:
+def read_condition(tree: Node, allowed: tuple[OperandKind, ...], constants: Constants, text: str) -> Condition:
     words = 2 if tree.children[0] == "not" else 1
     operator, nodes = " ".join(tree.children[:words]), tree.children[words:]
     written = one_line(text[tree.meta.start_pos : tree.meta.end_pos])
-    operands: list[tuple[Operand, Kind | None]]
+    operands: list[tuple[Operand, OperandKind | None]]
     if operator.endswith("matches"):
         operands = [(str(nodes[0][1:-1]), "string")]
     elif operator.endswith("in") and not written.endswith("]"):
@@ -88,8 +89,8 @@ def read_condition(tree: Node, allowed: tuple[Kind, ...], constants: Constants, 
     return Condition(operator, tuple(operand for operand, _ in operands), kind, written)
 
 
-def _kind_of(tree: Node, found: list[Kind | None], allowed: tuple[Kind, ...]) -> Kind:
-    kinds: set[Kind] = {"size" if kind == "number" and "size" in allowed else kind for kind in found if kind}
+def _kind_of(tree: Node, found: list[OperandKind | None], allowed: tuple[OperandKind, ...]) -> OperandKind:
+    kinds: set[OperandKind] = {"size" if kind == "number" and "size" in allowed else kind for kind in found if kind}
     if len(kinds) > 1:
         raise ParseError(tree, f"this condition mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}")
     kind = kinds.pop() if kinds else allowed[0]
@@ -99,7 +100,7 @@ def _kind_of(tree: Node, found: list[Kind | None], allowed: tuple[Kind, ...]) ->
     return kind
 
 
-def _operand(node: Node, constants: Constants) -> tuple[Operand, Kind | None]:
+def _operand(node: Node, constants: Constants) -> tuple[Operand, OperandKind | None]:
     """An operand and its kind. NULL goes with any kind, so it has none."""
     if isinstance(node, Token):
         return _word(node, constants)
@@ -112,7 +113,7 @@ def _operand(node: Node, constants: Constants) -> tuple[Operand, Kind | None]:
     return _expression(node), "number"
 
 
-def _word(token: Token, constants: Constants) -> tuple[Operand, Kind | None]:
+def _word(token: Token, constants: Constants) -> tuple[Operand, OperandKind | None]:
     if token.type == "KEYWORD":
         keyword = Keyword(token.upper())
         return keyword, None if keyword is Keyword.NULL else "string"
@@ -130,7 +131,7 @@ def _unescape(text: str) -> str:
     return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
 
 
-def _quantity(node: Node) -> tuple[Fraction | timedelta, Kind]:
+def _quantity(node: Node) -> tuple[Fraction | timedelta, OperandKind]:
     parts = {token.type: str(token) for token in node.children}
     if len(parts["NUMBER"]) > _LONGEST_NUMBER:
         raise ParseError(node, f"a number has at most {_LONGEST_NUMBER} digits")
@@ -162,7 +163,7 @@ def _shifted_now(chain: Node) -> Now:
     return Now(amount if sign == "+" else -amount)
 
 
-def _expression(node: Node) -> Expression:
+def _expression(node: Node) -> Numeric:
     if isinstance(node, Token):
         raise ParseError(node, "expected a number here")
     if _is_now(node):
@@ -235,16 +236,16 @@ class RuleReader:
         return Composite("or" if tree.data == "any_of" else "and", operands, labels, self._written(tree))
 
     def _rule(self, tree: Node) -> Rule:
-        rule, signature, clauses = self._head(tree)
-        if signature.analyzer_only:
+        rule, rule_type, clauses = self._head(tree)
+        if rule_type.analyzer_only:
             raise ParseError(tree, f"{rule.type} gives no verdict; it belongs in Analyzers = [...]")
-        _check_clauses(tree, rule, signature, clauses)
+        _check_clauses(tree, rule, rule_type, clauses)
         where = clauses["where"].children[0] if "where" in clauses else None
         if where is not None and not where[1:-1].strip():
             raise ParseError(where, "`where` needs a SQL condition")
         return replace(
             rule,
-            condition=self._condition(clauses.get("condition"), signature.kinds),
+            condition=self._condition(clauses.get("condition"), rule_type.kinds),
             where=where and unquote(where[1:-1]),
             threshold=self._condition(clauses["threshold"].children[0], ("number",))
             if "threshold" in clauses
@@ -255,20 +256,20 @@ class RuleReader:
     def _analyzer(self, tree: Node) -> Rule:
         if tree.data != "rule":
             raise ParseError(tree, "analyzers cannot be combined; separate them with commas")
-        rule, signature, clauses = self._head(tree)
-        if not signature.kinds:
+        rule, rule_type, clauses = self._head(tree)
+        if not rule_type.kinds:
             raise ParseError(tree, f"{rule.type} is a yes/no rule; it belongs in Rules = [...]")
         for name, clause in clauses.items():
             raise ParseError(clause, f"an analyzer only measures, so it takes no {name}")
         return rule
 
-    def _head(self, tree: Node) -> tuple[Rule, Signature, dict[str, Node]]:
+    def _head(self, tree: Node) -> tuple[Rule, RuleType, dict[str, Node]]:
         """What rules and analyzers share (type, parameters, tags), and the other clauses by name."""
         name, *children = tree.children
-        if name not in SIGNATURES:
-            raise ParseError(name, f"unknown rule type {name[:40]!r}{did_you_mean(name, SIGNATURES)}")
-        signature = SIGNATURES[name]
-        parameters = self._parameters(name, signature, [child for child in children if isinstance(child, Token)])
+        if name not in RULE_TYPES:
+            raise ParseError(name, f"unknown rule type {name[:40]!r}{did_you_mean(name, RULE_TYPES)}")
+        rule_type = RULE_TYPES[name]
+        parameters = self._parameters(name, rule_type, [child for child in children if isinstance(child, Token)])
         clauses: dict[str, Node] = {}
         tags: dict[str, str | tuple[str, ...]] = {}
         for clause in (child for child in children if not isinstance(child, Token)):
@@ -278,16 +279,17 @@ class RuleReader:
                 tags[str(clause.children[0])] = _tag_value(clause.children[2], name)
             elif clauses.setdefault(str(clause.data), clause) is not clause:
                 raise ParseError(clause, f"a rule takes `{clause.data}` only once")
-        return Rule(str(name), parameters, tags=tags, text=self._written(tree), line=name.line), signature, clauses
+        return Rule(str(name), parameters, tags=tags, text=self._written(tree), line=name.line), rule_type, clauses
 
-    def _parameters(self, name: Token, signature: Signature, tokens: list[Token]) -> tuple[str, ...]:
+    def _parameters(self, name: Token, rule_type: RuleType, tokens: list[Token]) -> tuple[str, ...]:
+        fewest, most = rule_type.parameters
         # A bare word that names a rule type is a column only where no new rule could begin.
-        for token in tokens[min(signature.fewest, 1) :]:
-            if token.type == "NAME" and token in SIGNATURES:
+        for token in tokens[min(fewest, 1) :]:
+            if token.type == "NAME" and token in RULE_TYPES:
                 raise ParseError(token, f"{MISSING_COMMA}; if {token} is a column, put it in double quotes")
-        if not signature.fewest <= len(tokens) <= signature.most:
-            at = tokens[signature.most] if len(tokens) > signature.most else name
-            raise ParseError(at, f"{name} takes {_how_many(signature)}, as in: {name} {signature.example}")
+        if not fewest <= len(tokens) <= most:
+            at = tokens[most] if len(tokens) > most else name
+            raise ParseError(at, f"{name} takes {_how_many(fewest, most)}, as in: {name} {rule_type.example}")
         for token in tokens:
             if token.type == "STRING" and read_moment(token[1:-1]) is not None:
                 raise ParseError(token, "a date or a time cannot be a parameter; is an operator missing before it?")
@@ -298,7 +300,7 @@ class RuleReader:
             return unquote(string_constant(token, self.constants))
         return unquote(token[1:-1]) if token.type == "STRING" else str(token)
 
-    def _condition(self, tree: Node | None, kinds: tuple[Kind, ...]) -> Condition | None:
+    def _condition(self, tree: Node | None, kinds: tuple[OperandKind, ...]) -> Condition | None:
         return None if tree is None else read_condition(tree, kinds, self.constants, self.text)
 
     def _labels(self, clauses: list[Node]) -> dict[str, str]:
@@ -314,28 +316,26 @@ class RuleReader:
         return one_line("".join([*pieces, self.text[position : tree.meta.end_pos]]))
 
 
-def _check_clauses(tree: Node, rule: Rule, signature: Signature, clauses: dict[str, Node]) -> None:
-    takes_condition = bool(signature.kinds) and (rule.type, len(rule.parameters)) != ("FileMatch", 2)
+def _check_clauses(tree: Node, rule: Rule, rule_type: RuleType, clauses: dict[str, Node]) -> None:
+    takes_condition = bool(rule_type.kinds) and (rule.type, len(rule.parameters)) != ("FileMatch", 2)
     if takes_condition and "condition" not in clauses and rule.type != "CustomSql":
-        raise ParseError(tree, f"{rule.type} needs a condition, as in: {rule.type} {signature.example}")
-    allowed = {"condition": takes_condition, "where": signature.where, "threshold": signature.threshold}
+        raise ParseError(tree, f"{rule.type} needs a condition, as in: {rule.type} {rule_type.example}")
+    allowed = {"condition": takes_condition, "where": rule_type.where, "threshold": rule_type.threshold}
     for name, clause in clauses.items():
         if not allowed.get(name, True):
-            raise ParseError(clause, f"{rule.type} takes no {name}; write it as: {rule.type} {signature.example}")
+            raise ParseError(clause, f"{rule.type} takes no {name}; write it as: {rule.type} {rule_type.example}")
 
 
-def _how_many(signature: Signature) -> str:
-    if signature.most == MANY:
-        return f"{signature.fewest} to {MANY} parameters"
-    if signature.fewest != signature.most:
-        return f"{signature.fewest} to {signature.most} parameters"
-    return {0: "no parameters", 1: "one parameter"}.get(signature.most, f"{signature.most} parameters")
+def _how_many(fewest: int, most: int) -> str:
+    if fewest != most:
+        return f"{fewest} to {most} parameters"
+    return {0: "no parameters", 1: "one parameter"}.get(most, f"{most} parameters")
 
 
-def _tag_value(node: Node, rule_type: str) -> str | tuple[str, ...]:
+def _tag_value(node: Node, type_name: str) -> str | tuple[str, ...]:
     if not isinstance(node, Token):
         return tuple(unquote(item[1:-1]) for item in node.children)
-    if node.type == "NAME" and rule_type != "Distribution":
+    if node.type == "NAME" and type_name != "Distribution":
         raise ParseError(node, f'a tag takes a number or a quoted string: write "{node[:40]}"')
     return unquote(node[1:-1]) if node.type == "STRING" else str(node)
 

@@ -17,10 +17,10 @@ from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import holds, is_finite, is_negative
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.predicates import Predicate, all_of
-from streamcheck.values.numbers import Exact, exact, show
+from streamcheck.values.numbers import Exact, exact, share, show
 
 
-class Values(Protocol):
+class Measured(Protocol):
     """The part of Evidence that today's numbers need."""
 
     def value(self, metric: Metric) -> Any: ...
@@ -45,13 +45,13 @@ class Statistic:
     doubt: str = ""
     """Why a missing column may be the rule's fault and not the data's, which makes it an error."""
 
-    def inputs(self, evidence: Values) -> list[Any]:
+    def inputs(self, evidence: Measured) -> list[Any]:
         try:
             return [evidence.value(metric) for metric in self.metrics]
         except NoColumn as error:
             raise MeasureError(f"{error}, and {self.doubt}") if self.doubt else error from None
 
-    def value(self, evidence: Values) -> Exact | None:
+    def value(self, evidence: Measured) -> Exact | None:
         return exact(self.formula(*self.inputs(evidence)))
 
     def lookbacks(self, count: int) -> list[Recent]:
@@ -69,7 +69,7 @@ class Statistic:
         return [point for point in points if point.value is not None and is_finite(point.value)]
 
 
-def applicable(statistics: Sequence[Statistic], evidence: Values) -> list[Statistic]:
+def applicable(statistics: Sequence[Statistic], evidence: Measured) -> list[Statistic]:
     """Without the optional ones that do not suit their column. Raises NoColumn if that leaves none."""
     suitable = [each for each in statistics if not (each.optional and () in each.inputs(evidence))]
     if statistics and not suitable:
@@ -77,8 +77,8 @@ def applicable(statistics: Sequence[Statistic], evidence: Values) -> list[Statis
     return suitable
 
 
-def named_values(statistics: Sequence[Statistic], evidence: Values) -> dict[str, Exact]:
-    """Those that have a value."""
+def named_values(statistics: Sequence[Statistic], evidence: Measured) -> dict[str, Exact]:
+    """By name, those that have a value."""
     values = {}
     for statistic in applicable(statistics, evidence):
         with suppress(NoValue):
@@ -145,11 +145,7 @@ def _compare(
     else:
         wanted = _spelt(condition.operator, limits)
         message = (
-            f"{measured}, but should be {wanted}"
-            if not passed
-            else f"{measured}, which is {wanted}"
-            if depth
-            else measured
+            f"{measured}, {'which is' if passed else 'but should be'} {wanted}" if depth or not passed else measured
         )
     failed_rows = statistic.failed_rows(*inputs) if statistic.failed_rows else None
     has_offenders = failed_rows and statistic.offenders
@@ -179,6 +175,18 @@ def _spelt(operator: str, limits: Sequence[Exact]) -> str:
         f"{operator} [{', '.join(shown)}]"
         if operator.endswith("in")
         else f"{operator} {' and '.join(shown)}".removeprefix("= ")
+    )
+
+
+def share_of_rows(name: str, metric: Metric, complaint: str, offenders: Predicate) -> Statistic:
+    """For a metric whose value starts with (good rows, rows). `complaint` says what is wrong with the others."""
+    return Statistic(
+        name,
+        (metric,),
+        lambda counts: share(counts[0], counts[1]),
+        detail=lambda counts: some_of(counts[1] - counts[0], counts[1], "rows", complaint),
+        failed_rows=lambda counts: counts[1] - counts[0],
+        offenders=offenders,
     )
 
 

@@ -1,7 +1,4 @@
-"""A parsed ruleset, as plain values.
-
-Those that can be part of a metric write out their own repr, because its stored key is made from that.
-"""
+"""A parsed ruleset, as plain values."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +9,7 @@ from typing import Literal, TypeAlias
 from streamcheck.metrics.dates import Moment
 from streamcheck.metrics.text import Keyword
 
-Kind = Literal["number", "string", "date", "duration", "size"]
+OperandKind = Literal["number", "string", "date", "duration", "size"]
 
 
 @dataclass(frozen=True)
@@ -20,20 +17,20 @@ class FunctionCall:
     """A function, such as `last(3)`."""
 
     name: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple["Numeric", ...]
 
 
 @dataclass(frozen=True)
 class Arithmetic:
     """A chain such as `2 + 1 * 3`, which DQDL works out from left to right."""
 
-    first: "Expression"
-    rest: tuple[tuple[str, "Expression"], ...]
+    first: "Numeric"
+    rest: tuple[tuple[str, "Numeric"], ...]
 
 
-Expression: TypeAlias = Fraction | FunctionCall | Arithmetic
+Numeric: TypeAlias = Fraction | FunctionCall | Arithmetic
 # A size is its number of bytes, and a duration is a timedelta.
-Operand: TypeAlias = Expression | Moment | timedelta | str | Keyword
+Operand: TypeAlias = Numeric | Moment | timedelta | str | Keyword
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Condition:
     operator: str
     """One of = != < <= > >=, or `between`, `in` or `matches`, each with or without a leading `not `."""
     operands: tuple[Operand, ...]
-    kind: Kind
+    kind: OperandKind
     text: str
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamcheck.checks.item import Evidence, Item, Verdict
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.rule_types import statistics_of
+from streamcheck.dqdl.rule_types import RuleType, statistics_of
 from streamcheck.dqdl.statistic import Statistic, named_values
 from streamcheck.dqdl.syntax import Rule
 from streamcheck.engines.catalogue import NUMERIC
@@ -26,20 +26,24 @@ _BY_KIND_OF_COLUMN: dict[str, tuple[str, ...]] = {
 }
 
 
-def analyzer_item(context: RuleContext) -> Item:
-    """Raises RuleError."""
-    kind = context.rule.type
-    if kind == "Distribution":
-        count = context.count("bins", default=20, most=100)
-        private = is_listed(context.column, context.check.dataset.private)
-        bins = BinsOrCommonest(context.source, context.column, count, context.check.check.timeout, private)
-        name = context.name("Distribution")
-        return _recording(context, [bins], lambda evidence: {name: dict(evidence.value(bins))})
-    if kind == "AllStatistics":
-        everything = EveryStatistic(context.source, context.column, context)
-        return _recording(context, [everything], lambda evidence: dict(evidence.value(everything)))
+@RuleType("Distribution", '"amount"', kinds=("number",), analyzer_only=True)
+def distribution(context: RuleContext) -> Item:
+    count = context.count("bins", default=20, most=100)
+    private = is_listed(context.column, context.check.dataset.private)
+    bins = BinsOrCommonest(context.source, context.column, count, context.check.check.timeout, private)
+    return _recording(context, [bins], lambda evidence: {context.name("Distribution"): dict(evidence.value(bins))})
+
+
+@RuleType("AllStatistics", '"amount"', kinds=("number",), analyzer_only=True)
+def all_statistics(context: RuleContext) -> Item:
+    everything = EveryStatistic(context.source, context.column, context)
+    return _recording(context, [everything], lambda evidence: dict(evidence.value(everything)))
+
+
+def as_analyzer(context: RuleContext) -> Item:
+    """Any other rule type, with no condition. Raises RuleError."""
     statistics = statistics_of(context)
-    if kind == "CustomSql":  # all of them have one name, so later ones would overwrite earlier ones
+    if context.rule.type == "CustomSql":  # all of them have one name, so later ones would overwrite earlier ones
         statistics = [replace(statistics[0], name=f"Dataset.{statistics[0].metrics[0].key[:8]}.CustomSQL")]
     return _recording(context, _metrics_of(statistics), lambda evidence: named_values(statistics, evidence))
 
@@ -68,14 +72,14 @@ class EveryStatistic(Computed):
         metrics, timeout = _metrics_of(statistics), self.context.check.check.timeout
         limits = dict.fromkeys(metrics, CheckTimeout(self.key, timeout)) if timeout else {}
         values = measure(scope.session, {scope.partition: metrics}, limits)[scope.partition]
-        return tuple(named_values(statistics, _Measured(values)).items())
+        return tuple(named_values(statistics, _Readings(values)).items())
 
     def _of(self, kind: str, *parameters: str) -> list[Statistic]:
         return statistics_of(replace(self.context, rule=Rule(kind, parameters)))
 
 
 @dataclass(frozen=True)
-class _Measured:
+class _Readings:
     values: Mapping[str, Any]
 
     def value(self, metric: Metric) -> Any:

@@ -10,8 +10,7 @@ from streamcheck.checks.anomaly.settings import Basis
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.rule_types import statistics_of
-from streamcheck.dqdl.signatures import SIGNATURES
+from streamcheck.dqdl.rule_types import MANY, RULE_TYPES, RuleType, statistics_of
 from streamcheck.dqdl.statistic import Statistic, applicable, named_values
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import NumberIs, is_finite
@@ -26,79 +25,85 @@ from streamcheck.values.privacy import is_listed
 # These are noisier on a date with few rows.
 _SHARES = ("Completeness", "Uniqueness", "UniqueValueRatio", "Distribution")
 _AVERAGES = ("Mean", "StandardDeviation", "Variance", "Entropy", "ColumnCorrelation")
-# The mix of values shifts with every promotion and storm, so more of a change is slight. No change of schema is.
+# Multiples of the least change that counts. The mix of values shifts all the time, and any change of schema matters.
 _SLACK = {"Distribution": 3, "ColumnCount": 0}
 _MOST_EDGES = 20
 _SCOPE = re.compile(r"^.*\.(?![^(]*\))")  # `Column.amount.` in `Column.amount.ShareBelow(2.5)`
 
 
+@RuleType("DetectAnomalies", '"Mean" "amount"', parameters=(1, MANY))
 def detect_anomalies(context: RuleContext) -> Item:
-    """Raises RuleError."""
-    watched = _watched(context)
-    kind = watched.rule.type
-    watch = Detector.of("", context.check, is_row_count=kind == "RowCount")
-    watch = replace(watch, tolerance=replace(watch.tolerance, slack=watch.tolerance.slack * _SLACK.get(kind, 1)))
-    return (_of_a_mix if kind == "Distribution" else _of_statistics)(watched, watch)
+    inner = _inner_rule(context)
+    kind = inner.rule.type
+    detector = Detector.of("", context.check, is_row_count=kind == "RowCount")
+    detector = replace(
+        detector, tolerance=replace(detector.tolerance, slack=detector.tolerance.slack * _SLACK.get(kind, 1))
+    )
+    return (_of_a_mix if kind == "Distribution" else _of_statistics)(inner, detector)
 
 
-def _of_statistics(context: RuleContext, watch: Detector) -> Item:
+def _of_statistics(context: RuleContext, detector: Detector) -> Item:
     if tag := next((tag for tag in ("edges", "hideValues") if tag in context.rule.tags), None):
         raise RuleError(f'{tag} goes with "Distribution" only')
     statistics, rows = statistics_of(context), Count(context.source)
 
     def judge(evidence: Evidence) -> Verdict:
-        verdicts = [_verdict_on(each, rows, context, watch, evidence) for each in applicable(statistics, evidence)]
+        verdicts = [_verdict_on(each, rows, context, detector, evidence) for each in applicable(statistics, evidence)]
         return replace(_worst(verdicts), metrics=named_values(statistics, evidence))
 
     metrics = [metric for statistic in statistics for metric in statistic.metrics]
-    return _item(context, watch, metrics, judge, forecasts=len(statistics))
+    return _item(context, detector, metrics, judge, forecasts=len(statistics))
 
 
-def _of_a_mix(context: RuleContext, watch: Detector) -> Item:
+def _of_a_mix(context: RuleContext, detector: Detector) -> Item:
     hides_values = context.flag("hideValues") or is_listed(context.column, context.check.dataset.private)
     mix, edges = Commonest(context.source, context.column, hides_values), _below_edges(context)
 
     def judge(evidence: Evidence) -> Verdict:
         from streamcheck.checks.anomaly.mix import verdict_on_mix  # numpy is slow to import
 
-        of_values = verdict_on_mix(replace(watch, name=mix.column), evidence, mix)
+        of_values = verdict_on_mix(replace(detector, name=mix.column), evidence, mix)
         if not Mix(*evidence.value(mix)).rows:
             return of_values
-        of_edges = [_verdict_on(edge, edge.metrics[0], context, watch, evidence) for edge in edges]
+        of_edges = [_verdict_on(edge, edge.metrics[0], context, detector, evidence) for edge in edges]
         worst = _worst([of_values, *of_edges])
         failed = (of_values.value or 0) + sum(verdict.status == "fail" for verdict in of_edges)
         value = None if worst.status == "skip" else failed
         return Verdict(worst.status, worst.message, value, metrics=named_values(edges, evidence))
 
-    return _item(context, watch, [*(edge.metrics[0] for edge in edges), mix], judge, forecasts=len(edges) + 1)
+    return _item(context, detector, [*(edge.metrics[0] for edge in edges), mix], judge, forecasts=len(edges) + 1)
 
 
 def _item(
-    context: RuleContext, watch: Detector, metrics: list[Metric], judge: Callable[[Evidence], Verdict], forecasts: int
+    context: RuleContext,
+    detector: Detector,
+    metrics: list[Metric],
+    judge: Callable[[Evidence], Verdict],
+    forecasts: int,
 ) -> Item:
     """`judge` is for a partition that has rows."""
     rows = Count(context.source)
 
     def judge_any(evidence: Evidence) -> Verdict:
-        if verdict := watch.verdict_if_empty(evidence, rows):
+        if verdict := detector.verdict_if_empty(evidence, rows):
             return verdict if context.rule.type == "RowCount" else Verdict(verdict.status, verdict.message)
         return judge(evidence)
 
     metrics = metrics + [rows] * rows.source.has_rows
-    lookbacks = map(watch.lookback, metrics)
-    return context.item(metrics, judge_any, EXPECTED, lookbacks=lookbacks, forecasts=watch.weight * forecasts)
+    lookbacks = map(detector.lookback, metrics)
+    return context.item(metrics, judge_any, EXPECTED, lookbacks=lookbacks, forecasts=detector.weight * forecasts)
 
 
 def _verdict_on(
-    statistic: Statistic, counted: Metric, context: RuleContext, watch: Detector, evidence: Evidence
+    statistic: Statistic, counted: Metric, context: RuleContext, detector: Detector, evidence: Evidence
 ) -> Verdict:
-    named = replace(watch, name=_SCOPE.sub("", statistic.name))
+    named = replace(detector, name=_SCOPE.sub("", statistic.name))
     try:
         value = statistic.value(evidence)
     except NoValue as reason:
         return Verdict("fail", str(reason))
-    basis = _basis(watch, evidence, context.rule.type, counted)
-    return named.verdict(evidence, value, statistic.history(evidence, watch.seasonality.points), basis)
+    basis = _basis(detector, evidence, context.rule.type, counted)
+    return named.verdict(evidence, value, statistic.history(evidence, detector.seasonality.points), basis)
 
 
 def _worst(verdicts: list[Verdict]) -> Verdict:
@@ -106,7 +111,7 @@ def _worst(verdicts: list[Verdict]) -> Verdict:
     return replace(worst, message="; ".join(each.message for each in verdicts if each.status == worst.status))
 
 
-def _basis(watch: Detector, evidence: Evidence, kind: str, counted: Metric) -> Basis | None:
+def _basis(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -> Basis | None:
     """`counted` is a Count, or a Share of the rows that matter."""
     if kind not in _AVERAGES and kind not in _SHARES:
         return None
@@ -115,8 +120,8 @@ def _basis(watch: Detector, evidence: Evidence, kind: str, counted: Metric) -> B
         # Uniqueness is lost two rows at a time.
         return float(value[1] if isinstance(counted, Share) else value) / (2 if kind == "Uniqueness" else 1)
 
-    earlier = [Point(date, draws(value)) for date, value in evidence.history(watch.lookback(counted))]
-    return Basis(draws(evidence.value(counted)), watch.series(evidence.partition, earlier), is_share=kind in _SHARES)
+    earlier = [Point(date, draws(value)) for date, value in evidence.history(detector.lookback(counted))]
+    return Basis(draws(evidence.value(counted)), detector.series(evidence.partition, earlier), is_share=kind in _SHARES)
 
 
 def _below_edges(context: RuleContext) -> list[Statistic]:
@@ -131,13 +136,13 @@ def _below_edges(context: RuleContext) -> list[Statistic]:
     return statistics
 
 
-def _watched(context: RuleContext) -> RuleContext:
+def _inner_rule(context: RuleContext) -> RuleContext:
     """The rule that the parameters name. Glue's guide spells CustomSql both ways."""
     written, *parameters = context.rule.parameters
     kind = "CustomSql" if written == "CustomSQL" else written
-    if kind not in SIGNATURES:
-        raise RuleError(f"DetectAnomalies takes a rule type first, not '{written}'{did_you_mean(written, SIGNATURES)}")
-    signature = SIGNATURES[kind]
-    if not signature.fewest <= len(parameters) <= signature.most:
-        raise RuleError(f"wrong number of parameters for {kind}, which is written {kind} {signature.example}")
+    if kind not in RULE_TYPES:
+        raise RuleError(f"DetectAnomalies takes a rule type first, not '{written}'{did_you_mean(written, RULE_TYPES)}")
+    (fewest, most), example = RULE_TYPES[kind].parameters, RULE_TYPES[kind].example
+    if not fewest <= len(parameters) <= most:
+        raise RuleError(f"wrong number of parameters for {kind}, which is written {kind} {example}")
     return replace(context, rule=replace(context.rule, type=kind, parameters=tuple(parameters)))

@@ -7,7 +7,8 @@ from typing import Any
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.statistic import ALL, Statistic, held_to, some_of
+from streamcheck.dqdl.rule_types import MANY, RuleType, statistic_rule
+from streamcheck.dqdl.statistic import ALL, Statistic, held_to, share_of_rows, some_of
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import IsZero
 from streamcheck.metrics.counts import BadKeys, Count, Distinct, Frequencies, Present, WholeRowFrequencies
@@ -25,25 +26,23 @@ from streamcheck.metrics.statistics import (
 )
 from streamcheck.values.numbers import exact, is_nan, share
 
+_ON_AMOUNT = '"amount" between 10 and 20'
+
 
 def _as_measured(context: RuleContext, metric: Metric) -> Statistic:
     return Statistic(context.name(context.rule.type), (metric,), lambda value: value)
 
 
+@statistic_rule("RowCount", "> 0", parameters=(0, 0), where=True)
 def row_count(context: RuleContext) -> Statistic:
     return Statistic("Dataset.*.RowCount", (Count(context.source, context.where),), int)
 
 
+@statistic_rule("Completeness", '"email" > 0.95', where=True)
 def completeness(context: RuleContext, column: str | None = None) -> Statistic:
     column = column or context.column
-    return Statistic(
-        f"Column.{column}.Completeness",
-        (Present(context.source, column, context.where),),
-        lambda counts: share(*counts),
-        detail=lambda counts: some_of(counts[1] - counts[0], counts[1], "rows", "are NULL"),
-        failed_rows=lambda counts: counts[1] - counts[0],
-        offenders=IsNull(column),
-    )
+    present = Present(context.source, column, context.where)
+    return share_of_rows(f"Column.{column}.Completeness", present, "are NULL", IsNull(column))
 
 
 def _frequencies(context: RuleContext) -> Frequencies:
@@ -55,6 +54,7 @@ def _repeated_rows(frequencies: tuple[int, ...]) -> int:
     return valued - once
 
 
+@statistic_rule("Uniqueness", '"email" > 0.95', parameters=(1, MANY), where=True)
 def uniqueness(context: RuleContext) -> Statistic:
     return Statistic(
         context.name("Uniqueness"),
@@ -66,6 +66,7 @@ def uniqueness(context: RuleContext) -> Statistic:
     )
 
 
+@statistic_rule("UniqueValueRatio", '"email" > 0.95', where=True)
 def unique_value_ratio(context: RuleContext) -> Statistic:
     return Statistic(
         context.name("UniqueValueRatio"),
@@ -75,6 +76,7 @@ def unique_value_ratio(context: RuleContext) -> Statistic:
     )
 
 
+@statistic_rule("DistinctValuesCount", '"region" between 3 and 9', where=True)
 def distinct_values_count(context: RuleContext) -> Statistic:
     distinct, present = (kind(context.source, context.column, context.where) for kind in (Distinct, Present))
     return Statistic(
@@ -85,6 +87,7 @@ def distinct_values_count(context: RuleContext) -> Statistic:
     )
 
 
+@statistic_rule("DuplicateRowCount", '"id" = 0', parameters=(0, MANY), where=True)
 def duplicate_row_count(context: RuleContext) -> Statistic:
     columns = context.rule.parameters
     return Statistic(
@@ -96,27 +99,33 @@ def duplicate_row_count(context: RuleContext) -> Statistic:
     )
 
 
+@statistic_rule("Entropy", '"region" > 1', where=True)
 def entropy(context: RuleContext) -> Statistic:
     return _as_measured(context, ShannonEntropy(context.source, (context.column,), context.where))
 
 
+@statistic_rule("Mean", _ON_AMOUNT, where=True)
 def mean(context: RuleContext) -> Statistic:
     return _as_measured(context, Mean(context.source, context.column, context.where))
 
 
+@statistic_rule("Sum", _ON_AMOUNT, where=True)
 def total(context: RuleContext) -> Statistic:
     return _as_measured(context, Sum(context.source, context.column, context.where))
 
 
+@statistic_rule("ZerosCount", _ON_AMOUNT, where=True)
 def zeros_count(context: RuleContext) -> Statistic:
     return _as_measured(context, Count(context.source, all_of(context.where, IsZero(context.column))))
 
 
+@statistic_rule("Range", _ON_AMOUNT, where=True)
 def value_range(context: RuleContext) -> Statistic:
     extremes = LeastAndGreatest(context.source, context.column, context.where)
     return Statistic(context.name("Range"), (extremes,), _width)
 
 
+@statistic_rule("InterquartileRange", _ON_AMOUNT, where=True)
 def interquartile_range(context: RuleContext) -> Statistic:
     quartiles = Quartiles(context.source, context.column, context.where)
     return Statistic(context.name("InterquartileRange"), (quartiles,), _width)
@@ -139,22 +148,27 @@ def _from_variance(context: RuleContext, formula: Callable[[float], float]) -> S
     return Statistic(context.name(context.rule.type), (metric,), lambda found: found and tidied(formula(found)))
 
 
+@statistic_rule("Variance", _ON_AMOUNT, where=True)
 def variance(context: RuleContext) -> Statistic:
     return _from_variance(context, float)
 
 
+@statistic_rule("StandardDeviation", _ON_AMOUNT, where=True)
 def standard_deviation(context: RuleContext) -> Statistic:
     return _from_variance(context, math.sqrt)
 
 
+@statistic_rule("Skewness", _ON_AMOUNT, where=True)
 def skewness(context: RuleContext) -> Statistic:
     return _from_moments(context, lambda second, third, _: second and tidied(third / second**1.5, scale=1))
 
 
+@statistic_rule("Kurtosis", _ON_AMOUNT, where=True)
 def kurtosis(context: RuleContext) -> Statistic:
     return _from_moments(context, lambda second, _, fourth: second and tidied(fourth / second**2 - 3, scale=1))
 
 
+@statistic_rule("ColumnCorrelation", '"height" "weight" > 0.8', parameters=(2, 2), where=True)
 def correlation(context: RuleContext) -> Statistic:
     if context.check.dialect.correlation:
         metric = Pearson(context.source, context.column, context.where, context.rule.parameters[1])
@@ -171,14 +185,17 @@ def _coefficient(found: float | None) -> float | None:
     return None if found is None or is_nan(found) else tidied(found, scale=1)
 
 
+@RuleType("IsComplete", '"id"', where=True)
 def is_complete(context: RuleContext) -> Item:
     return held_to(context, completeness(context), ALL)
 
 
+@RuleType("IsUnique", '"id"', parameters=(1, MANY), where=True)
 def is_unique(context: RuleContext) -> Item:
     return held_to(context, uniqueness(context), ALL)
 
 
+@RuleType("IsPrimaryKey", '"id"', parameters=(1, MANY), where=True)
 def is_primary_key(context: RuleContext) -> Item:
     columns = context.rule.parameters
     good_keys = Statistic(

@@ -7,6 +7,7 @@ from typing import Any
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
+from streamcheck.dqdl.rule_types import RuleType
 from streamcheck.dqdl.statistic import ALL, Statistic, breach, held_to, some_of
 from streamcheck.dqdl.syntax import Condition
 from streamcheck.metrics.base import Metric
@@ -77,6 +78,7 @@ def _item(context: RuleContext, compliance: Statistic, condition: Condition | No
     return held_to(context, compliance, condition or ALL, reported=[compliance, *more, count])
 
 
+@RuleType("FileFreshness", "> (now() - 24 hours)", parameters=(0, 1), kinds=("date",), threshold=True)
 def file_freshness(context: RuleContext) -> Item:
     choices, condition = _choices(context), context.condition
     instants = moments(condition.operands)
@@ -90,11 +92,12 @@ def _sizes(metric: Metric) -> list[Statistic]:
     return [smallest, _of_tally("MaximumFileSize", metric, lambda tally: tally.largest)]
 
 
-def file_sizes(context: RuleContext) -> list[Statistic]:
+def _all_sizes(context: RuleContext) -> list[Statistic]:
     choices = _choices(context)
     return _sizes(FilesOfSize(_source(context, choices), choices[0], ">=", (0,)))
 
 
+@RuleType("FileSize", "> 2 MB", parameters=(0, 1), kinds=("size",), threshold=True, statistics=_all_sizes)
 def file_size(context: RuleContext) -> Item:
     choices, condition = _choices(context), context.condition
     metric = FilesOfSize(_source(context, choices), choices[0], condition.operator, fixed_numbers(condition))
@@ -102,16 +105,18 @@ def file_size(context: RuleContext) -> Item:
     return _item(context, compliance, context.rule.threshold, *_sizes(metric))
 
 
-def file_uniqueness_ratio(context: RuleContext) -> Statistic:
+def _unique_share(context: RuleContext) -> list[Statistic]:
     choices, by_name = _choices(context), context.flag("matchFileName")
     metric = FilesWithoutTwin(_source(context, choices), choices[0], by_name)
-    return _compliance("FileUniquenessRatio", metric, f"share their {'name' if by_name else 'content'} with another")
+    return [_compliance("FileUniquenessRatio", metric, f"share their {'name' if by_name else 'content'} with another")]
 
 
+@RuleType("FileUniqueness", "= 1.0", parameters=(0, 1), kinds=("number",), statistics=_unique_share)
 def file_uniqueness(context: RuleContext) -> Item:
-    return _item(context, file_uniqueness_ratio(context), context.condition)
+    return _item(context, _unique_share(context)[0], context.condition)
 
 
+@RuleType("FileMatch", '"data.csv" in ["<checksum>"]', parameters=(0, 2), kinds=("string",))
 def file_match(context: RuleContext) -> Item:
     choices, condition = _choices(context), context.rule.condition
     source, algorithm = _source(context, choices), context.tag("hashAlgorithm", "SHA-256").upper()

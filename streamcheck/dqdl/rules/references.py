@@ -2,19 +2,19 @@
 
 import math
 import re
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.statistic import ALL, Statistic, held_to, some_of
-from streamcheck.metrics.base import Metric
+from streamcheck.dqdl.rule_types import RuleType, statistic_rule
+from streamcheck.dqdl.statistic import ALL, Statistic, held_to, share_of_rows
 from streamcheck.metrics.comparisons import is_finite
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.custom_sql import CustomQuery, NotReturned, RowsReturned, is_shifted, one_number
 from streamcheck.metrics.joins import KeysFound, Pairs, RowsMatched, Unmatched
-from streamcheck.metrics.predicates import Predicate
 from streamcheck.metrics.statistics import Mean, Sum
 from streamcheck.values.numbers import exact, share, show
 
@@ -22,20 +22,9 @@ _REFERENCE_COLUMNS = re.compile(r"(.+?)\.(\{.+\}|[^.]+)", re.DOTALL)
 _AGGREGATE = re.compile(r"\s*(sum|avg)\s*\(\s*(.+?)\s*\)\s*", re.IGNORECASE | re.DOTALL)
 
 
-def _share_of_rows(name: str, metric: Metric, complaint: str, offenders: Predicate) -> Statistic:
-    return Statistic(
-        name,
-        (metric,),
-        _matched_share,
-        detail=lambda counts: some_of(counts[1] - counts[0], counts[1], "rows", complaint),
-        failed_rows=lambda counts: counts[1] - counts[0],
-        offenders=offenders,
-    )
-
-
 def _matched_share(counts: tuple[int, ...]) -> Fraction | None:
     matched, rows, *bad_keys = counts
-    for side, count in zip(("dataset", "reference"), bad_keys, strict=False):
+    for side, count in zip(("dataset", "reference"), bad_keys, strict=True):
         if count:
             raise NoValue(f"the keys must identify rows, but in the {side} {count:,} are repeated or have a NULL")
     return share(matched, rows)
@@ -46,6 +35,7 @@ def _split(columns: str) -> list[str]:
     return [column.strip() for column in re.split(r",(?=[^`]*(?:`[^`]*`[^`]*)*$)", columns)]
 
 
+@statistic_rule("ReferentialIntegrity", '"customer_id" "customers.id" = 1.0', parameters=(2, 2))
 def referential_integrity(context: RuleContext) -> Statistic:
     ours, theirs = context.rule.parameters
     alias, columns = context.split_alias(theirs)
@@ -61,7 +51,7 @@ def referential_integrity(context: RuleContext) -> Statistic:
     keys = tuple(zip(lefts, rights, strict=True))
     reference = context.reference(alias)
     metric = KeysFound(context.source, reference, keys)
-    return _share_of_rows(
+    return share_of_rows(
         f"Column.{alias}.ReferentialIntegrity", metric, f"have no match in {alias}", Unmatched(reference, keys)
     )
 
@@ -74,14 +64,17 @@ def _mapping(text: str) -> Pairs:
     return tuple((names[0], names[-1]) for names in entries)
 
 
+@statistic_rule("DatasetMatch", '"reference" "id" = 1.0', parameters=(2, 3))
 def dataset_match(context: RuleContext) -> Statistic:
     alias, *mappings = context.rule.parameters
     keys, values = _mapping(mappings[0]), _mapping(mappings[1]) if mappings[1:] else None
     reference = context.reference(alias)
     metric, offenders = RowsMatched(context.source, reference, keys, values), Unmatched(reference, keys, values)
-    return _share_of_rows(f"Dataset.{alias}.DatasetMatch", metric, f"differ from {alias}", offenders)
+    matched = share_of_rows(f"Dataset.{alias}.DatasetMatch", metric, f"differ from {alias}", offenders)
+    return replace(matched, formula=_matched_share)
 
 
+@statistic_rule("RowCountMatch", '"reference" = 1.0')
 def row_count_match(context: RuleContext) -> Statistic:
     alias = context.rule.parameters[0]
     return Statistic(
@@ -92,6 +85,7 @@ def row_count_match(context: RuleContext) -> Statistic:
     )
 
 
+@statistic_rule("AggregateMatch", '"sum(amount)" "sum(reference.amount)" = 1.0', parameters=(2, 2))
 def aggregate_match(context: RuleContext) -> Statistic:
     first, second = (_aggregate(context, text) for text in context.rule.parameters)
     dotted = [each.column for each in (first, second) if each.source == context.source and "." in each.column]
@@ -131,22 +125,22 @@ def _query(context: RuleContext) -> CustomQuery:
     return CustomQuery(sql, references, is_shifted(sql, context.check.dialect))
 
 
-def custom_number(context: RuleContext) -> Statistic:
-    return Statistic(
-        "Dataset.*.CustomSQL",
-        (one_number(context.source, _query(context)),),
-        lambda value: value or 0,
-        detail=lambda value: "the query gave NULL, which counts as 0" if value is None else "",
-    )
+def _returned(context: RuleContext) -> list[Statistic]:
+    def detail(value: Any) -> str:
+        return "the query gave NULL, which counts as 0" if value is None else ""
+
+    metric = one_number(context.source, _query(context))
+    return [Statistic("Dataset.*.CustomSQL", (metric,), lambda value: value or 0, detail)]
 
 
+@RuleType("CustomSql", '"select count(*) from primary" > 0', kinds=("number",), threshold=True, statistics=_returned)
 def custom_sql(context: RuleContext) -> Item:
     rule = context.rule
     if rule.condition and rule.threshold:
         raise RuleError("CustomSql takes a condition on its one number, or a threshold on its rows, but not both")
     if rule.condition:
-        return held_to(context, custom_number(context), rule.condition)
+        return held_to(context, _returned(context)[0], rule.condition)
     query = _query(context)
     metric, complaint = RowsReturned(context.source, query), "are not returned by the query"
-    statistic = _share_of_rows("Dataset.*.CustomSQL.Compliance", metric, complaint, NotReturned(query))
+    statistic = share_of_rows("Dataset.*.CustomSQL.Compliance", metric, complaint, NotReturned(query))
     return held_to(context, statistic, rule.threshold or ALL)

@@ -7,7 +7,8 @@ from datetime import timedelta
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
-from streamcheck.dqdl.statistic import ALL, Statistic, breach, held_to, some_of
+from streamcheck.dqdl.rule_types import RuleType
+from streamcheck.dqdl.statistic import ALL, Statistic, breach, held_to, share_of_rows
 from streamcheck.dqdl.syntax import Condition
 from streamcheck.metrics import spellings
 from streamcheck.metrics.comparisons import LengthIs, NumberIs, is_negative
@@ -17,9 +18,8 @@ from streamcheck.metrics.predicates import AllOf, AnyOf, Fails, IsNull, Predicat
 from streamcheck.metrics.statistics import LeastAndGreatest, ShortestAndLongest
 from streamcheck.metrics.text import CastsToDate, Keyword, MatchesRegex, TextIn
 from streamcheck.values.errors import did_you_mean
-from streamcheck.values.numbers import share
 
-_POSITIVE = {"=": "in", "in": "in", "!=": "in", "not in": "in"}
+_EQUALITIES = ("=", "!=", "in", "not in")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "not in"}
 _EXTREMES_SHOWN = {">": (0,), ">=": (0,), "<": (1,), "<=": (1,), "=": (0, 1), "between": (0, 1)}
 _DECIMAL = re.compile(r"decimal\(\s*(\d\d?)\s*,\s*(\d\d?)\s*\)", re.IGNORECASE)
@@ -37,15 +37,9 @@ _TYPES = {
 
 
 def _compliance(context: RuleContext, name: str, good: Predicate, subject: str) -> Statistic:
-    complaint = breach(subject, context.condition)
-    return Statistic(
-        context.name(name),
-        (Share(context.source, good, context.where),),
-        lambda counts: share(*counts),
-        detail=lambda counts: some_of(counts[1] - counts[0], counts[1], "rows", complaint),
-        failed_rows=lambda counts: counts[1] - counts[0],
-        offenders=good.predicate if isinstance(good, Fails) else Fails(good),
-    )
+    metric = Share(context.source, good, context.where)
+    offenders = good.predicate if isinstance(good, Fails) else Fails(good)
+    return share_of_rows(context.name(name), metric, breach(subject, context.condition), offenders)
 
 
 def _ends(context: RuleContext, metric: LeastAndGreatest, suffix: str) -> list[Statistic]:
@@ -55,17 +49,25 @@ def _ends(context: RuleContext, metric: LeastAndGreatest, suffix: str) -> list[S
     ]
 
 
-def extremes(context: RuleContext) -> list[Statistic]:
+def _extremes(context: RuleContext) -> list[Statistic]:
     return _ends(context, LeastAndGreatest(context.source, context.column, context.where, optional=True), "")
 
 
-def lengths(context: RuleContext) -> list[Statistic]:
+def _lengths(context: RuleContext) -> list[Statistic]:
     # The ColumnValues analyzer goes by the column's type: it has lengths for text alone.
     as_written = context.rule.type == "ColumnLength" and bool(context.source.files)
     metric = ShortestAndLongest(context.source, context.column, context.where, optional=True, as_written=as_written)
     return _ends(context, metric, "Length")
 
 
+@RuleType(
+    "ColumnValues",
+    '"status" in ["new", "paid"]',
+    kinds=("number", "string", "date"),
+    where=True,
+    threshold=True,
+    statistics=lambda context: [*_extremes(context), *_lengths(context)],
+)
 def column_values(context: RuleContext) -> Item:
     condition, threshold = context.condition, context.rule.threshold
     is_regex = condition.operator.endswith("matches")
@@ -74,19 +76,19 @@ def column_values(context: RuleContext) -> Item:
     )
     is_numeric = condition.kind == "number" and Keyword.NULL not in condition.operands
     ends = _EXTREMES_SHOWN.get(condition.operator, ()) if is_numeric and not context.flag("hideValues") else ()
-    shown = [extremes(context)[end] for end in ends]
+    shown = [_extremes(context)[end] for end in ends]
     return held_to(context, compliance, threshold or ALL, reported=[*shown, compliance])
 
 
 def _good_value(context: RuleContext) -> Predicate:
-    """NULL passes `!=` and `not in` and fails the rest, unless NULL is an operand, which turns that round."""
+    """NULL passes `!=` and `not in` and fails the rest, unless NULL is an operand, which reverses that."""
     column, condition = context.column, context.condition
     if condition.operator.endswith("matches"):
         return MatchesRegex(column, checked_regex(str(condition.operands[0])), is_negative(condition.operator))
     others = replace(condition, operands=tuple(each for each in condition.operands if each is not Keyword.NULL))
     if others == condition:
         return _meets(context, condition)
-    if condition.operator not in _POSITIVE:
+    if condition.operator not in _EQUALITIES:
         raise RuleError("NULL goes only with =, !=, in and not in")
     rest = (_meets(context, others),) if others.operands else ()
     return AllOf((Fails(IsNull(column)), *rest)) if is_negative(condition.operator) else AnyOf((IsNull(column), *rest))
@@ -99,20 +101,22 @@ def _meets(context: RuleContext, condition: Condition) -> Predicate:
     listed: Predicate
     if condition.kind == "date":
         zone = context.timezone(context.source.timezone)
-        listed = MomentIs(column, _POSITIVE.get(operator, operator), moments(condition.operands), zone)
+        listed = MomentIs(column, "in" if operator in _EQUALITIES else operator, moments(condition.operands), zone)
     else:
         values = tuple(value for value in condition.operands if isinstance(value, str | Keyword))
         listed = TextIn(column, values, context.flag("ignoreCase"), or_nan=is_negative(operator))
     return Fails(listed) if operator in ("!=", "not in") else listed
 
 
+@RuleType("ColumnLength", '"zip" = 5', kinds=("number",), where=True, statistics=_lengths)
 def column_length(context: RuleContext) -> Item:
     condition = context.condition
     good = LengthIs(context.column, condition.operator, fixed_numbers(condition), bool(context.source.files))
     compliance = _compliance(context, "LengthCompliance", good, "a length")
-    return held_to(context, compliance, ALL, reported=[*lengths(context), compliance])
+    return held_to(context, compliance, ALL, reported=[*_lengths(context), compliance])
 
 
+@RuleType("ColumnDataType", '"zip" = "Integer"', kinds=("string",), where=True, threshold=True)
 def column_data_type(context: RuleContext) -> Item:
     condition, layout = context.condition, context.tag("format")
     if condition.operator.endswith("matches"):
@@ -141,6 +145,7 @@ def _casts_to(column: str, name: str, layout: str) -> Predicate:
     return MatchesRegex(column, _TYPES[known])
 
 
+@RuleType("DataFreshness", '"updated_at" <= 24 hours', kinds=("duration",), where=True)
 def data_freshness(context: RuleContext) -> Item:
     """An age below a limit is a time after `now()` less that limit, so the comparison is mirrored."""
     condition = context.condition

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex
+from streamcheck.dqdl.rule_types import RuleType, statistic_rule
 from streamcheck.dqdl.statistic import ALL, Statistic, held_to, some_of
 from streamcheck.engines.catalogue import Column, Kind, refuse_misspelt
 from streamcheck.engines.regex_search import is_found_in_name
@@ -18,10 +19,12 @@ Schema: TypeAlias = Sequence[tuple[str, str, Kind]]
 _NAMED_COLUMNS = 5
 
 
+@statistic_rule("ColumnCount", "= 12", parameters=(0, 0))
 def column_count(context: RuleContext) -> Statistic:
     return Statistic("Dataset.*.ColumnCount", (Columns(context.source),), len)
 
 
+@RuleType("ColumnExists", '"id"')
 def column_exists(context: RuleContext) -> Item:
     wanted = context.column if context.check.dialect.keeps_case else context.column.lower()
 
@@ -40,6 +43,7 @@ def column_exists(context: RuleContext) -> Item:
     return held_to(context, statistic, ALL)
 
 
+@RuleType("ColumnNamesMatchPattern", '"^[a-z_]+$"')
 def column_names_match_pattern(context: RuleContext) -> Item:
     flags = "" if context.check.dialect.keeps_case else "(?i)"
     pattern = translate_regex(flags + checked_regex(context.rule.parameters[0]), "python", whole=False)
@@ -56,6 +60,7 @@ def column_names_match_pattern(context: RuleContext) -> Item:
     return held_to(context, statistic, ALL)
 
 
+@statistic_rule("SchemaMatch", '"reference" = 1.0')
 def schema_match(context: RuleContext) -> Statistic:
     alias = context.rule.parameters[0]
     reference = context.reference(alias)
