@@ -33,6 +33,11 @@ from streamcheck.values.errors import did_you_mean
 Node: TypeAlias = Any
 Constants: TypeAlias = Mapping[str, str | tuple[str, ...]]
 
+_MOST_LABELS = 10
+_LONGEST_LABEL_KEY = 128
+_LONGEST_LABEL_VALUE = 256
+LONGEST_RULESET = 1_000_000  # characters; Glue stops at 65 KB
+_DICTIONARY_KEYS = {"metadata": ("Version",), "sources": ("Primary", "AdditionalDataSources")}
 _LONGEST_NUMBER = 300
 _LONGEST_DURATION = timedelta(days=365_000)
 _TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60}
@@ -42,25 +47,81 @@ _TIME = re.compile(r"([01][0-9]|2[0-3]):([0-5][0-9])|(0?[1-9]|1[0-2]):([0-5][0-9
 _SPACING = re.compile(r'("(?:[^"\\]++|\\.)*+")|(?:\s|#[^\n]*)+', re.DOTALL)
 
 
-def one_line(text: str) -> str:
+def parse(text: str, source: str = "rules") -> Ruleset:
+    """The ruleset that `text` spells, or a DqdlError. `source` names the text in that error."""
+    if len(text) > LONGEST_RULESET:
+        raise DqdlError(f"a ruleset has at most {LONGEST_RULESET:,} characters; split it up", text, 0, source)
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    try:
+        return _parse(text)
+    except ParseError as mistake:
+        reason, position = str(mistake), mistake.position
+    except UnexpectedCharacters as error:
+        reason, position = explain_character(error.char), error.pos_in_stream or 0
+    except UnexpectedToken as error:
+        reason = explain_token(error, text)
+        position = (error.token.end_pos if error.token.type == "$END" else error.token.start_pos) or 0
+    raise DqdlError(reason, text, position, source)
+
+
+@lru_cache(maxsize=256)  # datasets share rulesets
+def _parse(text: str) -> Ruleset:
+    document: Node = dqdl_grammar().parse(text)
+    sections = {section.data: section.children[-1] for section in document.children}
+    for name, keys in _DICTIONARY_KEYS.items():
+        if name in sections:
+            _check_keys(sections[name], keys)
+    constants = _constants([section for section in document.children if section.data == "constant"])
+    reader = _RuleReader(text, constants, _read_labels(sections["defaults"], {}) if "defaults" in sections else {})
+    rules, analyzers = (getattr(sections.get(name), "children", []) for name in ("rules", "analyzers"))
+    if not rules and not analyzers:
+        at = document.children[-1] if document.children else Token("", "")
+        raise ParseError(at, "a ruleset needs at least one rule or analyzer, as in: Rules = [ RowCount > 0 ]")
+    return Ruleset(tuple(map(reader.top_level, rules)), reader.analyzers(analyzers))
+
+
+def _check_keys(dictionary: Node, known: tuple[str, ...]) -> None:
+    for key, _ in (entry.children for entry in dictionary.children):
+        if key[1:-1] not in known:
+            hint = did_you_mean(key[1:-1], known) or f"; expected {' or '.join(known)}"
+            raise ParseError(key, f"unknown key {key[:40]}{hint}")
+
+
+def _constants(definitions: list[Node]) -> Constants:
+    constants: dict[str, str | tuple[str, ...]] = {}
+    for name, _, value in (definition.children for definition in definitions):
+        if name in constants:
+            raise ParseError(name, f"{name} is defined twice")
+        if name[0] in "._":
+            raise ParseError(name, "a constant's name starts with a letter")
+        strings = [value] if isinstance(value, Token) else value.children
+        for string in strings:
+            if re.search(r"\$[A-Za-z_]", string):
+                raise ParseError(string, "a constant cannot contain $name; write the value out")
+        values = tuple(string[1:-1] for string in strings)
+        constants[str(name)] = values[0] if isinstance(value, Token) else values
+    return constants
+
+
+def _one_line(text: str) -> str:
     """DQDL text without its comments and line breaks. Strings keep their spaces."""
     return _SPACING.sub(lambda found: re.sub(r"\s*\n\s*", " ", found[1] or " "), text).strip()
 
 
-def constant(token: Token, constants: Constants) -> str | tuple[str, ...]:
+def _constant(token: Token, constants: Constants) -> str | tuple[str, ...]:
     if token[1:] not in constants:
         raise ParseError(token, f"{token} is not defined{did_you_mean(token[1:], constants)}")
     return constants[token[1:]]
 
 
-def string_constant(token: Token, constants: Constants) -> str:
-    value = constant(token, constants)
+def _string_constant(token: Token, constants: Constants) -> str:
+    value = _constant(token, constants)
     if not isinstance(value, str):
         raise ParseError(token, f"{token} is a list, which can only follow 'in'")
     return value
 
 
-def read_moment(text: str) -> Day | time | None:
+def _read_moment(text: str) -> Day | time | None:
     if _DAY.fullmatch(text):
         return Day(text)
     found = _TIME.fullmatch(text)
@@ -71,15 +132,15 @@ def read_moment(text: str) -> Day | time | None:
     return time(int(found[3]) % 12 + (12 if found[5] == "PM" else 0), int(found[4]))
 
 
-def read_condition(tree: Node, allowed: tuple[OperandKind, ...], constants: Constants, text: str) -> Condition:
+def _read_condition(tree: Node, allowed: tuple[OperandKind, ...], constants: Constants, text: str) -> Condition:
     words = 2 if tree.children[0] == "not" else 1
     operator, nodes = " ".join(tree.children[:words]), tree.children[words:]
-    written = one_line(text[tree.meta.start_pos : tree.meta.end_pos])
+    written = _one_line(text[tree.meta.start_pos : tree.meta.end_pos])
     operands: list[tuple[Operand, OperandKind | None]]
     if operator.endswith("matches"):
         operands = [(str(nodes[0][1:-1]), "string")]
     elif operator.endswith("in") and not written.endswith("]"):
-        values = constant(nodes[0], constants)
+        values = _constant(nodes[0], constants)
         operands = [(_unescape(value), "string") for value in ([values] if isinstance(values, str) else values)]
     else:
         operands = [_operand(node, constants) for node in nodes]
@@ -118,9 +179,9 @@ def _word(token: Token, constants: Constants) -> tuple[Operand, OperandKind | No
         keyword = Keyword(token.upper())
         return keyword, None if keyword is Keyword.NULL else "string"
     if token.type == "CONSTANT":
-        return _unescape(string_constant(token, constants)), "string"
+        return _unescape(_string_constant(token, constants)), "string"
     if token.type == "STRING":
-        moment = read_moment(token[1:-1])
+        moment = _read_moment(token[1:-1])
         return (_unescape(token[1:-1]), "string") if moment is None else (moment, "date")
     if token[0].isdigit() or token[0] == ".":
         raise ParseError(token, "write numbers as 1000 or 0.5, with a space before any unit")
@@ -181,20 +242,15 @@ def _expression(node: Node) -> Numeric:
     return number
 
 
-_MOST_LABELS = 10
-_LONGEST_LABEL_KEY = 128
-_LONGEST_LABEL_VALUE = 256
-
-
-def unquote(text: str) -> str:
+def _unquote(text: str) -> str:
     """The inside of a string. Backslashes stay, for regexes and SQL, except those that protect a quote."""
     return text.replace('\\"', '"')
 
 
-def read_labels(pairs: Node, inherited: dict[str, str]) -> dict[str, str]:
+def _read_labels(pairs: Node, inherited: dict[str, str]) -> dict[str, str]:
     own: dict[str, str] = {}
     for pair in pairs.children:
-        key, value = unquote(pair.children[0][1:-1]), unquote(pair.children[2][1:-1])
+        key, value = _unquote(pair.children[0][1:-1]), _unquote(pair.children[2][1:-1])
         if key in own:
             raise ParseError(pair, f"the label {key!r} is given twice")
         if not 0 < len(key) <= _LONGEST_LABEL_KEY or len(value) > _LONGEST_LABEL_VALUE:
@@ -207,7 +263,7 @@ def read_labels(pairs: Node, inherited: dict[str, str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class RuleReader:
+class _RuleReader:
     text: str
     constants: Constants
     default_labels: dict[str, str]
@@ -246,7 +302,7 @@ class RuleReader:
         return replace(
             rule,
             condition=self._condition(clauses.get("condition"), rule_type.kinds),
-            where=where and unquote(where[1:-1]),
+            where=where and _unquote(where[1:-1]),
             threshold=self._condition(clauses["threshold"].children[0], ("number",))
             if "threshold" in clauses
             else None,
@@ -291,20 +347,20 @@ class RuleReader:
             at = tokens[most] if len(tokens) > most else name
             raise ParseError(at, f"{name} takes {_how_many(fewest, most)}, as in: {name} {rule_type.example}")
         for token in tokens:
-            if token.type == "STRING" and read_moment(token[1:-1]) is not None:
+            if token.type == "STRING" and _read_moment(token[1:-1]) is not None:
                 raise ParseError(token, "a date or a time cannot be a parameter; is an operator missing before it?")
         return tuple(map(self._parameter, tokens))
 
     def _parameter(self, token: Token) -> str:
         if token.type == "CONSTANT":
-            return unquote(string_constant(token, self.constants))
-        return unquote(token[1:-1]) if token.type == "STRING" else str(token)
+            return _unquote(_string_constant(token, self.constants))
+        return _unquote(token[1:-1]) if token.type == "STRING" else str(token)
 
     def _condition(self, tree: Node | None, kinds: tuple[OperandKind, ...]) -> Condition | None:
-        return None if tree is None else read_condition(tree, kinds, self.constants, self.text)
+        return None if tree is None else _read_condition(tree, kinds, self.constants, self.text)
 
     def _labels(self, clauses: list[Node]) -> dict[str, str]:
-        return read_labels(clauses[0].children[1], self.default_labels) if clauses else {}
+        return _read_labels(clauses[0].children[1], self.default_labels) if clauses else {}
 
     def _written(self, tree: Node) -> str:
         """The rule's text. It names the rule in results, so a change of labels or layout must leave it alone."""
@@ -313,7 +369,7 @@ class RuleReader:
             for labels in sorted(tree.find_data("labels"), key=lambda clause: clause.meta.start_pos):
                 pieces.append(self.text[position : labels.meta.start_pos].rstrip(" "))
                 position = labels.meta.end_pos
-        return one_line("".join([*pieces, self.text[position : tree.meta.end_pos]]))
+        return _one_line("".join([*pieces, self.text[position : tree.meta.end_pos]]))
 
 
 def _check_clauses(tree: Node, rule: Rule, rule_type: RuleType, clauses: dict[str, Node]) -> None:
@@ -334,10 +390,10 @@ def _how_many(fewest: int, most: int) -> str:
 
 def _tag_value(node: Node, type_name: str) -> str | tuple[str, ...]:
     if not isinstance(node, Token):
-        return tuple(unquote(item[1:-1]) for item in node.children)
+        return tuple(_unquote(item[1:-1]) for item in node.children)
     if node.type == "NAME" and type_name != "Distribution":
         raise ParseError(node, f'a tag takes a number or a quoted string: write "{node[:40]}"')
-    return unquote(node[1:-1]) if node.type == "STRING" else str(node)
+    return _unquote(node[1:-1]) if node.type == "STRING" else str(node)
 
 
 def _further_option(tree: Node) -> dict[str, str] | None:
@@ -346,64 +402,3 @@ def _further_option(tree: Node) -> dict[str, str] | None:
         return None
     words = [str(token) for token in tree.scan_values(lambda value: True)]
     return {words[0]: words[2].strip('"')} if len(words) == 3 and words[1] == "=" else None
-
-
-LONGEST_RULESET = 1_000_000  # characters; Glue stops at 65 KB
-
-_DICTIONARY_KEYS = {"metadata": ("Version",), "sources": ("Primary", "AdditionalDataSources")}
-
-
-def parse(text: str, source: str = "rules") -> Ruleset:
-    """The ruleset that `text` spells, or a DqdlError. `source` names the text in that error."""
-    if len(text) > LONGEST_RULESET:
-        raise DqdlError(f"a ruleset has at most {LONGEST_RULESET:,} characters; split it up", text, 0, source)
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    try:
-        return _parse(text)
-    except ParseError as mistake:
-        reason, position = str(mistake), mistake.position
-    except UnexpectedCharacters as error:
-        reason, position = explain_character(error.char), error.pos_in_stream or 0
-    except UnexpectedToken as error:
-        reason = explain_token(error, text)
-        position = (error.token.end_pos if error.token.type == "$END" else error.token.start_pos) or 0
-    raise DqdlError(reason, text, position, source)
-
-
-@lru_cache(maxsize=256)  # datasets share rulesets
-def _parse(text: str) -> Ruleset:
-    document: Node = dqdl_grammar().parse(text)
-    sections = {section.data: section.children[-1] for section in document.children}
-    for name, keys in _DICTIONARY_KEYS.items():
-        if name in sections:
-            _check_keys(sections[name], keys)
-    constants = _constants([section for section in document.children if section.data == "constant"])
-    reader = RuleReader(text, constants, read_labels(sections["defaults"], {}) if "defaults" in sections else {})
-    rules, analyzers = (getattr(sections.get(name), "children", []) for name in ("rules", "analyzers"))
-    if not rules and not analyzers:
-        at = document.children[-1] if document.children else Token("", "")
-        raise ParseError(at, "a ruleset needs at least one rule or analyzer, as in: Rules = [ RowCount > 0 ]")
-    return Ruleset(tuple(map(reader.top_level, rules)), reader.analyzers(analyzers))
-
-
-def _check_keys(dictionary: Node, known: tuple[str, ...]) -> None:
-    for key, _ in (entry.children for entry in dictionary.children):
-        if key[1:-1] not in known:
-            hint = did_you_mean(key[1:-1], known) or f"; expected {' or '.join(known)}"
-            raise ParseError(key, f"unknown key {key[:40]}{hint}")
-
-
-def _constants(definitions: list[Node]) -> Constants:
-    constants: dict[str, str | tuple[str, ...]] = {}
-    for name, _, value in (definition.children for definition in definitions):
-        if name in constants:
-            raise ParseError(name, f"{name} is defined twice")
-        if name[0] in "._":
-            raise ParseError(name, "a constant's name starts with a letter")
-        strings = [value] if isinstance(value, Token) else value.children
-        for string in strings:
-            if re.search(r"\$[A-Za-z_]", string):
-                raise ParseError(string, "a constant cannot contain $name; write the value out")
-        values = tuple(string[1:-1] for string in strings)
-        constants[str(name)] = values[0] if isinstance(value, Token) else values
-    return constants

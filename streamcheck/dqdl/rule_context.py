@@ -29,7 +29,7 @@ _DATA_FILE = re.compile(r"/|\.(parquet|csv|tsv|jsonl?|ndjson)(\.gz|\.zst)?$", re
 
 @dataclass(frozen=True)
 class RuleContext:
-    """What cannot be made sense of is a RuleError."""
+    """One rule, in its check. The methods raise RuleError for a rule that makes no sense."""
 
     check: CheckContext
     rule: Rule

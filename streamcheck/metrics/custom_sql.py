@@ -1,4 +1,4 @@
-"""Metrics and predicates made from the SQL that a rule holds."""
+"""Metrics and predicates made from Spark SQL, which DQDL's `where` and CustomSql hold."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError, NoColumn
 from streamcheck.engines.user_sql import bracketed, one_query, with_names_quoted
 from streamcheck.metrics.base import Aggregate, Metric, OwnStatement
-from streamcheck.metrics.joins import Counts, tallies
+from streamcheck.metrics.joins import RowOfCounts, tallies
 from streamcheck.metrics.predicates import Predicate, has_equal, rows_kept
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import Definition, Source, Template, definition
@@ -145,7 +145,7 @@ class OneNumber(OwnStatement):
 
 @definition("PlainAggregate(source, sql)")
 class PlainAggregate(Aggregate):
-    """The same for a query so simple that it can share a scan, with other metrics and with other dates."""
+    """OneNumber for a query so simple that it can share a scan, with other metrics and with other dates."""
 
     sql: Template
 
@@ -168,7 +168,7 @@ def _number(cell: Any) -> Any:
 
 
 @definition("RowsReturned(source, query)")
-class RowsReturned(Counts):
+class RowsReturned(RowOfCounts):
     """(rows that equal one of the query's on the columns that it returns, rows)."""
 
     query: CustomQuery
@@ -185,7 +185,7 @@ class NotReturned(Predicate):
 
     def sql(self, scope: Scope) -> str:
         left, right, rows = self.query.compared(scope)
-        # Engines cannot hash a comparison that lets NULL equal NULL, so the values' text leads the way.
+        # Engines cannot hash a comparison that lets NULL equal NULL, so they get the values' text to hash.
         as_key = f"COALESCE(CAST({{}} AS {scope.dialect.text}), '')".format
         ours, theirs = ([*map(as_key, side), *side] for side in (left, right))
         return f"NOT {has_equal(ours, theirs, rows, scope, keys=len(left))}"

@@ -20,6 +20,7 @@ _DAY = timedelta(days=1)
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 
 
+# Stored keys are made from the repr of a Day and of a Now, so it is written out, and must not change.
 @dataclass(frozen=True)
 class Day:
     """A quoted YYYY-MM-DD. It stays text, because DQDL accepts days that are not on the calendar."""
@@ -32,6 +33,8 @@ class Day:
 
 @dataclass(frozen=True)
 class Now:
+    """The run's `now()`, plus an offset."""
+
     offset: timedelta = timedelta()
 
     def __repr__(self) -> str:

@@ -96,7 +96,7 @@ class BinsOrCommonest(Computed):
         value, rows = as_double(self.column, scope), rows_kept(None, scope)
         greatest = f"MAX({scope.column(self.column, *NUMERIC).sql})"
         [(low, high, last)] = self._ask(scope, f"SELECT MIN({value}), MAX({value}), {greatest} {rows}")
-        if checked_number(last) is None:
+        if checked_number(last, self.column) is None:
             return ()
         if not math.isfinite(high - low):
             raise MeasureError(f"'{self.column}' holds NaN or infinity, which fit in no bin")

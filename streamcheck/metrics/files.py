@@ -1,4 +1,4 @@
-"""What the File rules measure. Each value is a FileTally as a plain tuple, however many files there are."""
+"""Metrics of the files at a path. Each value is a FileTally as a plain tuple, however many files there are."""
 
 import hashlib
 from collections import Counter

@@ -46,7 +46,7 @@ def tallies(left: Sequence[str], left_rows: str, right: Sequence[str], right_row
 
 
 @definition()
-class Counts(OwnStatement):
+class RowOfCounts(OwnStatement):
     """A statement that gives one row of counts."""
 
     def read(self, answer: Answer) -> Any:
@@ -54,7 +54,7 @@ class Counts(OwnStatement):
 
 
 @definition("KeysFound(source, reference, keys)")
-class KeysFound(Counts):
+class KeysFound(RowOfCounts):
     """(rows whose key the reference has, rows)."""
 
     reference: Source
@@ -72,7 +72,7 @@ class KeysFound(Counts):
 
 
 @definition("RowsMatched(source, reference, keys, values)")
-class RowsMatched(Counts):
+class RowsMatched(RowOfCounts):
     """(rows that the reference has too, rows, bad keys of the primary, bad keys of the reference).
 
     A bad key is repeated or has a NULL part.

@@ -22,34 +22,35 @@ Readings = dict[Partition, dict[str, Any]]
 
 
 def measure(session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout] | None = None) -> Readings:
-    """Raises only Cancelled."""
+    """Plans and runs the statements for `wanted`. Raises only Cancelled."""
     plan = make_plan(session, wanted, limits or {}, shortcuts=True)
-    work = _Work(session)
+    runner = _Runner(session)
     for partition, metric, error in plan.refused:
-        work.fail([partition], [metric], error)
+        runner.fail([partition], [metric], error)
     try:
-        work.waiting += plan.scans
-        work.start_more()
+        runner.waiting += plan.scans
+        runner.start_more()
         for scope, computed in plan.computed:
             try:
-                work.readings[scope.partition][computed.key] = computed.compute(scope)
+                runner.readings[scope.partition][computed.key] = computed.compute(scope)
             except MeasureError as error:
-                work.fail([scope.partition], [computed], error)
-        work.finish()
+                runner.fail([scope.partition], [computed], error)
+        runner.finish()
     except BaseException:
         session.abandon()
-        wait(work.running)
+        wait(runner.running)
         raise
-    return work.readings
+    return runner.readings
 
 
-class _Work:
+class _Runner:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.readings: Readings = defaultdict(dict)
         self.waiting: list[Scan] = []
         self.running: dict[Future[Answer], Scan] = {}
         self.copies: dict[Scan, list[Partition]] = {}
+        """For a scan of one empty date, the other empty dates that take its values."""
 
     def start_more(self) -> None:
         while self.waiting:
@@ -100,6 +101,7 @@ class _Work:
             self.copies[self.waiting[-1]] = others
 
     def _narrow_down(self, scan: Scan, error: MeasureError) -> None:
+        """Runs a failed scan again in parts, until the error is left with the metric and the date that cause it."""
         if isinstance(error, Unavailable):
             for other in [other for other in self.waiting if other.scope.source == scan.scope.source]:
                 self.waiting.remove(other)

@@ -1,4 +1,4 @@
-"""The one planner: it merges the metrics of every check, and of many dates, into few statements."""
+"""The planner, which merges the metrics of every check, and of many dates, into few statements."""
 
 import re
 from collections import defaultdict
@@ -20,40 +20,9 @@ from streamcheck.readers.partition_filter import PartitionFilter
 from streamcheck.readers.session import Scope, Session
 from streamcheck.values.calendar import Partition
 
-_USES_ZONE = r"from_unixtime|unix_timestamp"
-
-
-def offsets_of(scope: Scope) -> frozenset[timedelta | None]:
-    """Two if the clocks change during the partition, and none on an engine that needs no stand-in."""
-    if not scope.dialect.knows_zone:
-        return frozenset()
-    moments = scope.partition.start, scope.partition.end - timedelta(seconds=1)
-    return frozenset(moment.astimezone(scope.source.calendar.zone).utcoffset() for moment in moments)
-
-
-def zone_fault(metric: Metric, scope: Scope) -> MeasureError | None:
-    """An error if a user's SQL would read instants by a clock that is wrong for part of the date."""
-    source, dialect = scope.source, scope.dialect
-    if not (dialect.knows_zone and source.has_rows and len(offsets_of(scope)) > 1):
-        return None
-    try:
-        names = [re.escape(column.name) for column in scope.relation.columns or () if column.kind == "timestamptz"]
-        texts = [part.text for part in metric.parts() if isinstance(part, Template) and part != source.table]
-        texts += [source.column] if source.column and not scope.relation.find(source.column) else []
-        uses_zone = re.search(rf"\b({'|'.join([_USES_ZONE, *names])})\b", " ".join(texts), re.IGNORECASE)
-        asking = Statement(dialect.knows_zone.format(zone=dialect.literal(source.timezone)))
-        if not uses_zone or scope.query(asking).rows[0][0]:
-            return None
-    except MeasureError as error:
-        return error
-    return MeasureError(
-        f"the clocks change on this date, and the server does not know the `timezone` {source.timezone}, "
-        "so this SQL would read some times wrongly: load the server's time zone tables"
-    )
-
-
 MAX_DATES = 400  # in one statement
 FEW_ROWS = 5_000  # below this, one more statement costs more than it saves
+_USES_ZONE = r"from_unixtime|unix_timestamp"
 
 T = TypeVar("T")
 Wanted = Mapping[Partition, Collection[Metric]]
@@ -78,18 +47,19 @@ class Plan:
 def make_plan(
     session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout], *, shortcuts: bool = False
 ) -> Plan:
-    """It looks at partition columns of text or numbers, and with `shortcuts` at rows, to see which of those pay."""
+    """Planning runs small queries: on partition columns of text or numbers, and to see which `shortcuts` pay."""
     plan = Plan()
     session.expect(wanted)
     _look_at_dates(session, wanted)
     for source, partitions, metrics in _batches(session, wanted):
         scope = session.scope(source, partitions[0])
         splits = scope.dialect.splits_distinct and session.last_rows.get(source, FEW_ROWS) * len(partitions) >= FEW_ROWS
+        clocks_change = source.has_rows and len(_offsets(scope)) > 1
         shares: dict[tuple[type[Scan], Hashable, CheckTimeout | None], list[Metric]] = defaultdict(list)
         for metric in metrics:
             limit = limits.get(metric) if limits else None
-            if fault := zone_fault(metric, scope):
-                plan.refused += [(partition, metric, fault) for partition in partitions]
+            if clocks_change and (error := _zone_error(metric, scope)):
+                plan.refused += [(partition, metric, error) for partition in partitions]
             elif isinstance(metric, Computed):
                 plan.computed.append((scope, metric))
             elif shortcuts and (shortcut := _shortcut(metric, scope, partitions, limit)):
@@ -121,23 +91,22 @@ def _batches(session: Session, wanted: Wanted) -> Iterator[tuple[Source, tuple[P
     for partition in sorted(wanted):
         dates_wanting[tuple(wanted[partition])].append(partition)
     for metrics, partitions in dates_wanting.items():
-        for (source, together), chosen in _grouped(
-            metrics, lambda metric: (metric.source, _spans_dates(metric))
-        ).items():
+        by_source = _grouped(metrics, lambda metric: (metric.source, _spans_dates(metric)))
+        for (source, together), chosen in by_source.items():
             size = MAX_DATES if together and len(partitions) > 2 else 1  # two plain scans beat one grouped
-            by_setting = _grouped(partitions, partial(_setting, session, source) if size > 1 else lambda _: None)
-            for alike in by_setting.values():
+            by_key = _grouped(partitions, partial(_batch_key, session, source) if size > 1 else lambda _: None)
+            for alike in by_key.values():
                 for start in range(0, len(alike), size):
                     yield source, tuple(alike[start : start + size]), chosen
 
 
-def _setting(session: Session, source: Source, partition: Partition) -> Hashable:
-    """What the dates of one statement have to share. Those that cannot be filtered go apart, and spoil no others."""
+def _batch_key(session: Session, source: Source, partition: Partition) -> Hashable:
+    """Equal for dates that can share a statement. A date that cannot be filtered goes alone, to spoil no other."""
     scope = session.scope(source, partition)
     try:
         if scope.partition_filter and (faults := scope.partition_filter.faults([partition])):
             return str(faults[partition])
-        return scope.relation if source.files else offsets_of(scope)
+        return scope.relation if source.files else _offsets(scope)
     except MeasureError as error:
         return error
 
@@ -145,6 +114,33 @@ def _setting(session: Session, source: Source, partition: Partition) -> Hashable
 def _spans_dates(metric: Metric) -> bool:
     shareable = isinstance(metric, Aggregate | OverGroups | PerSegment | Commonest)
     return shareable and metric.source.column is not None and not metric.dated
+
+
+def _offsets(scope: Scope) -> frozenset[timedelta | None]:
+    """The partition's offsets from UTC, on an engine that may know no zones and take an offset in their place."""
+    if not scope.dialect.knows_zone:
+        return frozenset()
+    moments = scope.partition.start, scope.partition.end - timedelta(seconds=1)
+    return frozenset(moment.astimezone(scope.source.calendar.zone).utcoffset() for moment in moments)
+
+
+def _zone_error(metric: Metric, scope: Scope) -> MeasureError | None:
+    """For a date on which the clocks change: an error if a user's SQL would read times at one fixed offset."""
+    source, dialect = scope.source, scope.dialect
+    try:
+        names = [re.escape(column.name) for column in scope.relation.columns or () if column.kind == "timestamptz"]
+        texts = [part.text for part in metric.parts() if isinstance(part, Template) and part != source.table]
+        texts += [source.column] if source.column and not scope.relation.find(source.column) else []
+        uses_zone = re.search(rf"\b({'|'.join([_USES_ZONE, *names])})\b", " ".join(texts), re.IGNORECASE)
+        asking = Statement(str(dialect.knows_zone).format(zone=dialect.literal(source.timezone)))
+        if not uses_zone or scope.query(asking).rows[0][0]:
+            return None
+    except MeasureError as error:
+        return error
+    return MeasureError(
+        f"the clocks change on this date, and the server does not know the `timezone` {source.timezone}, "
+        "so this SQL would read some times wrongly: load the server's time zone tables"
+    )
 
 
 def _shortcut(

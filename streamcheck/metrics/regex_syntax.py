@@ -164,10 +164,10 @@ def read_regex(pattern: str) -> Group:
     """The parts of `pattern`, or a MeasureError that says what is wrong with it."""
     if len(pattern) > _LONGEST_PATTERN:
         raise MeasureError(f"a regex has at most {_LONGEST_PATTERN:,} characters")
-    return _Reader(pattern).whole()
+    return _RegexParser(pattern).whole()
 
 
-class _Reader:
+class _RegexParser:
     def __init__(self, pattern: str) -> None:
         self._written = pattern
         self._text = _QUOTED.sub(lambda found: found[0] if found[1] is None else re.escape(found[1]), pattern)

@@ -9,11 +9,12 @@ from streamcheck.engines.database import Answer, Row, Statement
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.base import MAX_SEGMENTS, Aggregate, Metric, OverGroups, OwnStatement, PerSegment
 from streamcheck.metrics.distribution import Commonest
+from streamcheck.metrics.predicates import aliased, aliases
 from streamcheck.readers.session import Scope
 from streamcheck.values.calendar import Partition
 from streamcheck.values.lazy import lazy
 
-Reading = tuple[Partition, Metric, Any]
+Measurement = tuple[Partition, Metric, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +31,11 @@ class Scan:
     def statement(self) -> Statement:
         return Statement(self._sql(self._selected), len(self.partitions), timeout=self.timeout)
 
-    def read(self, answer: Answer) -> Iterator[Reading]:
+    def read(self, answer: Answer) -> Iterator[Measurement]:
         """Says nothing about a date that a grouped statement found no rows for."""
         places = self._places
-        if len(self.partitions) == 1:
-            found = [(self.partitions[0], answer.rows[0] if answer.rows else (None,) * len(answer.columns))]
-        else:
-            found = [(self.partitions[int(row[-1])], row) for row in answer.rows]
-        for partition, row in found:
+        for row in answer.rows or [(None,) * len(answer.columns)] * (len(self.partitions) == 1):
+            partition = self._date_of(row)
             for metric, indexes in places:
                 yield partition, metric, metric.read([row[index] for index in indexes])
 
@@ -75,8 +73,14 @@ class Scan:
 
     @property
     def _places(self) -> list[tuple[Any, list[int]]]:
+        """Each metric, with the positions of its cells in a row."""
         index_of = {sql: index for index, sql in enumerate(self._selected)}
         return list(zip(self.metrics, ([index_of[sql] for sql in each] for each in self._expressions), strict=True))
+
+    @property
+    def _where(self) -> str | None:
+        """The filter of a scan whose metrics all have the same one."""
+        return where.sql(self.scope) if (where := self.metrics[0].where) else None
 
     def _sql(self, selected: list[str]) -> str:
         return self._select(selected)
@@ -95,10 +99,13 @@ class Scan:
         sql += f" AND {where}" if where else ""
         return f"{sql}\nGROUP BY {', '.join(dict.fromkeys(group_by))}" if group_by else sql
 
+    def _date_of(self, row: Row) -> Partition:
+        return self.partitions[int(row[-1]) if len(self.partitions) > 1 else 0]
+
     def _rows_by_date(self, answer: Answer) -> dict[Partition, list[Row]]:
         rows_of: dict[Partition, list[Row]] = {partition: [] for partition in self.partitions}
         for row in answer.rows:
-            rows_of[self.partitions[int(row[-1]) if len(self.partitions) > 1 else 0]].append(row)
+            rows_of[self._date_of(row)].append(row)
         return rows_of
 
     def _over(self, selected: Sequence[str], groups: str) -> str:
@@ -108,23 +115,20 @@ class Scan:
         return f"SELECT {_listed([*selected, 'sc_date'])}\nFROM ({groups}) AS sc_groups\nGROUP BY sc_date"
 
 
-@dataclass(frozen=True, eq=False)
 class GroupScan(Scan):
     """For OverGroups metrics that have the same columns and filter."""
 
     @classmethod
     def _compile(cls, metric: OverGroups, scope: Scope) -> Sequence[str]:
-        return metric.expressions(scope, [f"sc_{number}" for number in range(len(metric.columns))], "sc_rows")
+        return metric.expressions(scope, aliases(len(metric.columns)), "sc_rows")
 
     def _sql(self, selected: list[str]) -> str:
         metric: OverGroups = self.metrics[0]
         columns = [self.scope.comparable(column) for column in metric.columns]
-        named = [f"{sql} AS sc_{number}" for number, sql in enumerate(columns)]
-        where = metric.where.sql(self.scope) if metric.where else None
-        return self._over(selected, self._select([*named, f"{self.scope.dialect.count}(*) AS sc_rows"], columns, where))
+        groups = self._select([aliased(columns), f"{self.scope.dialect.count}(*) AS sc_rows"], columns, self._where)
+        return self._over(selected, groups)
 
 
-@dataclass(frozen=True, eq=False)
 class SegmentScan(Scan):
     """For PerSegment metrics that have the same `by`."""
 
@@ -134,7 +138,7 @@ class SegmentScan(Scan):
         query = self._select([*self._selected, *columns], columns)
         return Statement(self.scope.dialect.limit.format(query=query, rows=most), most, timeout=self.timeout)
 
-    def read(self, answer: Answer) -> Iterator[Reading]:
+    def read(self, answer: Answer) -> Iterator[Measurement]:
         by: tuple[str, ...] = self.metrics[0].by
         rows_of = self._rows_by_date(answer)
         if any(len(rows) > MAX_SEGMENTS for rows in rows_of.values()):
@@ -151,7 +155,6 @@ class SegmentScan(Scan):
         return metric.metric.expressions(scope)
 
 
-@dataclass(frozen=True, eq=False)
 class CommonestScan(Scan):
     """For one Commonest metric. Rare values come back as one row with no value, so nothing has to be sorted."""
 
@@ -168,7 +171,7 @@ class CommonestScan(Scan):
         )
         return Statement(query, 101 * len(self.partitions), timeout=self.timeout)
 
-    def read(self, answer: Answer) -> Iterator[Reading]:
+    def read(self, answer: Answer) -> Iterator[Measurement]:
         metric: Commonest = self.metrics[0]
         for partition, rows in self._rows_by_date(answer).items():
             rare = next(((int(row[1]), int(row[2])) for row in rows if row[0] is None), (0, 0))
@@ -179,7 +182,6 @@ class CommonestScan(Scan):
         return [scope.comparable(metric.column)]
 
 
-@dataclass(frozen=True, eq=False)
 class LoneScan(Scan):
     """For one OwnStatement metric on one date."""
 
@@ -187,7 +189,7 @@ class LoneScan(Scan):
         metric: OwnStatement = self.metrics[0]
         return replace(metric.statement(self.scope), timeout=self.timeout)
 
-    def read(self, answer: Answer) -> Iterator[Reading]:
+    def read(self, answer: Answer) -> Iterator[Measurement]:
         yield self.partitions[0], self.metrics[0], self.metrics[0].read(answer)
 
 

@@ -1,19 +1,20 @@
 """Quicker statements for metrics whose plain ones are slow, used where a look at the data says that they pay.
 
-Each is exact. One that cannot vouch for a date says nothing about it, and the plain scan is run for that date.
+Each is exact. Where its assumption turns out false for a date, it gives no value, and the plain scan runs instead.
 """
 
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from streamcheck.engines.database import Answer, Statement
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Count, Distinct, Frequencies, Share
-from streamcheck.metrics.scans import GroupScan, Reading, Scan
+from streamcheck.metrics.scans import GroupScan, Measurement, Scan
 from streamcheck.readers.session import Scope
+from streamcheck.values.calendar import Partition
 
 SAMPLE_ROWS = 20_000  # fewer than this in a statement are not worth a shortcut
 MOST_DISTINCT = 0.35  # of a sample's rows
@@ -21,7 +22,6 @@ WIDEST_GAP = 8  # between neighbouring keys, on average
 REMEMBER_SECONDS = 3600
 
 
-@dataclass(frozen=True, eq=False)
 class Shortcut(Scan):
     """For one metric."""
 
@@ -38,11 +38,12 @@ class Shortcut(Scan):
         return kind(self.scope, self.partitions, self.metrics, self.timeout)
 
     def remember(self, pays: bool) -> None:
-        self.scope.session.lessons[self._lesson] = pays, time.monotonic()
+        self.scope.session.lessons[self._cache_key] = pays, time.monotonic()
 
     def is_worth_it(self) -> bool:
-        pays, learnt = self.scope.session.lessons.get(self._lesson, (False, -math.inf))
-        if time.monotonic() - learnt < REMEMBER_SECONDS:
+        """What `pays` said, for up to an hour."""
+        pays, checked_at = self.scope.session.lessons.get(self._cache_key, (False, -math.inf))
+        if time.monotonic() - checked_at < REMEMBER_SECONDS:
             return pays
         found = self.pays()
         if found is not None:
@@ -50,7 +51,7 @@ class Shortcut(Scan):
         return bool(found)
 
     @property
-    def _lesson(self) -> tuple[object, ...]:
+    def _cache_key(self) -> tuple[object, ...]:
         return type(self), self.metrics[0].key, len(self.partitions) > 1
 
     def _first_row(self, sql: str) -> Sequence[Any]:
@@ -61,13 +62,10 @@ class Shortcut(Scan):
             query=self._select([f"{column} AS sc_0"], by_date=False), rows=SAMPLE_ROWS
         )
 
-    def _by_date(self, answer: Answer) -> Iterator[tuple[Any, list[int]]]:
-        for row in answer.rows:
-            date = self.partitions[int(row[-1]) if len(self.partitions) > 1 else 0]
-            yield date, [int(cell or 0) for cell in row]
+    def _by_date(self, answer: Answer) -> Iterator[tuple[Partition, list[int]]]:
+        return ((self._date_of(row), [int(cell or 0) for cell in row]) for row in answer.rows)
 
 
-@dataclass(frozen=True, eq=False)
 class OncePerValue(Shortcut):
     """A Share whose predicate is slow, such as a regex, tested on each distinct value and not on each row."""
 
@@ -84,18 +82,17 @@ class OncePerValue(Shortcut):
 
     def statement(self) -> Statement:
         share: Share = self.metrics[0]
-        where = share.where.sql(self.scope) if share.where else None
         exact = str(self.scope.dialect.by_bytes).format(self._column)
         selected = [f"{exact} AS {self._column}", "COUNT(*) AS sc_rows"]
-        values = f"FROM ({self._select(selected, [exact], where, by_date=False)}) AS sc_values"
+        values = f"FROM ({self._select(selected, [exact], self._where, by_date=False)}) AS sc_values"
         good = f"SUM(CASE WHEN {share.predicate.sql(self.scope)} THEN sc_rows ELSE 0 END)"
         if len(self.partitions) == 1:
             return Statement(f"SELECT SUM(sc_rows) - {good}, SUM(sc_rows)\n{values}", timeout=self.timeout)
         # Dates share most of their values, so each is tested once for all of them.
-        sql = self._select([f"(SELECT SUM(sc_rows) - {good} {values})", "COUNT(*)"], where=where)
+        sql = self._select([f"(SELECT SUM(sc_rows) - {good} {values})", "COUNT(*)"], where=self._where)
         return Statement(sql, len(self.partitions), timeout=self.timeout)
 
-    def read(self, answer: Answer) -> Iterator[Reading]:
+    def read(self, answer: Answer) -> Iterator[Measurement]:
         for date, (bad, rows, *_) in self._by_date(answer):
             if not bad or len(self.partitions) == 1:
                 yield date, self.metrics[0], (rows - bad, rows)
@@ -107,7 +104,6 @@ class OncePerValue(Shortcut):
         return self.scope.column(self.metrics[0].predicate.costly_column).sql
 
 
-@dataclass(frozen=True, eq=False)
 class AllDifferent(Shortcut):
     """Frequencies of a column that turns out to be a key, from a count of its distinct values."""
 
@@ -117,10 +113,8 @@ class AllDifferent(Shortcut):
         return scope.dialect.slow_grouping and is_one_column and scope.column(_column_of(metric)).kind == "integer"
 
     def pays(self) -> bool | None:
-        sample = self._sample(self.scope.column(_column_of(self.metrics[0])).sql)
-        distinct, values, rows = self._first_row(
-            f"SELECT COUNT(DISTINCT sc_0), COUNT(sc_0), COUNT(*) FROM ({sample}) s"
-        )
+        counts = f"SELECT COUNT(DISTINCT sc_0), COUNT(sc_0), COUNT(*) FROM ({self._sample(self._key)}) s"
+        distinct, values, rows = self._first_row(counts)
         return distinct == values if rows else None
 
     def statement(self) -> Statement:
@@ -129,7 +123,7 @@ class AllDifferent(Shortcut):
         selected = [sql for count in counts for sql in count.expressions(self.scope)]
         return Statement(self._select(selected), len(self.partitions), timeout=self.timeout)
 
-    def read(self, answer: Answer) -> Iterator[Reading]:
+    def read(self, answer: Answer) -> Iterator[Measurement]:
         metric = self.metrics[0]
         for date, (distinct, valued, rows, *_) in self._by_date(answer):
             if isinstance(metric, Distinct):
@@ -139,8 +133,11 @@ class AllDifferent(Shortcut):
             else:
                 self.remember(False)
 
+    @property
+    def _key(self) -> str:
+        return self.scope.column(_column_of(self.metrics[0])).sql
 
-@dataclass(frozen=True, eq=False)
+
 class DenseKeys(AllDifferent):
     """Distinct integers counted as bits in 64-bit words, so that there are up to 64 times fewer groups."""
 
@@ -150,7 +147,7 @@ class DenseKeys(AllDifferent):
         return bool(scope.dialect.key_bit) and counts_values and scope.column(_column_of(metric)).kind == "integer"
 
     def pays(self) -> bool | None:
-        key = self.scope.column(_column_of(self.metrics[0])).sql
+        key = self._key
         first_date = replace(self, partitions=self.partitions[:1])
         low, high, rows = self._first_row(first_date._select([f"MIN({key})", f"MAX({key})", f"COUNT({key})"]))
         if not rows:
@@ -159,11 +156,10 @@ class DenseKeys(AllDifferent):
         return bool(rows * len(self.partitions) >= SAMPLE_ROWS and rows - 1 <= high - low <= WIDEST_GAP * rows)
 
     def statement(self) -> Statement:
-        metric, dialect = self.metrics[0], self.scope.dialect
-        key = self.scope.column(_column_of(metric)).sql
-        bit = str(dialect.key_bit).format(key)
+        key = self._key
+        bit = str(self.scope.dialect.key_bit).format(key)
         selected = [f"BIT_OR({bit}) AS sc_word", f"COUNT({key}) AS sc_valued", "COUNT(*) AS sc_rows"]
-        words = self._select(selected, [f"{key} >> 6"], metric.where.sql(self.scope) if metric.where else None)
+        words = self._select(selected, [f"{key} >> 6"], self._where)
         sql = self._over(["SUM(BIT_COUNT(sc_word))", "SUM(sc_valued)", "SUM(sc_rows)"], words)
         return Statement(sql, len(self.partitions), timeout=self.timeout)
 

@@ -30,9 +30,9 @@ _SINGLE_ERROR = "6e-8"  # how far a 4-byte float may be from the number that it 
 _UNORDERED = (*NESTED, "json", "bit", "bignum", "variant")
 
 
-def checked_number(cell: Any) -> Any:
+def checked_number(cell: Any, column: str) -> Any:
     if cell is not None and not is_number(cell):
-        raise MeasureError("the column holds text among its numbers; find it with ColumnDataType, or filter it out")
+        raise MeasureError(f"'{column}' holds text among its numbers; correct it, or leave it out with `where`")
     return cell
 
 
@@ -132,7 +132,7 @@ class LeastAndGreatest(OfColumn):
             raise
 
     def read(self, cells: Sequence[Any]) -> Any:
-        return tuple(map(checked_number, cells)) if len(cells) == 2 else ()
+        return tuple(checked_number(cell, self.column) for cell in cells) if len(cells) == 2 else ()
 
     def _values(self, scope: Scope) -> str:
         values = scope.column(self.column, *NUMERIC).sql
@@ -177,10 +177,9 @@ class Sum(OfColumn):
             f"CAST(SUM(CAST({digits} AS {dialect.unbounded_integer})) AS {dialect.text}) || 'e-{scale}'",
         ]
 
-    @staticmethod
-    def _total(cells: Sequence[Any], divisor: int = 1) -> Any:
+    def _total(self, cells: Sequence[Any], divisor: int = 1) -> Any:
         """What `_sums` gave, over `divisor`."""
-        total, second = checked_number(cells[0]), cells[1] if len(cells) > 1 else None
+        total, second = checked_number(cells[0], self.column), cells[1] if len(cells) > 1 else None
         if isinstance(total, float):
             return _as_written(total / divisor, error=second)
         if isinstance(second, str):
@@ -217,14 +216,14 @@ def _finite(name: str, scope: Scope) -> str:
     return f"CASE WHEN {value} * 0 = 0 THEN {value} END" if may_be_nan else value
 
 
-def _is_constant(ends: Sequence[Any]) -> bool:
+def _is_constant(columns: Sequence[str], ends: Sequence[Any]) -> bool:
     """Whether a column has just one value, given each one's `_ends`. Floating point would find some spread in it.
 
     Values that differ, but that floating point cannot tell apart, are an error.
     """
-    pairs = list(zip(ends[::2], map(checked_number, ends[1::2]), strict=True))
-    for low, high in pairs:
-        width = (exact(high) or 0) - (exact(low) or 0)
+    pairs = list(zip(ends[::2], ends[1::2], strict=True))
+    for column, (low, high) in zip(columns, pairs, strict=True):
+        width = (exact(checked_number(high, column)) or 0) - (exact(low) or 0)
         if not width or is_nan(width):
             continue
         if width < _LEAST_SPREAD or (not isinstance(high, float) and width * 10**_SPREAD_DIGITS < abs(high)):
@@ -244,7 +243,7 @@ class PopulationVariance(OfColumn):
         return [variance, *_ends(scope.column(self.column, *NUMERIC).sql, self.where, scope)]
 
     def read(self, cells: Sequence[Any]) -> Any:
-        return 0.0 if _is_constant(cells[1:]) and not is_nan(cells[0]) else cells[0]
+        return 0.0 if _is_constant([self.column], cells[1:]) and not is_nan(cells[0]) else cells[0]
 
 
 @definition("Pearson(source, column, where, other)")
@@ -263,7 +262,7 @@ class Pearson(OfColumn):
         return [correlation, *(end for values in paired for end in _ends(values, self.where, scope))]
 
     def read(self, cells: Sequence[Any]) -> Any:
-        return None if _is_constant(cells[1:]) else cells[0]
+        return None if _is_constant([self.column, self.other], cells[1:]) else cells[0]
 
 
 @definition("CentralMoments(source, columns, where)")
@@ -292,7 +291,7 @@ class CentralMoments(OwnStatement):
         )
 
     def read(self, answer: Answer) -> Any:
-        moments, is_constant = answer.rows[0][:3], _is_constant(answer.rows[0][3:])
+        moments, is_constant = answer.rows[0][:3], _is_constant(self.columns, answer.rows[0][3:])
         if None in moments:
             return None
         return tuple(0.0 if is_constant and not is_nan(moment) else float(moment) for moment in moments)
@@ -332,7 +331,7 @@ class Quartiles(OwnStatement):
     def read(self, answer: Answer) -> Any:
         if not answer.rows:
             return None
-        value_at: dict[int, Any] = {place - 1: exact(checked_number(value)) for place, value in answer.rows}
+        value_at: dict[int, Any] = {place - 1: exact(checked_number(x, self.column)) for place, x in answer.rows}
         last = max(value_at)
         if is_nan(value_at[last]):
             return math.nan, math.nan

@@ -18,11 +18,13 @@ from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import exact, is_nan
 
-_FEW = 16
+_FEW = 16  # texts, up to which `in_few_texts` is quicker than IN
 _CSV_NAME = re.compile(rf"({'|'.join(map(re.escape, CSV_SUFFIXES))})(\.\w+)?$", re.IGNORECASE)
 
 
 class Keyword(Enum):
+    """A missing or blank value, in a list of values. Stored keys are made from its repr."""
+
     NULL = "NULL"
     EMPTY = "EMPTY"
     WHITESPACES_ONLY = "WHITESPACES_ONLY"
@@ -31,8 +33,8 @@ class Keyword(Enum):
         return f"<Keyword.{self.value}: {self.value!r}>"
 
 
-def spelling_of(column: Column, dialect: Dialect) -> str:
-    """The text of a column that has one. That of a list or of bytes is only the engine's way to print them."""
+def _text_of(column: Column, dialect: Dialect) -> str:
+    """The column as text. Lists and bytes are refused, since each engine prints them in its own way."""
     if column.family in (*NESTED, "bytes"):
         raise wrong_type(column, "text")
     return as_text(column, dialect)
@@ -46,7 +48,7 @@ class MatchesRegex(OnColumn):
     negated: bool = False
 
     def sql(self, scope: Scope) -> str:
-        test = regex_test(spelling_of(scope.as_written(self.column), scope.dialect), self.pattern, scope.dialect)
+        test = regex_test(_text_of(scope.as_written(self.column), scope.dialect), self.pattern, scope.dialect)
         return f"(NOT {test})" if self.negated else test
 
     @property
@@ -56,7 +58,7 @@ class MatchesRegex(OnColumn):
 
 @definition("CastsToDate(column, pattern, negated)")
 class CastsToDate(MatchesRegex):
-    """A column that is stored as dates needs no spelling."""
+    """The same, but any value of a date or timestamp column matches."""
 
     def sql(self, scope: Scope) -> str:
         column = scope.as_written(self.column)
@@ -88,7 +90,7 @@ class TextIn(OnColumn):
         strings, dialect = [value for value in self.values if isinstance(value, str)], scope.dialect
         if column.kind in NUMERIC:
             return _among_numbers(column, strings + ["NaN"] * self.or_nan, dialect)
-        text, filled = spelling_of(column, dialect), [string for string in strings if string.strip()]
+        text, filled = _text_of(column, dialect), [string for string in strings if string.strip()]
         if column.kind in TEMPORAL and not dialect.dates_are_text:
             return _among_moments(column, filled, scope, has_spelling=has_spelling)
         if column.family == "json" or (column.kind == "other" and column.family != "uuid" and dialect.enforces_types):

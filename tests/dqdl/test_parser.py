@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamcheck.dqdl.compile import review
 from streamcheck.dqdl.errors import DqdlError
 from streamcheck.dqdl.parser import LONGEST_RULESET, parse
+from streamcheck.dqdl.rules import RULE_TYPES
 from streamcheck.dqdl.syntax import Composite
 from streamcheck.metrics.dates import Day, Now
 from streamcheck.metrics.text import Keyword
@@ -162,3 +164,9 @@ def test_any_edit_gives_a_ruleset_or_an_error_with_a_place(edits):
     except DqdlError as error:
         assert edits
         assert 1 <= error.column <= len(" ".join(words)) + 1
+
+
+@pytest.mark.parametrize("name", RULE_TYPES)
+def test_the_example_that_errors_show_is_a_sound_rule(name):
+    section = "Analyzers" if RULE_TYPES[name].analyzer_only else "Rules"
+    assert list(review(parse(f"{section} = [ {name} {RULE_TYPES[name].example} ]"))) == []

@@ -39,8 +39,11 @@ def row_count(context: RuleContext) -> Statistic:
 
 
 @statistic_rule("Completeness", '"email" > 0.95', where=True)
-def completeness(context: RuleContext, column: str | None = None) -> Statistic:
-    column = column or context.column
+def completeness(context: RuleContext) -> Statistic:
+    return _completeness_of(context.column, context)
+
+
+def _completeness_of(column: str, context: RuleContext) -> Statistic:
     present = Present(context.source, column, context.where)
     return share_of_rows(f"Column.{column}.Completeness", present, "are NULL", IsNull(column))
 
@@ -206,5 +209,5 @@ def is_primary_key(context: RuleContext) -> Item:
         failed_rows=lambda bad, _: bad,
         offenders=HasBadKey(columns, context.where),
     )
-    reported = [uniqueness(context), *(completeness(context, column) for column in columns)]
+    reported = [uniqueness(context), *(_completeness_of(column, context) for column in columns)]
     return held_to(context, good_keys, ALL, reported=reported)
