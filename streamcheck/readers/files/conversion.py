@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from duckdb import DuckDBPyConnection
 
@@ -29,11 +30,15 @@ from streamcheck.readers.files.sql import literal, quoted, same_column, trimmed
 from streamcheck.readers.files.table import FILE, Format, RawTable
 from streamcheck.values.errors import did_you_mean
 
+if TYPE_CHECKING:
+    from streamcheck.readers.files.column_uses import Need
+
 _log = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 10_000
 _WORDS = {"integer": "a whole number", "decimal": "a number", "float": "a number", "boolean": "true or false"}
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "decimal": "DECIMAL(38, 0)"}
+_NUMBER_LIKE = "[-+(\u2212]?[$€£¥]? ?-?\\.?\\d[\\d.,' \u00a0\u202f\u2019]*([eE][-+]?\\d+)? ?[$€£¥%]?[-)]?"
 _CENTURY = "set file_options.earliest_year to the first year that it can stand for, such as 1930"
 _OR_TEXT = ", or give the column the type text in file_options.types"
 
@@ -55,6 +60,8 @@ class Reading:
     """Each column's DuckDB type."""
     empty: frozenset[str]
     """The columns that have no values to take a type from."""
+    verbatim: frozenset[str] = frozenset()
+    """The columns that every engine prints just as the file has them."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class Conversion:
     """What will do in place of `sql` if the value travels on as text."""
     is_empty: bool = False
     """There is no value to take a type from."""
+    is_verbatim: bool = True
+    """Every engine prints the values just as the file has them."""
 
     @property
     def kind(self) -> Kind:
@@ -102,7 +111,9 @@ class Typing:
 
     def text(self, name: str) -> str:
         """The column as it is written."""
-        text = quoted(name) if self.table.columns[name].type == "VARCHAR" else f"CAST({quoted(name)} AS VARCHAR)"
+        column, text = self.table.columns[name], quoted(name)
+        if column.type != "VARCHAR":
+            text = f"CAST({f'to_json({text})' if column.is_nested else text} AS VARCHAR)"
         if self._options.trim_spaces:
             text = trimmed(text)
         if self._options.null_values:
@@ -137,6 +148,37 @@ class Typing:
                 [answers] = self.table.query(lambda rows: f"SELECT {', '.join(counts.values())} FROM {rows}")
                 self._distinct |= dict(zip(counts, answers, strict=True))
         return {name: self._distinct.get(name, bool(each.is_lossless)) for name, each in conversions.items()}
+
+    def refuse_misreading(self, name: str, needs: "Collection[Need]") -> None:
+        """A column is text if even one value is no number or date. SQL must not misread the others for that."""
+        column, options = trimmed(self.text(name)), self._options
+        is_number = f"regexp_full_match({column}, {literal(_NUMBER_LIKE)})"
+        for need in sorted(needs, key=str):
+            if need == "date":
+                spellings = (each for each in spellings_for(None, options) if each.kind in MOMENTS)
+                tests = (each.fits(column) for each in spellings)
+                is_misread = f"NOT regexp_matches({column}, '^\\d{{4}}-\\d\\d-\\d\\d') AND ({' OR '.join(tests)})"
+            elif need == "cast":
+                has_point = options.decimal_separator == "." or (self._has_commas and not options.decimal_separator)
+                may_be_grouped = "false" if has_point else rf"regexp_full_match({column}, '-?[1-9]\d?\d?\.\d{{3}}')"
+                is_misread = f"{is_number} AND (TRY_CAST({column} AS DOUBLE) IS NULL OR {may_be_grouped})"
+            elif need == "order":
+                is_misread = is_number
+            else:
+                digits = need or len(self._first(column, is_number) or "")
+                is_misread = rf"{is_number} AND NOT regexp_full_match({column}, '\d{{{min(digits, 1000)}}}')"
+            if (value := self._first(column, is_misread)) is not None:
+                cause = self.convert([(name, "timestamp" if need == "date" else "decimal")])[name]
+                if isinstance(cause, Conversion):
+                    cause = self._bad_value(name, value, "could be a number or a date, but others are codes")
+                raise BadFile(
+                    f"{cause}. As text, the SQL would misread its {'dates' if need == 'date' else 'numbers'}; "
+                    "file_options.types can say which the column is"
+                )
+
+    @property
+    def _has_commas(self) -> bool:
+        return self.table.files.delimiters <= {","}
 
     def guarded(self, name: str, sql: str, conversion: Conversion) -> str:
         if not self._from_sample or conversion.holds is None:
@@ -187,41 +229,41 @@ class Typing:
         natural = _natural(text.sql, spelling, each.proven[spelling]) if spelling else None
         if spelling is None or natural is None:
             if wanted:
-                raise self._misfit(name, wanted, each.misfit or each.example)
+                fits = " OR ".join(spelling.fits(each.column) for spelling in self._spellings(name, wanted))
+                stray = self._first(each.column, f"NOT ({fits})")
+                raise self._misfit(name, wanted, stray or each.misfit or each.example)
             if column.conflict:
                 raise BadFile(f"{column.conflict}; repair one, or give the column its type in file_options.types")
             self._warn_of_stray_value(name, each)
             return text
+        if wanted is None and each.proven[spelling].is_padded and self.table.files.format != "csv":
+            blank = f"{each.text} IS NOT NULL AND {each.column} IS NULL"
+            if self._first(each.text, blank) is not None:
+                return text  # only in CSV is an empty string a NULL
         if not column.is_text and natural.is_lossless is None:
             natural = replace(natural, is_lossless=True)
         if wanted in (None, natural.kind) or (wanted, natural.kind) == ("decimal", "float"):
             return natural
         assert wanted
         cast, holds = f"TRY_CAST({natural.sql} AS {_sql_type(wanted)})", natural.holds
-        # These casts would round a fraction, a time or the last digits of an id away.
-        if wanted in ("integer", "date") or (wanted == "float" and not each.proven[spelling].scale):
+        # These casts would drop a fraction, a time, an offset or the last digits of an id.
+        if wanted in ("integer", "date", "timestamp") or (wanted == "float" and not each.proven[spelling].scale):
             kept = f"TRY_CAST({cast} AS {natural.type}) IS NOT DISTINCT FROM {natural.sql}"
             kept = "true" if natural.kind == "float" == wanted else kept
             if lost := self._first(each.column, f"NOT ({kept})"):
                 raise self._misfit(name, wanted, lost)
             holds = f"({holds}) AND {kept}"
-        return Conversion(cast, _sql_type(wanted), holds)
+        return Conversion(cast, _sql_type(wanted), holds, is_verbatim=False)
 
     def _choose(self, name: str, wanted: ColumnKind | None, each: ColumnSpellings) -> Spelling | None:
         """The one spelling that the column can have."""
         files = self.table.files
-        rivals, delimiters = each.rivals, {files.delimiter_of(file) for file in files.files}
-        if len(rivals) > 1:
-            # The file's other columns may show which convention it follows.
-            others = self._profile([(other, None) for other in self.table.columns]).values()
-            shown = {other.rivals[0].convention for other in others if other.example and len(other.rivals) == 1}
-            backed = [rival for rival in rivals if rival.convention in shown]
-            # Programs that put commas between fields write a decimal point, and pad no number unevenly.
-            is_plain = delimiters <= {",", None} and rivals[0].is_standard and not each.proven[rivals[0]].is_uneven
-            rivals = backed if len(backed) == 1 else rivals[:1] if is_plain else rivals
+        rivals, delimiters = each.rivals, files.delimiters
         is_doubt = len(rivals) > 1 and rivals[0].kind in NUMBERS
         if is_doubt and not self._first(each.column, f"regexp_matches({each.column}, '[.,]')"):
             rivals = rivals[:1] if wanted else []  # (7) and 1'200 are numbers only if one is needed
+        if len(rivals) > 1:
+            rivals = self._settled_by_file(each)
         if not rivals:
             return None
         chosen = rivals[0]
@@ -235,6 +277,19 @@ class Typing:
             self._require_in_each_file(name, wanted, chosen)
         return chosen
 
+    def _settled_by_file(self, each: ColumnSpellings) -> list[Spelling]:
+        """Of a column's rival spellings, the one that the rest of the file proves; otherwise all of them."""
+        rivals, has_commas = each.rivals, self._has_commas
+        others = self._profile([(other, None) for other in self.table.columns]).values()
+        shown = [other.rivals[0] for other in others if other.example and len(other.rivals) == 1]
+        backed = [rival for rival in rivals if any(other.convention == rival.convention for other in shown)]
+        # A plain 1.2 may be a version, or a day and a month, so it proves no decimal point.
+        proofs = {other.convention for other in shown if has_commas or not other.is_standard}
+        if len(backed) == 1 and backed[0].convention in proofs:
+            return backed
+        # Programs that put commas between fields write a decimal point, and pad no number unevenly.
+        return rivals[:1] if has_commas and rivals[0].is_standard and not each.proven[rivals[0]].is_uneven else rivals
+
     def _require_in_each_file(self, name: str, wanted: ColumnKind | None, chosen: Spelling) -> None:
         """One file's convention proves nothing about another's."""
         for file in self.table.files.files:
@@ -246,7 +301,7 @@ class Typing:
 
     def _warn_of_stray_value(self, name: str, each: ColumnSpellings) -> None:
         """Whether it is bad data is for the checks to say, but it should not change a type unseen."""
-        numbers = sum(re.fullmatch(r"[$€£¥]? ?-?[\d.,]+ ?[$€£¥%]?", text) is not None for text in each.values)
+        numbers = sum(re.fullmatch(_NUMBER_LIKE, text) is not None for text in each.values)
         if each.misfit and 2 * numbers > len(each.values) and re.search(r"[^-+\d.,]", each.misfit):
             advice = "is not a number, so the column is text; see file_options.types and file_options.null_values"
             _log.warning("%s", self._bad_value(name, each.misfit, advice))
@@ -264,7 +319,7 @@ class Typing:
             advice = "; repair it, or set file_options.date_format or file_options.null_values"
         else:
             advice = "; repair it, or if it stands for NULL, add it to file_options.null_values"
-        words = _WORDS.get(wanted, "a date" if wanted == "date" else "a timestamp")
+        words = _WORDS.get(wanted, "a date" if wanted == "date" else "a date or a timestamp")
         exactly = " that its type can hold" if re.fullmatch(r"[-+]?\d{16,}", value) else ""
         return Misfit(*self._bad_value(name, value, f"is not {words}{exactly}{advice}").args)
 
@@ -308,4 +363,5 @@ def _natural(text: str, spelling: Spelling, size: Size) -> Conversion | None:
             return None
         value = f"CAST({value} AS {sql_type})"
     standard_text = column if spelling.is_standard and sql_type != "DOUBLE" else None
-    return Conversion(value, sql_type, holds, is_lossless, standard_text)
+    is_verbatim = bool(standard_text and is_lossless) and spelling.kind in ("integer", "date") and not size.is_padded
+    return Conversion(value, sql_type, holds, is_lossless, standard_text, is_verbatim=is_verbatim)

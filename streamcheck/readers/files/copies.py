@@ -50,8 +50,17 @@ class LocalFile:
     label: str
     """What messages call it."""
     path: Path
+    """Its plain bytes."""
     format: FileFormat
     encoding: str
+    stored: Path
+    """Its bytes as they are stored, which may be compressed."""
+    compression: str | None
+    """As DuckDB calls it, if it knows it."""
+
+    @property
+    def duckdb_encoding(self) -> str:
+        return "latin-1" if self.encoding == "iso8859-1" else self.encoding
 
     def lines(self, longest: int = -1) -> Iterator[str]:
         """The text, with its line ends as they are. A line that is longer than `longest` comes in pieces."""
@@ -107,6 +116,7 @@ def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scr
     if is_http(file.path) or is_s3(file.path):
         with open_file(file, storage) as stream:
             path = scratch.copy(stream, file.label)
+    stored, compression = path, {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}.get(name.suffix)
     if decompress := _DECOMPRESSORS.get(name.suffix):
         with _damage_reported(file), decompress(path) as stream:
             path, name = scratch.copy(stream, file.label), name.with_suffix("")
@@ -122,7 +132,7 @@ def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scr
             f"{file.label}: its name does not tell its format; set file_options.format: csv, jsonl or parquet"
         )
     is_utf_16 = options.encoding == "utf-8" and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return LocalFile(file.label, path, file_format, "utf-16" if is_utf_16 else options.encoding)
+    return LocalFile(file.label, path, file_format, "utf-16" if is_utf_16 else options.encoding, stored, compression)
 
 
 @contextmanager

@@ -14,17 +14,16 @@ from duckdb import DuckDBPyConnection
 from streamcheck.config.files import FileOptions
 from streamcheck.engines.errors import NoFiles
 from streamcheck.readers.files.copies import LocalFile, Scratch
-from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, Layout, find_layout
+from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, ONE_COLUMN_ADVICE, Layout, find_layout
 from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import column_types, literal, quoted
 from streamcheck.readers.files.table import Call, Format, Part, RawColumn
-from streamcheck.readers.files.totals import LAST_ROWS, rows_of_totals
+from streamcheck.readers.files.totals import FIRST_ROWS, LAST_ROWS, find_totals
 
 _STRICT = (
     f"strict_mode = true, compression = 'none', max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES}"
 )
 _LENIENT = "strict_mode = false, null_padding = true, parallel = false"
-_FIRST_ROWS = 200
 _TAIL_BYTES = 1 << 16
 _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
 _QUOTE_ADVICE = "If quotes in this file are ordinary characters, set file_options.quote to none"
@@ -42,6 +41,8 @@ class Csv(Format):
                 self._settle_quotes(file)
             if not is_plain:
                 self._tidy(file)
+            if options.skip_rows is None and not self._layouts[file].has_only_data:
+                self._refuse_lone_name(file)
             if options.skip_footer is None:
                 self._refuse_totals(file)
 
@@ -73,8 +74,9 @@ class Csv(Format):
         index = names.index(column.casefold())
         return next((line for line, cells in self._rows(file) if cells[index].strip() == value), None)
 
-    def delimiter_of(self, file: LocalFile) -> str:
-        return self._layouts[file].delimiter
+    @property
+    def delimiters(self) -> set[str]:
+        return {self._layouts[file].delimiter for file in self.files}
 
     def _part(self, files: list[LocalFile]) -> Part:
         layout, is_copy = self._layouts[files[0]], files[0] in self._copies
@@ -83,11 +85,10 @@ class Csv(Format):
             original = Call("read_csv", _dialect(layout), where)
             return Part(files, columns, replace(original, options=f"{original.options}, {_STRICT}"), original)
         # Its rows are known to be whole, so DuckDB may overlook what is untidy in the original.
-        encoding = "latin-1" if files[0].encoding == "iso8859-1" else files[0].encoding
-        options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(encoding)}"
+        options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(files[0].duckdb_encoding)}"
         if self.options.skip_footer:
             where += f" QUALIFY row_number() OVER () <= count(*) OVER () - {self.options.skip_footer}"
-        copy = replace(layout, lines_above_rows=1, has_quotes=True)
+        copy = replace(layout, records_above_rows=1, has_quotes=True)
         call = Call("read_csv", f"{_dialect(copy)}, {_STRICT}", self._where(layout))
         cell = "nullif(ltrim({}, ' '), '')" if layout.spaced else "{}"
         return Part(files, columns, call, Call("read_csv", options, where, cell))
@@ -99,33 +100,39 @@ class Csv(Format):
     def _where(self, layout: Layout) -> str:
         if layout.has_only_data:
             return ""
-        first, *others = layout.names
         tests = []
         if not self._keeps_empty_rows(layout):
             tests.append(f"trim(concat({', '.join(map(quoted, layout.names))})) <> ''")
-        if others:  # files that were joined with `cat` repeat their header, and its byte-order mark
-            cells = [f"ltrim({quoted(first)}, chr(65279))", *map(quoted, others)]
-            tests.append(f"[{', '.join(cells)}] IS DISTINCT FROM [{', '.join(map(literal, layout.names))}]")
-        return f"WHERE {' AND '.join(tests)}" if tests else ""
+        # Files that were joined with `cat` repeat their header. After a byte order mark, its first quotes are text.
+        first, *others = map(quoted, layout.names)
+        cells = ", ".join(f"lower(trim({cell}))" for cell in (f"trim({first}, chr(65279) || '\"')", *others))
+        names = ", ".join(literal(name.lower()) for name in layout.names)
+        is_header = f"[{cells}] IS NOT DISTINCT FROM [{names}]"
+        tests.append(f"NOT ({is_header}{'' if others else f' AND prefix({first}, chr(65279))'})")
+        return f"WHERE {' AND '.join(tests)}"
 
     def _survey(self, file: LocalFile) -> bool:
         """Goes over the bytes for what DuckDB would not tell. True if a quote may be an ordinary character."""
         layout, has_open_quote, has_other_rows, headers = self._layouts[file], False, False, 0
         empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % re.escape(layout.delimiter.encode()))
+        # A line that starts with the header's first word, in any letter case or quoting.
+        word_end = rb'[\s"\x80-\xff%b]|$' % re.escape(layout.delimiter.encode())
+        word = re.escape(re.split(word_end, layout.names[0].encode())[0])
+        repeated = re.compile(rb'\n(?:\xef\xbb\xbf)?[" ]*%b(?=%b)' % (word, word_end), re.IGNORECASE)
         if len(layout.names) == 1:
             has_other_rows = not self._keeps_empty_rows(layout)
         with file.path.open("rb") as stream, file.decoding():
             header = stream.readline(MAX_ROW_BYTES).removeprefix(b"\xef\xbb\xbf").strip()
             stream.seek(0)
-            while block := stream.read(1 << 20) + stream.readline():
+            while (block := b"".join((b"\n", stream.read(1 << 20), stream.readline()))) != b"\n":
                 self.scratch.check_time_limit()
                 if not block.isascii():
                     block.decode()  # DuckDB looks only at the columns that a statement uses
                 if b'"' in block:
                     quotes = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
                     has_open_quote |= layout.delimiter == "\t" or b'"' in quotes.replace(b'""', b"")
-                headers += block.count(header)
-                has_other_rows = has_other_rows or b"\r" in header or bool(empty_row.search(b"\n" + block))
+                headers += len(repeated.findall(block))
+                has_other_rows = has_other_rows or b"\r" in header or bool(empty_row.search(block))
         self._layouts[file] = replace(layout, has_only_data=headers == 1 and not has_other_rows)
         return has_open_quote
 
@@ -160,6 +167,16 @@ class Csv(Format):
                 "if the field does have line breaks, set it to double"
             )
 
+    def _refuse_lone_name(self, file: LocalFile) -> None:
+        """With one column and no byte order mark, a repeated header cannot be told from a value."""
+        name, *others = self._layouts[file].names
+        for line, (cell, *_) in () if others else self._rows(file):
+            if cell.strip().casefold() == name.casefold():
+                raise BadFile(
+                    f"{file.label}, line {line} repeats the header. Remove it; if it is data, set "
+                    f"file_options.skip_rows to {self._layouts[file].lines_above_rows - 1}"
+                )
+
     def _refuse_totals(self, file: LocalFile) -> None:
         layout, path = self._layouts[file], self.path_of(file)
         width = len(layout.names)
@@ -167,9 +184,9 @@ class Csv(Format):
         def every_row() -> Iterator[list[str]]:
             return (cells for _, cells in self._rows(file) if "".join(cells).strip())
 
-        first = list(islice(every_row(), _FIRST_ROWS + LAST_ROWS + 1))
+        first = list(islice(every_row(), FIRST_ROWS + LAST_ROWS + 1))
         first, last = first[:-LAST_ROWS], first[-LAST_ROWS:]
-        if len(first) > _FIRST_ROWS:
+        if len(first) > FIRST_ROWS:
             with path.open("rb") as stream:
                 stream.seek(max(0, stream.seek(0, os.SEEK_END) - max(_TAIL_BYTES, 256 * width)))
                 lines = re.split("[\r\n]+", stream.read().decode(errors="replace"))[1:]
@@ -181,11 +198,19 @@ class Csv(Format):
                         last.insert(0, cells[:width])
                 if len(last) == LAST_ROWS:
                     break
-        if count := rows_of_totals(first, last, every_row):
-            rows = deque((line for line, cells in self._rows(file) if "".join(cells).strip()), count)
+        if totals := find_totals(first, last, every_row):
+            places = (line for line, cells in self._rows(file) if "".join(cells).strip())
+            if count := totals.rows_at_end:
+                place = f"line {deque(places, count)[0]}{' or one below it' * (count > 1)}"
+                raise BadFile(
+                    f"{file.label}, {place} has the total of the rows above it, which would be counted twice. "
+                    f"Set file_options.skip_footer to {count} to leave it out, or to 0 if it is data"
+                )
+            line = next(places)
             raise BadFile(
-                f"{file.label}, line {rows[0]} has the total of the rows above it, which would be counted twice. "
-                f"Set file_options.skip_footer to {count} to leave it out, or to 0 if it is data"
+                f"{file.label}, line {line} has the total of the rows below it, which would be counted twice. To "
+                f"leave it out, set file_options.skip_rows to {line} and name the file_options.columns; "
+                "if it is data, set file_options.skip_footer to 0"
             )
 
     def _tidy(self, file: LocalFile) -> None:
@@ -211,6 +236,8 @@ class Csv(Format):
                     raise BadFile(
                         f"{file.label}, line {first}: the row has {len(row)} field{'s' * (len(row) > 1)}, and the "
                         f"header has {width}. Repair it; if it is a note below the data, set file_options.skip_footer"
+                        + f". {ONE_COLUMN_ADVICE}"
+                        * (width == 1)
                     )
                 yield first, row[:width]
 
@@ -235,6 +262,6 @@ class Csv(Format):
 def _dialect(layout: Layout) -> str:
     quote = literal('"' if layout.has_quotes else "")
     return (
-        f"auto_detect = false, skip = {layout.lines_above_rows}, delim = {literal(layout.delimiter)}, "
+        f"auto_detect = false, skip = {layout.records_above_rows}, delim = {literal(layout.delimiter)}, "
         f"quote = {quote}, escape = {quote}, columns = {column_types(dict.fromkeys(layout.names, 'VARCHAR'))}"
     )

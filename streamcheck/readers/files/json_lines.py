@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from streamcheck.config.files import FileOptions
 from streamcheck.readers.files.copies import LocalFile, Scratch
-from streamcheck.readers.files.listing import BadFile
+from streamcheck.readers.files.listing import BadFile, folder_values
 from streamcheck.readers.files.sql import column_types, literal, path_list
 from streamcheck.readers.files.table import Call, Format, Part, RawColumn
 
@@ -21,6 +21,7 @@ _DETECT = (
     "records = true, sample_size = -1, union_by_name = true, map_inference_threshold = -1, "
     "field_appearance_threshold = 0, dateformat = 'never %Y', timestampformat = 'never %Y'"
 )
+_LINES = "auto_detect = false, header = false, delim = chr(1), quote = '', escape = '', columns = {'json': 'VARCHAR'}"
 # Numbers that a float may not tell from their neighbours. No program prints a float with 18 digits.
 _LONG_INTEGER = r"-?\d{16,}"
 _LONG_DECIMAL = r"-?(?:\d{13,}\.\d+|[1-9][\d.]{18,}|0\.0*[1-9]\d{17,})"
@@ -76,31 +77,24 @@ class JsonLines(Format):
         columns = [_column(name, detected, "long" in found) for name, detected in types.items()]
         call = Call("read_json", f"{layout}, columns = {column_types({each.name: each.type for each in columns})}")
         if _has_renamed_twin(list(types)):
-            columns, call = self._in_any_case(duckdb, objects, columns), Call("read_json_objects", layout)
+            self._refuse_twins(files)
+        folders = {name.casefold() for file in files for name in folder_values(file.label)}
+        absent = " OR ".join(_is_absent([name]) for name in types if name.casefold() in folders)
+        is_partly_absent = absent and duckdb.execute(f"SELECT 1 FROM {objects} WHERE {absent} LIMIT 1").fetchall()
+        # DuckDB's JSON reader takes neither a byte order mark nor UTF-16, but its CSV reader can hand it the lines.
+        by_line = "newline" in layout and any(file in self._as_utf_8 for file in files)
+        if by_line or is_partly_absent or _has_renamed_twin(list(types)):
+            columns, call = _by_key(duckdb, objects, columns), Call("read_json_objects", layout)
         if "long" in found:
             self._copies |= {file: self._copy(file, _with_long_numbers_quoted) for file in files}
-        return Part(files, columns, call)
+        lines = f"{_LINES}, encoding = {literal(files[0].duckdb_encoding)}"
+        return Part(files, columns, call, Call("read_csv", lines, "WHERE trim(json) <> ''") if by_line else None)
 
-    def _in_any_case(self, duckdb: DuckDBPyConnection, objects: str, detected: list[RawColumn]) -> list[RawColumn]:
-        """One column for the keys that differ only in letter case."""
-        for file in self.files:
+    def _refuse_twins(self, files: list[LocalFile]) -> None:
+        for file in files:
             for line, record in self._records(file):
                 if len({key.casefold() for key in record}) < len(record):
                     raise BadFile(f"{file.label}, line {line}: two keys differ only in letter case")
-        keys = defaultdict(list)
-        for (key,) in duckdb.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1").fetchall():
-            keys[key.casefold()].append(key)
-        twins = defaultdict(list)
-        for column in detected:
-            folded = column.name.casefold()
-            twins[folded if column.name in keys.get(folded, ()) else folded.rpartition("_")[0]].append(column)
-        columns = []
-        for folded, (first, *others) in twins.items():
-            column = first if all(other.type == first.type for other in others) else RawColumn(first.name)
-            pointers = ("/" + key.replace("~", "~0").replace("/", "~1") for key in keys[folded])
-            value = f"coalesce({', '.join(f'json_extract(json, {literal(each)})' for each in pointers)})"
-            columns.append(replace(column, sql=f"json_transform({value}, {literal(json.dumps(column.type))})"))
-        return columns
 
     def _copy(self, file: LocalFile, change: Callable[[str], str]) -> Path:
         path = self.scratch.new_path(file.label)
@@ -116,6 +110,32 @@ class JsonLines(Format):
             if not isinstance(record, dict):
                 raise BadFile(f"{file.label}, line {line}: not a JSON object")
             yield line, record
+
+
+def _by_key(duckdb: DuckDBPyConnection, objects: str, detected: list[RawColumn]) -> list[RawColumn]:
+    """Columns that are taken from each row's JSON. Keys that differ only in letter case make one."""
+    keys = defaultdict(list)
+    for (key,) in duckdb.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1").fetchall():
+        keys[key.casefold()].append(key)
+    twins = defaultdict(list)
+    for column in detected:
+        folded = column.name.casefold()
+        twins[folded if column.name in keys.get(folded, ()) else folded.rpartition("_")[0]].append(column)
+    columns = []
+    for folded, (first, *others) in twins.items():
+        column = first if all(other.type == first.type for other in others) else RawColumn(first.name)
+        value = f"coalesce({', '.join(f'json_extract(json, {_pointer(key)})' for key in keys[folded])})"
+        sql = f"json_transform({value}, {literal(json.dumps(column.type))})"
+        columns.append(replace(column, sql=sql, is_absent=_is_absent(keys[folded])))
+    return columns
+
+
+def _pointer(key: str) -> str:
+    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
+
+
+def _is_absent(keys: list[str]) -> str:
+    return " AND ".join(f"NOT json_exists(json, {_pointer(key)})" for key in keys)
 
 
 def _with_long_numbers_quoted(line: str) -> str:

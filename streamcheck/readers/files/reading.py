@@ -57,7 +57,8 @@ def read(
     files.require_same_columns()
     typing, kinds = Typing(duckdb, files, from_sample), kinds or {}
     names = typing.table.columns
-    wanted = {name: kinds[known] for name in names if (known := same_column(name, kinds))} | typing.declared
+    flat = (name for name in names if not names[name].is_nested)
+    wanted = {name: kinds[known] for name in flat if (known := same_column(name, kinds))} | typing.declared
     conversions = {}
     for name, each in typing.convert([(name, wanted.get(name)) for name in names]).items():
         if isinstance(each, BadFile):
@@ -74,4 +75,6 @@ def read(
         return f"(SELECT {', '.join(cells)} FROM {typing.table.sql()})"
 
     types = {name: each.type for name, each in conversions.items()}
-    return Reading(select(False), select(True), types, frozenset(name for name in names if conversions[name].is_empty))
+    empty = frozenset(name for name, each in conversions.items() if each.is_empty)
+    verbatim = frozenset(name for name, each in conversions.items() if each.is_verbatim or not names[name].is_text)
+    return Reading(select(False), select(True), types, empty, verbatim)

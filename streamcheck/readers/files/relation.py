@@ -5,9 +5,10 @@ Statements are written with a placeholder for the rows, which is then replaced w
 
 import glob
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from streamcheck.config.files import ColumnKind
 from streamcheck.engines.catalogue import Column, Relation, Use
@@ -19,9 +20,6 @@ from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import literal, literals, quoted
 from streamcheck.readers.files.table import FILE
 from streamcheck.readers.session import Session
-
-if TYPE_CHECKING:
-    from sqlglot import exp
 
 _MOST_LISTED = 10
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|(\w+)""")
@@ -38,6 +36,7 @@ class FileRows:
         self._session = session
         self._columns = typing.table.columns
         self._kinds: dict[str, ColumnKind] = {**dict.fromkeys(texts, "text"), **typing.declared}
+        self._met: dict[str, set[Any]] = defaultdict(set)
         self.types_ahead = True
         """False while only the dates of its rows are wanted."""
         self._placeholder = f"sc_files_{len(session.file_rows)}"
@@ -76,15 +75,16 @@ class FileRows:
         """Each placeholder with its SQL. Raises BadFile if the statement needs a type that is in doubt."""
         if self._placeholder + "_" not in sql:
             return
-        words = {(name.replace('""', '"') or word).casefold() for name, word in _TOKEN.findall(sql)}
+        words = _words(sql)
         named = [name for name in self._columns if name.casefold() in words]
         cells, read = {}, self._columns if _EVERY_COLUMN.search(sql) else [*named, *self._kinds]
         for name, typed in self.typed(read).items():
             if isinstance(typed, BadFile):
-                if name in self._kinds or (name in named and not all(map(_needs_no_type, _uses(sql, name)))):
+                if name in self._kinds or (name in named and _column_uses().needs_type(sql, name)):
                     raise typed
             elif name in named:
                 self._refuse_merging(sql, name, typed)
+                self._refuse_misreading(sql, name, typed)
                 cells[name] = typed.sql
             elif typed.is_lossless:
                 cells[name] = typed.sql
@@ -147,10 +147,21 @@ class FileRows:
     def _keeps_apart(self, name: str, typed: Conversion) -> bool:
         return name in self._kinds or self.typing.stay_distinct({name: typed})[name]
 
+    def _refuse_misreading(self, sql: str, name: str, typed: Conversion) -> None:
+        if typed.type != "VARCHAR" or self._columns[name].may_spell == "nothing" or name in self._kinds:
+            return
+        # Most statements only count or group the column, and are spared the parser.
+        own = re.escape(quoted(name))
+        rest = re.sub(rf"(COUNT\(|DISTINCT |GROUP BY ){own}(?=[)\n]|$)|{own} IS (NOT )?NULL", "", sql)
+        if name.casefold() in _words(rest):
+            needs = _column_uses().needs_of_text(sql, name) - self._met[name]
+            self.typing.refuse_misreading(name, needs)
+            self._met[name] |= needs
+
     def _refuse_merging(self, sql: str, name: str, typed: Conversion) -> None:
         """A user's SQL sees numbers. If it also tells values apart, no two may be one number."""
         may_merge = not typed.is_lossless and typed.kind in ("integer", "decimal", "float") and _MAY_COMPARE.search(sql)
-        if may_merge and any(map(_tells_apart, _uses(sql, name))) and not self._keeps_apart(name, typed):
+        if may_merge and _column_uses().tells_apart(sql, name) and not self._keeps_apart(name, typed):
             raise BadFile(
                 f"{self.relation.label}: the column {name!r} has values that differ as text and not as numbers, as "
                 "4.1 and 4.10 do, and the SQL compares them; give it the type text or decimal in file_options.types"
@@ -193,6 +204,16 @@ class _LazyColumn(Column):
         return hash(self.sql)
 
 
+def _words(sql: str) -> set[str]:
+    return {(name.replace('""', '"') or word).casefold() for name, word in _TOKEN.findall(sql)}
+
+
+def _column_uses() -> Any:
+    from streamcheck.readers.files import column_uses
+
+    return column_uses
+
+
 def _copy(name: str, how: str) -> str:
     return quoted(f"{name} as {how}")
 
@@ -200,42 +221,3 @@ def _copy(name: str, how: str) -> str:
 def _spelled(sql_type: str) -> str:
     """As DuckDB's catalogue would."""
     return re.sub(r"^(decimal\(\d+,) ", r"\1", sql_type.lower()).replace("timestamptz", "timestamp with time zone")
-
-
-def _uses(sql: str, name: str) -> "list[exp.Expr | None]":
-    """Where a statement has the column. None stands for a use that cannot be made out."""
-    from sqlglot import exp, parse_one
-    from sqlglot.errors import SqlglotError
-
-    try:
-        tree = parse_one(sql, read="duckdb")
-    except (SqlglotError, RecursionError):
-        return [None]
-    found = (each for each in tree.find_all(exp.Identifier) if each.name.casefold() == name.casefold())
-    return [each.parent for each in found if isinstance(each.parent, exp.Column | exp.Join)]
-
-
-def _needs_no_type(use: "exp.Expr | None") -> bool:
-    """The value is only counted, tested for NULL, or shown."""
-    from sqlglot import exp
-
-    parent = use.parent if use else None
-    if use and isinstance(parent, exp.If) and use.arg_key == "true" and parent.parent:
-        parent = parent.parent.parent
-    is_shown = isinstance(parent, exp.Select) and parent.parent is None
-    return is_shown or isinstance(parent, exp.Count) or (isinstance(parent, exp.Is) and parent.expression == exp.Null())
-
-
-def _tells_apart(use: "exp.Expr | None") -> bool:
-    from sqlglot import exp
-
-    if use is None or isinstance(use, exp.Join):
-        return True
-    parent = use.parent.parent if isinstance(use.parent, exp.Tuple | exp.Alias) else use.parent
-    if isinstance(parent, exp.EQ | exp.NEQ | exp.In):
-        others = [each for each in parent.iter_expressions() if each is not use]
-        return any(each.is_string or isinstance(each, exp.Subquery) for each in others) or bool(
-            use.find_ancestor(exp.Join)
-        )
-    is_distinct = isinstance(parent, exp.Select) and parent.args.get("distinct")
-    return bool(is_distinct) or isinstance(parent, exp.Distinct | exp.Group | exp.Window)

@@ -39,6 +39,9 @@ class Spelling:
     def century_is_open(self, column: str) -> str:
         return f"({self.lacks_century})".replace(_TEXT, column)
 
+    def fits(self, column: str) -> str:
+        return f"({self.is_matched(column)} AND {self.value(column)} IS NOT NULL)"
+
     def is_matched(self, column: str) -> str:
         return f"regexp_full_match({column}, {literal(self.pattern)})"
 
@@ -287,8 +290,10 @@ def profile(select: Select, profiles: Sequence[ColumnSpellings]) -> int:
 
 
 def _trial(text: str, column: str, spelling: Spelling) -> str:
-    fits = f"{spelling.is_matched(column)} AND {spelling.value(column)} IS NOT NULL"
-    parts = [f"min(CASE WHEN NOT ({fits}) THEN {column} END)", f"bool_or({column} IS DISTINCT FROM {text})"]
+    parts = [
+        f"min(CASE WHEN NOT {spelling.fits(column)} THEN {column} END)",
+        f"bool_or({column} IS DISTINCT FROM {text})",
+    ]
     if spelling.kind == "decimal":
         digits = spelling.value(column)
         scale = scale_of(digits)

@@ -30,6 +30,12 @@ class RawColumn:
     """False if the files have it as numbers, so that 4 and 4.0 are one value."""
     conflict: str | None = None
     """Which files give it different types. It is then read as text, from which one type may be proved."""
+    is_absent: str | None = None
+    """SQL that is true of a row that lacks it, so that a folder of its name gives the value."""
+
+    @property
+    def is_nested(self) -> bool:
+        return bool(re.match(r"(STRUCT|MAP|UNION)\(|.*\]$", self.type, re.DOTALL))
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Format(ABC):
 
     def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
         self.files = files
+        self.format = files[0].format
         self.options = options
         self.scratch = scratch
         self._copies: dict[LocalFile, Path] = {}
@@ -86,8 +93,9 @@ class Format(ABC):
         """Where a column first has this value."""
         return None
 
-    def delimiter_of(self, file: LocalFile) -> str | None:
-        return None
+    @property
+    def delimiters(self) -> set[str]:
+        return set()
 
 
 FILE = "sc_file"
@@ -102,6 +110,7 @@ class RawTable:
         self._duckdb = duckdb
         self.own_names: set[str] = set()
         """The columns that are in the files, and not in their folders' names."""
+        self._is_same: dict[tuple[LocalFile, ...], bool] = {}
         self._parts = self._recovering(self._find_parts)
         holders = defaultdict(list)
         for part in self._parts:
@@ -110,18 +119,13 @@ class RawTable:
         self.columns = {column.name: column for column in map(self._merged, holders.values())}
 
     def sql(self, *, with_file: bool = False, originals: Originals | None = None) -> str:
-        """A SELECT in brackets."""
-        merged = {name.casefold(): column for name, column in self.columns.items()}
-        selects = []
-        for part in self._parts:
-            call = (part.call_on_originals if originals else None) or part.call
-            paths = originals(part.files) if originals else path_list(map(self.files.path_of, part.files))
-            cells = [_cell(column, merged[column.name.casefold()], call) for column in part.columns] + [
-                FILE
-            ] * with_file
-            filename = f", filename = '{FILE}'" if any(FILE in cell for cell in cells) else ""
-            reader = f"{call.function}({paths}, {call.options}, hive_partitioning = false{filename})"
-            selects.append(f"SELECT {', '.join(cells)} FROM {reader} {call.clauses}".rstrip())
+        """A SELECT in brackets. With `originals`, it can be run once the run's copies are gone."""
+        selects = (
+            self._on_originals(part, originals(part.files), with_file)
+            if originals
+            else self._select(part, part.call, path_list(map(self.files.path_of, part.files)), with_file)
+            for part in self._parts
+        )
         return f"({' UNION ALL BY NAME '.join(selects)})"
 
     def query(self, sql: Callable[[str], str], *, with_file: bool = False) -> list[Any]:
@@ -132,6 +136,39 @@ class RawTable:
         """The files that values of the column FILE stand for."""
         wanted = set(paths)
         return [file for file in self.files.files if str(self.files.path_of(file)) in wanted]
+
+    def _select(self, part: Part, call: Call, paths: str, with_file: bool = False) -> str:
+        merged = {name.casefold(): column for name, column in self.columns.items()}
+        cells = [_cell(column, merged[column.name.casefold()], call) for column in part.columns] + [FILE] * with_file
+        filename = f", filename = '{FILE}'" if any(FILE in cell for cell in cells) else ""
+        reader = f"{call.function}({paths}, {call.options}, hive_partitioning = false{filename})"
+        return f"SELECT {', '.join(cells)} FROM {reader} {call.clauses}".rstrip()
+
+    def _on_originals(self, part: Part, paths: str, with_file: bool) -> str:
+        """If DuckDB gets other rows from the originals than from our copies, the SQL says so instead of giving them."""
+        call, [first, *_] = part.call_on_originals or part.call, part.files
+        if len({file.compression for file in part.files}) == 1 and first.compression and first.format != "parquet":
+            call = replace(call, options=f"{call.options}, compression = {literal(first.compression)}")
+        if (key := tuple(part.files)) not in self._is_same:
+            self._is_same[key] = self._reads_the_same(part, call)
+        if self._is_same[key]:
+            return self._select(part, call, paths, with_file)
+        refusal = literal(f"DuckDB cannot read {first.label} as streamcheck did, so these rows cannot be shown")
+        cells = (f"CAST(sc_error AS {column.type}) AS {quoted(name)}" for name, column in self.columns.items())
+        return f"SELECT {', '.join(cells)} FROM (SELECT error({refusal})::VARCHAR AS sc_error)"
+
+    def _reads_the_same(self, part: Part, call: Call) -> bool:
+        copies, stored = [self.files.path_of(file) for file in part.files], [file.stored for file in part.files]
+        if copies == stored:
+            return True
+        selects = self._select(part, part.call, path_list(copies)), self._select(part, call, path_list(stored))
+        digests = (f"(SELECT [count(*), sum(hash(sc_row))] FROM ({select}) AS sc_row)" for select in selects)
+        try:
+            return self._duckdb.execute(f"SELECT {' IS NOT DISTINCT FROM '.join(digests)}").fetchall() == [(True,)]
+        except InterruptException:
+            raise
+        except Error:
+            return False
 
     def _find_parts(self) -> list[Part]:
         parts = self.files.parts(self._duckdb)
@@ -180,20 +217,25 @@ def _agree(one: Any, other: Any) -> bool:
 def _cell(column: RawColumn, merged: RawColumn, call: Call) -> str:
     sql = column.sql or call.cell.format(quoted(column.name))
     if column.type != merged.type:
-        sql = f"CAST({sql} AS {merged.type})"
+        sql = f"CAST({f'to_json({sql})' if column.is_nested and not merged.is_nested else sql} AS {merged.type})"
     return sql if sql == quoted(merged.name) else f"{sql} AS {quoted(merged.name)}"
 
 
 def _with_folder_columns(part: Part) -> Part:
-    """Each name=value folder is a column, unless the files have one of that name."""
-    values = [folder_values(file.label) for file in part.files]
+    """Each name=value folder is a column, in any letter case, for the rows that have none of that name."""
+    folders = [folder_values(file.label) for file in part.files]
     columns = {column.name.casefold(): column for column in part.columns}
-    for name in dict.fromkeys(name for each in values for name in each):
-        if len({each.get(name) for each in values}) == 1:
-            sql = literal(values[0][name])
+    names = {name.casefold(): name for each in folders[::-1] for name in each}
+    for folded, name in names.items():
+        values = {next((each[key] for key in each if key.casefold() == folded), None) for each in folders}
+        if len(values) == 1:
+            sql = literal(*values)
         else:
             spelled = "".join(each if each.isalnum() else f"(?:{re.escape(each)}|%..)" for each in name)
-            found = f"regexp_extract({FILE}, {literal(f'.*/{spelled}=([^/]*)/')}, 1)"
+            found = f"regexp_extract({FILE}, {literal(f'(?i).*/{spelled}=([^/]*)/')}, 1)"
             sql = f"url_decode(nullif(nullif({found}, ''), '{NO_FOLDER_VALUE}'))"
-        columns.setdefault(name.casefold(), RawColumn(name, sql=sql))
+        own = columns.setdefault(folded, RawColumn(name, sql=sql))
+        if own.is_absent:
+            either = f"CASE WHEN {own.is_absent} THEN CAST({sql} AS {own.type}) ELSE {own.sql} END"
+            columns[folded] = replace(own, sql=either)
     return replace(part, columns=list(columns.values()))

@@ -1,70 +1,128 @@
 """Finding a row of totals by its arithmetic, whatever language its label is in."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import islice, tee
 
 Row = Sequence[str]
 
-LAST_ROWS = 5
-"""How far from the end totals may stand, with notes or averages below them."""
-_ENOUGH = 200  # positive numbers, to take it that none below them is negative
+FIRST_ROWS = 200
+LAST_ROWS = 12
+"""How far from the end totals may stand, among averages and notes."""
 _NUMBER = re.compile(r"[$€£¥]?([-\u2212(]?)[$€£¥]?(\d[\d.,]*)[$€£¥]?([-)]?)", re.ASCII)
 _GROUPING = re.compile(r"[\s'\u2019]")
 
 
-def rows_of_totals(first: Sequence[Row], last: Sequence[Row], every_row: Callable[[], Iterable[Row]]) -> int:
-    """How many rows at the end are totals and what follows them; 0 if there are none.
+@dataclass
+class _Sum:
+    count: int = 0
+    value: Decimal = Decimal(0)
+    largest: Decimal = Decimal(0)
+    only_grows: bool = True
+    examples: set[Decimal] = field(default_factory=set)
+    """Up to three different numbers."""
 
-    `last` are the last rows, and `first` some of those before them. The others are read only if these allow a total.
-    """
-    for place, row in enumerate(last):
-        above, rows_left = [*first, *last[:place]], len(last) - place
-        for point in ".,":
-            for index, least in _suspects(row, above, last[place + 1 :], point).items():
-                numbers = (_number(each[index], point) for each in _all_but(every_row(), rows_left))
-                if _adds_up(filter(None, numbers), _number(row[index], point) or Decimal(0), least):
-                    return rows_left
-    return 0
+    def add(self, number: Decimal | None) -> None:
+        if number:
+            self.count, self.value = self.count + 1, self.value + number
+            self.largest, self.only_grows = max(self.largest, abs(number)), self.only_grows and number > 0
+            if len(self.examples) < 3:
+                self.examples.add(number)
 
-
-def _suspects(row: Row, above: list[Row], below: Sequence[Row], point: str) -> dict[int, int]:
-    """The cells that may be sums, each with the number of values above it that would rule out chance."""
-    stands_out, is_numbered = _stands_out(row, above), re.match(r"\s*\d", row[0])
-    if not (stands_out or all(_stands_out(each, above) for each in below)):
-        return {}
-    suspects = {}
-    for index, cell in enumerate(row):
-        total = _number(cell, point)
-        seen = [number for each in above if (number := _number(each[index], point))] if total else []
-        is_too_small = total and seen and min(seen) > 0 and sum(seen) > total + 1
-        if total and seen and not is_too_small and (stands_out or max(map(abs, seen)) < abs(total)):
-            suspects[index] = 2 if stands_out and not is_numbered and total != 3 * seen[0] else 3  # not 10, 20, 30
-        elif is_numbered and not stands_out:
-            return {}  # totals start with a label, unless every column is summed
-    return suspects
+    def equals(self, total: Decimal) -> bool:
+        """But for rounding, to the total's last place or in floats."""
+        places = -int(total.as_tuple().exponent)
+        rounding = Decimal(10) ** -places if places else Decimal("0.5")
+        return self.count > 1 and abs(self.value - total) <= max(rounding, abs(total) / 10**12)
 
 
-def _all_but(rows: Iterable[Row], count: int) -> Iterator[Row]:
-    behind, ahead = tee(rows)
-    return (row for row, _ in zip(behind, islice(ahead, count, None), strict=False))
+@dataclass(frozen=True)
+class Totals:
+    rows_at_end: int
+    """How many of the last rows are not data. It is 0 if the totals are the first row."""
 
 
-def _adds_up(numbers: Iterable[Decimal], total: Decimal, least: int) -> bool:
-    count, added, only_grows = 0, Decimal(0), True
-    for count, number in enumerate(numbers, start=1):
-        added, only_grows = added + number, only_grows and number > 0
-        if only_grows and count > _ENOUGH and added > total + 1:
-            return False  # which spares most files a pass
-    places = -int(total.as_tuple().exponent)
-    return count >= least and abs(added - total) <= (Decimal(10) ** -places if places else Decimal("0.5"))
+def find_totals(first: Sequence[Row], last: Sequence[Row], every_row: Callable[[], Iterable[Row]]) -> Totals | None:
+    """`last` are the last rows, and `first` up to FIRST_ROWS before them. The rest are read only if these allow it."""
+    rows = [*first, *last]
+    for point in ".,":
+        # By the row that has the totals and the row before which their sums end: each total with its sum.
+        matches: dict[tuple[int, int], list[tuple[Decimal, _Sum]]] = defaultdict(list)
+        for index in range(len(rows[0]) if rows else 0):
+            for place, end, total, added in _sums(rows, len(first), index, point, every_row):
+                matches[place, end].append((total, added))
+        for place, end in sorted(matches):
+            if _is_no_chance(rows, place, end, matches[place, end]):
+                return Totals(len(rows) - end if place else 0)
+    return None
 
 
-def _stands_out(row: Row, above: list[Row]) -> bool:
-    """Whether it has a gap where every row above has a value, or a word where every one has digits."""
+def _sums(
+    rows: Sequence[Row], start: int, index: int, point: str, every_row: Callable[[], Iterable[Row]]
+) -> Iterator[tuple[int, int, Decimal, _Sum]]:
+    """The cells of a column, in the first row or from `start` on, that equal the sum of other rows."""
+    cells = {place: _number(rows[place][index], point) for place in (0, *range(start, len(rows)))}
+    if not (totals := {place: total for place, total in cells.items() if total}):
+        return
+    top, *last = cells.values()
+    above = _sum_of(_number(row[index], point) for row in rows[1:start])
+    if start >= FIRST_ROWS:  # there may be rows in between, and most files are spared a pass over them
+        totals = {place: total for place, total in totals.items() if _may_be_total(total, above, rows, place)}
+        if not totals:
+            return
+        behind, ahead = tee(every_row())
+        before_last = (row for row, _ in zip(behind, islice(ahead, len(rows) - start, None), strict=False))
+        above = _sum_of((_number(row[index], point) for row in islice(before_last, 1, None)), max(totals.values()))
+    for end in range(len(rows) - len(last), len(rows)):
+        added = _sum_of([top, *last[: end - len(rows)]], start=above)
+        for place, total in totals.items():
+            if place >= end and added.equals(total):
+                yield place, end, total, added
+    if 0 in totals and (added := _sum_of(last, start=above)).equals(totals[0]):
+        yield 0, 0, totals[0], added
+
+
+def _sum_of(numbers: Iterable[Decimal | None], limit: Decimal | None = None, start: _Sum | None = None) -> _Sum:
+    """It stops once numbers that have all been positive pass the `limit`."""
+    added = replace(start, examples=set(start.examples)) if start else _Sum()
+    for number in numbers:
+        added.add(number)
+        if limit is not None and added.only_grows and added.count > FIRST_ROWS and added.value > limit + 1:
+            break
+    return added
+
+
+def _may_be_total(total: Decimal, seen: _Sum, rows: Sequence[Row], place: int) -> bool:
+    if seen.only_grows:
+        return seen.count > 0 and seen.value <= total + 1
+    margin = 1 if place == len(rows) - 1 else 2
+    return abs(total) > margin * seen.largest or _stands_out(rows[place], rows[1:FIRST_ROWS])
+
+
+def _is_no_chance(rows: Sequence[Row], place: int, end: int, matches: list[tuple[Decimal, _Sum]]) -> bool:
+    """Three digits that agree prove it. With fewer, the row also has to look like totals and to adjoin its data."""
+    varied = (total for total, added in matches if len(added.examples) > 2)
+    if sum(len(total.normalize().as_tuple().digits) for total in varied) >= 3:
+        return True
+    row, data, below = rows[place], rows[:place] or rows[1:], rows[place + 1 :] if place else ()
+    stands_out, has_label = _stands_out(row, data), not re.match(r"\s*\d", row[0])
+    if place != end or not (stands_out or all(_stands_out(each, data) for each in below)):
+        return False
+    for total, added in matches:
+        is_plain = stands_out and has_label and total != 3 * min(added.examples)  # not 10, 20, 30
+        least = 2 if is_plain else 3 if stands_out or has_label or len(row) == 1 else 6
+        if added.count >= least and (stands_out or added.largest < abs(total)):
+            return True
+    return False
+
+
+def _stands_out(row: Row, data: Sequence[Row]) -> bool:
+    """Whether it has a gap where every row of data has a value, or a word where every one has digits."""
     return any(
-        all(re.search(pattern, each[index]) for each in above)
+        all(re.search(pattern, each[index]) for each in data)
         for index, cell in enumerate(row)
         for pattern in (r"\S", r"\d")
         if not re.search(pattern, cell)

@@ -1,5 +1,6 @@
 """What checks see of files."""
 
+import bz2
 import gzip
 import json
 from datetime import UTC, datetime
@@ -118,6 +119,54 @@ def test_two_codes_never_become_one_number(write, verdicts):
     verdicts("a.csv", expected | {'CustomSql "select count(distinct version) from primary" = 1': "error"})
 
 
+def counts(condition):
+    return f'CustomSql "select count(*) from primary where {condition}" = 0'
+
+
+@pytest.mark.parametrize(
+    ("content", "rule"),
+    [
+        ("k;n\n;-12,50\nb;5,25\nc;n/a\n", counts("n < 0")),
+        ("k;n\n;1.200\nb;5\nc;n/a\n", counts("n > 1000")),
+        ('k,n\n,"-1,200.50"\nb,5\nc,n/a\n', 'IsComplete "k" where "n < 0"'),
+        ("k,n\na,5\nb,6\nc,-$5\n", counts("n < 0")),
+        ("n,m\n10,9\n1,2\nn/a,n/a\n", counts("n > m")),
+        ("n,m\n10,9\n1,2\n-,-\n", counts("n > '9'")),
+        ("n,m\n10,9\n9,2\n-,-\n", 'CustomSql "select max(a) from (select trim(n) as a from primary) t" = 9'),
+        ("k,d\n,14/03/2026\nx,15/03/2026\nx,31/02/2026\n", 'IsComplete "k" where "d >= \'2026-03-01\'"'),
+        ("k,d\n,14/03/2026\nx,15/03/2026\nx,n/a\n", 'ColumnValues "d" != "2026-03-14"'),
+        ("k,d\n,14 Mar 2026\nx,15 Mar 2026\nx,n/a\n", counts("d = '2026-03-14'")),
+    ],
+)
+def test_a_stray_value_does_not_hide_the_others_from_sql(write, verdicts, content, rule):
+    write("a.csv", content)
+    [item] = verdicts("a.csv", {rule: "error"}).values()
+    assert "line 4" in item.message
+
+
+def test_codes_are_compared_only_where_text_gives_the_answer_that_numbers_would(write, verdicts):
+    write("a.csv", "lo,hi,zip,mixed\n10,9,00501,-3\n01,02,10001,n/a\n")
+    expected = {counts("lo > hi"): "error", 'CustomSql "select sum(lo) from primary" = 11': "error"}
+    right = ("lo > 9", "zip >= '10000'", "mixed < 0", "mixed = 'n/a'", "mixed like '-%'")
+    verdicts("a.csv", expected | dict.fromkeys(map(counts, right), ("fail", 1)))
+    verdicts("a.csv", {counts("lo > hi"): ("fail", 1)}, file_options={"types": {"lo": "integer", "hi": "integer"}})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"dt=2026-03-14/a.jsonl": '{"k": "a", "dt": "2026-03-14"}\n', "dt=2026-03-14/b.jsonl": '{"k": null}\n'},
+        {"dt=2026-03-14/a.jsonl": '{"k": "a", "dt": "2026-03-14"}\n{"k": null}\n'},
+        {"dt=2026-03-14/a.csv": "k,v\na,1\n", "DT=2026-03-14/b.csv": "k,v\n,1\n", "DT=2026-03-15/b.csv": "k,v\n,1\n"},
+        {"_dt=1/dt=2026-03-14/a.csv": "k,v\na,1\n,1\n"},
+    ],
+)
+def test_every_row_in_the_dates_folder_is_read(write, verdicts, files):
+    for name, content in files.items():
+        write(f"l/{name}", content)
+    verdicts("l/", {"RowCount = 2": "pass", 'IsComplete "k"': ("fail", 0.5)}, **BY_DT)
+
+
 def test_long_json_numbers_stay_apart(write, verdicts):
     write("a.jsonl", '{"iccid":89440000000000000011}\n{"iccid":89440000000000000029}\n')
     rule = 'ColumnValues "iccid" = 89440000000000000011'
@@ -155,6 +204,10 @@ def test_int96_is_an_instant_in_utc(write, verdicts):
         {"a.csv.gz": gzip.compress(b"id,v\n1,2\n2,-1\n")},
         {"a.txt": "id\tv\n1\t2\n2\t-1\n".encode("utf-16")},
         {"a.tsv": 'name\tv\n"a\t-1\nb"\t2\n'},
+        {"wrapped.csv": '"A\ntitle"\n\nid,"unit\nprice",v\n1,2,-1\n2,9,5\n'},
+        {"bom.jsonl": '\ufeff{"v": -1}\r\n\r\n{"v": 2}\r\n'},
+        {"wide.jsonl": '{"v": -1}\n{"v": 2}\n'.encode("utf-16")},
+        {"A.CSV.GZ": gzip.compress(b"id,v\n1,2\n2,-1\n")},
         {"a [1].json": '[{"v": 2}, {"V": -1}]'},
     ],
     ids=lambda files: next(iter(files)),
@@ -165,6 +218,22 @@ def test_the_query_for_failed_rows_gives_the_rows_that_were_judged(write, verdic
     [item] = verdicts("l/", {'ColumnValues "v" > 0': "fail"}).values()
     assert rows_of(f"SELECT v FROM ({item.sql})") == [(-1,)]
     assert len(item.sql) < 2000
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "\ufeffk,v\na,-1\n".encode("utf-16-be")),
+        ("a.csv", "v,k\r\n1,a\n2,b\r-3,c\n"),
+        ("a.csv.bz2", bz2.compress(b"k,v\na,-1\n")),
+    ],
+    ids=["big-endian", "line ends", "bz2"],
+)
+def test_the_query_for_failed_rows_never_gives_other_rows(write, verdicts, name, content):
+    write(name, content)
+    [item] = verdicts(name, {'ColumnValues "v" > 0': "fail"}).values()
+    with pytest.raises(duckdb.Error, match="these rows cannot be shown"):
+        rows_of(item.sql)
 
 
 def test_the_query_for_failed_rows_sees_the_same_text(write, verdicts):

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from random import Random
 
 import pytest
 from hypothesis import example, given
@@ -45,6 +46,11 @@ SAVED = {
     "german": GERMAN,
     "excel hint": f"sep=;\n{GERMAN}",
     "joined with cat": f"{HEADER}\n{ONE}\n\ufeff{HEADER}\n{TWO}\n",
+    "joined with quoted names": f'{HEADER}\n{ONE}\n\ufeff"id","name","zip","amount","day"\n{TWO}\n',
+    "joined in capitals": f"{HEADER}\n{ONE}\n{HEADER.upper()}\n{TWO}\n",
+    "three titles": f"Acme Ltd\nStaff list\nMarch\n\n{CLEAN}",
+    "labelled details": f"Report:,Staff\nOwner:,Bob\n\n{CLEAN}",
+    "wide comment": f"# made by payroll, daily, for us, by hand, at ten\n{CLEAN}",
     "thousands and brackets": CLEAN.replace("1234.5", '"1,234.50"').replace("-7.25", "(7.25)"),
     "trailing minus": CLEAN.replace("-7.25", "7.25-"),
     "day first": with_days("14/03/2026", "02/03/2026"),
@@ -68,6 +74,7 @@ def test_files_as_people_save_them(read, form):
         (f"{ONE}\n{TWO}\n", "line 1 has a number or a date", {"columns": HEADER.split(",")}),
         (f"Who,,Where,,\n{CLEAN}", "skip_rows", {"skip_rows": 1}),
         (f"{CLEAN}Total,,,1227.25,\n", "line 4 has the total", {"skip_footer": 1}),
+        (f"Report,Staff\nOwner,Bob\n\n{CLEAN}", "line 4 could be the header", {"skip_rows": 3}),
         (
             f"{HEADER}\n,,,EUR,\n{ONE}\n{TWO}\n",
             "line 2 looks like a row of units",
@@ -176,6 +183,50 @@ def test_a_malformed_file_is_an_error_with_its_place(read, content, cause):
         read(content)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,amount\na,-5\nb,\nc,7\n\nname,amount,note\nx,1,a\ny,2,b\nz,9,c\nw,4,d\n",
+        "town,size\na,-5\n\nname,amount,note\nx,1,a\ny,2,b\nz,9,c\n",
+        "name\nann\n\nname,amount\nx,1\ny,2\n",
+        "town\na\nb\nc\nd\n\nname,amount\nx,1\ny,2\n",
+        "name,\nann,\nbob,\ncy,bounced\ndi,\n",
+        "name,\nann,\n,\ncy,bounced\ndi,\ned,\n",
+        "name,\nann,\ncy,bounced\n",
+        "# exported by Bob, sales\nemail,name\na,A\nb,B\n",
+        "# export\nemail\na\nb\n",
+        "Report,Customers\nOwner,Bob\n\nemail,age\na,1\nb,5\n",
+        "email\na\nemail\nb\n",
+        "Ann,ann@x.test\nBo,bo@x.test\n",
+    ],
+)
+def test_no_row_is_taken_for_a_title_or_a_header_without_proof(read, content):
+    with pytest.raises(BadFile, match=r"line \d .*skip_rows") as refusal:
+        read(content)
+    assert "@" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("header", ["#,name", "#id,name", "# of items,name"])
+def test_a_name_may_start_with_a_hash(read, header):
+    assert len(read(f"{header}\n1,a\n5,b\n")) == 2
+
+
+def test_a_version_proves_no_decimal_point(read):
+    with pytest.raises(BadFile, match="'qty' may or may not have a decimal comma"):
+        read("version;qty\n1.2;1.234\n2.1;2.000\n")
+
+
+def test_another_column_makes_no_number_of_a_code(read):
+    assert [row["code"] for row in read("price,code\n1.5,12-\n2.5,(7)\n")] == ["12-", "(7)"]
+
+
+def test_one_column_of_decimal_commas(read):
+    content = "amount\n1,5\n2,25\n"
+    with pytest.raises(BadFile, match="If the file has one column, set"):
+        read(content)
+    assert read(content, decimal_separator=",") == [{"amount": Decimal("1.5")}, {"amount": Decimal("2.25")}]
+
+
 def test_empty_files(read):
     assert read("a,b\n") == []
     for content in ("", "\n\n"):
@@ -215,9 +266,13 @@ def test_each_file_has_to_show_its_own_decimal_separator(read, read_pattern):
         "id,name,amount\n1,a,5\n2,b,6\n3,c,26\n,,37\n",
         "name;amount\na;5\nb;6\nc;26\nSumme;37\n",
         "name,amount\na,5\nb,6\nc,26\nTotal,37\nExported 2026-03-14,\n",
+        "id,name,amount\n1,a,10.5\n2,b,20.25\n3,c,31\n3,Total,61.75\n",
+        "name,amount\na,100.5\nb,-80.25\nc,3.1\nTotal,23.35\n",
+        "name,amount\na,10.5\nb,20.25\nc,31\nMean,0\nTotal,61.75\n" + "More,0\n" * 5,
+        "name,amount\n" + "a,1.5\nb,2.25\nc,7\n" * 500 + "Total,5375\nMore,0\n",
         "name,amount\n" + "a,1.5\nb,-0.5\n" * 20_000 + "合計,20000.0\n",
     ],
-    ids=range(4),
+    ids=range(8),
 )
 def test_a_row_of_totals_is_known_by_its_sum(read, content):
     with pytest.raises(BadFile, match="has the total of the rows above it") as refusal:
@@ -225,6 +280,20 @@ def test_a_row_of_totals_is_known_by_its_sum(read, content):
     footer = int(re.search(r"skip_footer to (\d)", str(refusal.value))[1])
     kept, every = (sum(row["amount"] or 0 for row in read(content, skip_footer=rows)) for rows in (footer, 0))
     assert 2 * kept == every
+
+
+@pytest.mark.parametrize("rows", [4, 20, 1000])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_total_of_floats_is_found_at_either_end_and_below_a_mean(read, rows, seed):
+    random = Random(seed)
+    amounts = [random.uniform(1, 500) for _ in range(rows)]
+    data = "".join(f"r{number},{amount}\n" for number, amount in enumerate(amounts))
+    total, mean = f"Total,{sum(amounts)}\n", f"Mean,{sum(amounts) / rows}\n"
+    assert len(read(f"name,amount\n{data}")) == rows
+    bodies = {data + total: "footer to 1", data + mean + total: "footer to 2", total + data: "rows to 2"}
+    for body, advice in bodies.items():
+        with pytest.raises(BadFile, match=f"has the total .*skip_{advice}"):
+            read(f"name,amount\n{body}")
 
 
 @pytest.mark.parametrize(

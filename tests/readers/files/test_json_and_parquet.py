@@ -52,6 +52,14 @@ def test_a_json_number_keeps_its_digits(read, numbers):
     assert [Decimal(str(row["n"])) for row in rows] == list(map(Decimal, numbers))
 
 
+def test_an_empty_string_among_dates_is_no_null(read):
+    assert read('{"d": "2026-03-14"}\n{"d": ""}\n', "a.jsonl") == [{"d": "2026-03-14"}, {"d": ""}]
+
+
+def test_nested_values_as_text_are_json(read):
+    assert read('{"box": {"a": "X 1"}}\n', "a.jsonl", types={"box": "text"}) == [{"box": '{"a":"X 1"}'}]
+
+
 def test_an_object_without_values_is_a_row(read):
     assert read('{"a": 1}\n{}\n\t{"a": null}\n', "a.jsonl") == [{"a": 1}, {"a": None}, {"a": None}]
 
