@@ -72,14 +72,14 @@ def compile_dqdl(spec: DqdlCheck, context: CheckContext) -> list[Item]:
     items = []
     for ruleset in rulesets_of(spec, context.config.rulesets).values():
         items += [_top_level(rule, spec, context) for rule in ruleset.rules]
-        items += [_leaf(RuleContext(context, rule, spec.references), _analyzer) for rule in ruleset.analyzers]
+        items += [_leaf(RuleContext(context, spec, rule), _analyzer) for rule in ruleset.analyzers]
     return items
 
 
 def _top_level(rule: Rule | Composite, spec: DqdlCheck, context: CheckContext) -> Item:
     if isinstance(rule, Composite):
         return _composite(rule, [_top_level(operand, spec, context) for operand in rule.operands], context)
-    return _leaf(RuleContext(context, rule, spec.references), _rule)
+    return _leaf(RuleContext(context, spec, rule), _rule)
 
 
 def _analyzer(context: RuleContext) -> Item:
@@ -119,22 +119,22 @@ def _doubts_about(rule: Rule) -> Iterator[str]:
 
 def review(ruleset: Ruleset) -> Iterator[str]:
     """A warning for each rule that Glue accepts, but that on any dataset is unlikely to do what its author means."""
-    check = DqdlCheck.model_validate({"type": "dqdl", "ruleset": "any"})
-    return _review(ruleset, CheckContext(Config(), Dataset(files="*"), check), None)
+    spec = DqdlCheck.model_validate({"type": "dqdl", "ruleset": "any"})
+    return _review(ruleset, spec, CheckContext(Config(), Dataset(files="*"), spec), knows_aliases=False)
 
 
 def review_check(spec: DqdlCheck, context: CheckContext) -> Iterator[str]:
     for origin, ruleset in rulesets_of(spec, context.config.rulesets).items():
-        yield from (f"{origin}, {warning}" for warning in _review(ruleset, context, spec.references))
+        yield from (f"{origin}, {warning}" for warning in _review(ruleset, spec, context))
 
 
-def _review(ruleset: Ruleset, context: CheckContext, references: dict[str, str] | None) -> Iterator[str]:
+def _review(ruleset: Ruleset, spec: DqdlCheck, context: CheckContext, *, knows_aliases: bool = True) -> Iterator[str]:
     rules = [(leaf, _rule) for rule in ruleset.rules for leaf in rule.leaves()]
     for rule, compiler in (*rules, *((analyzer, _analyzer) for analyzer in ruleset.analyzers)):
         warnings = list(_doubts_about(rule))
         try:
-            compiler(RuleContext(context, rule, references or {}))
+            compiler(RuleContext(context, spec, rule))
         except RuleError as error:
-            if references is not None or not isinstance(error, UnknownAlias):
+            if knows_aliases or not isinstance(error, UnknownAlias):
                 warnings.append(f"{rule.type} will end as `error`: {error}")
         yield from (f"line {rule.line}: {warning}" for warning in warnings)

@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from streamcheck.checks.item import CheckContext, Evidence, Item, Verdict
+from streamcheck.config.checks import DqdlCheck
 from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
 from streamcheck.dqdl.syntax import Condition, Operand, Rule
@@ -32,12 +33,12 @@ class RuleContext:
     """One rule, in its check. The methods raise RuleError for a rule that makes no sense."""
 
     check: CheckContext
+    spec: DqdlCheck
     rule: Rule
-    references: dict[str, str]
 
     @cached_property
     def source(self) -> Source:
-        return self.check.rows(getattr(self.check.check, "table", None))
+        return self.check.rows(self.spec.table)
 
     @property
     def column(self) -> str:
@@ -66,10 +67,10 @@ class RuleContext:
     def reference(self, alias: str) -> Source:
         """The rows behind an alias. One that `references` lacks may be a dataset's own name."""
         datasets = self.check.config.datasets
-        if alias not in self.references and alias not in datasets:
-            hint = did_you_mean(alias, [*self.references, *datasets]) or "; give it under the check's `references`"
+        if alias not in self.spec.references and alias not in datasets:
+            hint = did_you_mean(alias, [*self.spec.references, *datasets]) or "; give it under the check's `references`"
             raise UnknownAlias(f"there is no reference or dataset '{alias}'{hint}")
-        target = self.references.get(alias, alias)
+        target = self.spec.references.get(alias, alias)
         if target not in datasets:
             source = self.check.table(target)
             return (
@@ -80,11 +81,11 @@ class RuleContext:
         source = Source.of(datasets[target])
         if source.has_past and source.grain != self.source.grain:
             raise RuleError(f"'{target}' is partitioned by {source.grain}, so it shares no dates with this dataset")
-        return source.whole() if self.check.check.scope == "table" else source
+        return source.whole() if self.spec.scope == "table" else source
 
     def split_alias(self, name: str) -> tuple[str | None, str]:
         """`alias.column` as its two parts, either of which may have dots of its own. None if no alias is known."""
-        known = {*self.references, *self.check.config.datasets}
+        known = {*self.spec.references, *self.check.config.datasets}
         for dot in reversed(list(re.finditer(r"\.", name))):
             if (alias := name[: dot.start()]) in known or alias.lower() == "primary":
                 return alias, name[dot.end() :]

@@ -129,8 +129,8 @@ def _compare(
     history = statistic.history(evidence, depth)
     inputs = statistic.inputs(evidence)
     detail = statistic.detail(*inputs) if statistic.detail else ""
-    title, detail_text = _title(statistic), f" ({detail})" if detail else ""
-    measured = f"{title} is {show(value)}{detail_text}"
+    title, shown = _title(statistic), show(value) + (f" ({detail})" if detail else "")
+    measured = f"{title} is {shown}"
     try:
         limits = bounds(condition, [point.value for point in history])
     except TooLittleHistory as reason:
@@ -138,8 +138,8 @@ def _compare(
     except RuleError as error:
         return Verdict("error", f"{measured}; {error}", value)
     passed = holds(condition.operator, value, limits)
-    if not passed and value not in limits and show(value) in map(show, limits):  # rounding would hide the difference
-        measured = f"{title} is {float(value)!r}{detail_text}"
+    if not passed and (near := [limit for limit in limits if limit != value and show(limit) == show(value)]):
+        measured = f"{title} is just {'above' if value > near[0] else 'below'} {shown}"
     if condition is ALL and detail:
         message = detail
     else:

@@ -8,10 +8,9 @@ from fractions import Fraction
 from typing import Any
 
 from streamcheck.engines.catalogue import NUMERIC, Column
-from streamcheck.engines.column_types import as_number, as_text, as_zero_or_one, digits_of, wrong_type
+from streamcheck.engines.column_types import PLAIN_NUMBER, as_number, as_text, as_zero_or_one, digits_of, wrong_type
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics import spellings
 from streamcheck.metrics.predicates import OnColumn
 from streamcheck.metrics.regex import regex_test
 from streamcheck.metrics.statistics import length_of
@@ -111,7 +110,7 @@ class NumberIs(OnColumn):
             value, typed = as_zero_or_one(column, dialect), _WHOLE
         elif column.kind == "text" and is_equality:
             text = as_text(column, dialect)
-            is_number = regex_test(text, spellings.PLAIN_NUMBER, dialect)
+            is_number = regex_test(text, PLAIN_NUMBER, dialect)
             value = f"CASE WHEN {is_number} THEN CAST({text} AS {dialect.double}) END"
             typed = Column(column.name, "double", "float", value)
             if any(not -(2**53) < number < 2**53 for number in self.numbers):

@@ -6,9 +6,8 @@ explicit list of characters or an unambiguous anchor.
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
 
-from streamcheck.engines.dialects import Dialect
+from streamcheck.engines.dialects import Dialect, RegexFlavour
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.regex_search import compiled
 from streamcheck.metrics.regex_syntax import (
@@ -22,9 +21,6 @@ from streamcheck.metrics.regex_syntax import (
     complement,
     read_regex,
 )
-
-RegexFlavour = Literal["re2", "are", "python", "pcre", "java"]
-"""DuckDB, PostgreSQL, SQLite (through Python), MariaDB and MySQL, Trino."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +105,7 @@ def _written(parts: Group, pattern: str, spelling: _Spelling, *, whole: bool) ->
     body = _Writer(spelling, pattern, captures=_has_backreference(parts)).write(parts)
     written = spelling.prefix + (rf"\A{body}{spelling.end}" if whole else body)
     if spelling is _SPELLINGS["python"]:
-        compiled(written)  # SQLite would not pass on why it is refused
+        compiled(written)  # the database would not pass on why it is refused
     return written
 
 

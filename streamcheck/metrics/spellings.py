@@ -65,8 +65,6 @@ def date_in(layout: str) -> str | None:
 _LOOSE_DAY = _calendar("yyyy-MM-dd", "0?")
 _YEAR_OR_MONTH = rf"{_YEAR}(?:-(?:0?[1-9]|1[0-2]))?"
 
-PLAIN_NUMBER = r" *[+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][+-]?\d\d?)? *"
-"""Numbers that every engine can cast to a double."""
 FLOAT = rf"(?i){_SPACE}(?:[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?[df]?|inf|infinity)|nan){_SPACE}"
 BOOLEAN = rf"(?i){_SPACE}(?:t|true|y|yes|1|f|false|n|no|0){_SPACE}"
 DATE = rf"(?s){_SPACE}(?:{_YEAR_OR_MONTH}|{_LOOSE_DAY}(?:[ T].*)?){_SPACE}"

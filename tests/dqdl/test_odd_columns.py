@@ -146,9 +146,9 @@ def test_a_spread_too_small_for_floating_point_is_an_error(warehouse):
     assert_verdicts(warehouse, {'StandardDeviation "c" > 0': "error", 'Range "c" > 0': "pass"})
 
 
-def test_a_message_shows_the_digits_that_failed(sqlite):
+def test_a_message_says_when_rounding_hides_the_difference(sqlite):
     sqlite.create("t", {"c": "double"}, [[0.1000000001]])
-    assert judged(sqlite, ['Mean "c" = 0.1'])[0].message == "Mean of c is 0.1000000001, but should be 0.1"
+    assert judged(sqlite, ['Mean "c" = 0.1'])[0].message == "Mean of c is just above 0.1, but should be 0.1"
 
 
 @pytest.mark.parametrize("text", ["", "1,200.50"])
@@ -188,3 +188,4 @@ def test_intervals_with_years_are_in_the_databases_order(engine, new_warehouse):
     warehouse = new_warehouse(engine)
     warehouse.execute("CREATE TABLE t (c interval)", "INSERT INTO t VALUES ('1 year'), ('26 months 3 days')")
     assert bounded(warehouse, "c", min={"equal_to": "12 months"}, max={"equal_to": "783 days"}) == ["pass", "pass"]
+    assert bounded(warehouse, "c", min={"less_than": "1 year"}, max={"equal_to": "2y 63d"}) == ["fail", "pass"]

@@ -30,7 +30,7 @@ _BY_KIND_OF_COLUMN: dict[str, tuple[str, ...]] = {
 def distribution(context: RuleContext) -> Item:
     count = context.count("bins", default=20, most=100)
     private = is_listed(context.column, context.check.dataset.private)
-    bins = BinsOrCommonest(context.source, context.column, count, context.check.check.timeout, private)
+    bins = BinsOrCommonest(context.source, context.column, count, context.spec.timeout, private)
     return _recording(context, [bins], lambda evidence: {context.name("Distribution"): dict(evidence.value(bins))})
 
 
@@ -69,7 +69,7 @@ class EveryStatistic(Computed):
         for name in everything if self.column == "AllColumns" else [self.column]:
             kinds = _BY_KIND_OF_COLUMN.get(scope.column(name).kind, ())
             statistics += [statistic for kind in (*_OF_ANY_COLUMN, *kinds) for statistic in self._of(kind, name)]
-        metrics, timeout = _metrics_of(statistics), self.context.check.check.timeout
+        metrics, timeout = _metrics_of(statistics), self.context.spec.timeout
         limits = dict.fromkeys(metrics, CheckTimeout(self.key, timeout)) if timeout else {}
         values = measure(scope.session, {scope.partition: metrics}, limits)[scope.partition]
         return tuple(named_values(statistics, _Readings(values)).items())

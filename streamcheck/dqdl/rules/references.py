@@ -120,7 +120,9 @@ def _query(context: RuleContext) -> CustomQuery:
     if not text.strip():
         raise RuleError("CustomSql needs a query")
     # An alias counts only where a table can stand; the same word may be a column.
-    used = (alias for alias in context.references if re.search(rf"(?is)\bfrom\b.*(?<![\w.]){re.escape(alias)}\b", text))
+    used = (
+        alias for alias in context.spec.references if re.search(rf"(?is)\bfrom\b.*(?<![\w.]){re.escape(alias)}\b", text)
+    )
     sql, references = context.check.template(text), tuple((alias, context.reference(alias)) for alias in used)
     return CustomQuery(sql, references, is_shifted(sql, context.check.dialect))
 
