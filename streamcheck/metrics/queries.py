@@ -9,10 +9,7 @@ from typing import Any
 from streamcheck.engines.database import Statement
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.user_sql import level_of, one_query
-from streamcheck.metrics.base import (
-    Aggregate,
-    OwnStatement,
-)
+from streamcheck.metrics.base import Aggregate, OwnStatement
 from streamcheck.metrics.counts import Count
 from streamcheck.readers.definitions import Source, Template, definition
 from streamcheck.readers.session import Scope
@@ -33,7 +30,7 @@ class Expression(Aggregate):
 
     def expressions(self, scope: Scope) -> Sequence[str]:
         sql = scope.expression(self.sql)
-        # The usual aggregates are told without loading a parser.
+        # The usual aggregates are recognised without loading a parser.
         if _USUAL_AGGREGATE.search(sql) or level_of(sql, scope.dialect) != "row":
             return [sql]
         return [f"MIN{sql}", *Count(self.source).expressions(scope)]
