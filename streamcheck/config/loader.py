@@ -177,7 +177,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def load_config(path: str | Path) -> Config:
-    """Raises ConfigError. It does not compile the checks; `runs.project.load_checked_config` does."""
+    """Raises ConfigError. It does not compile the checks."""
     config, problems = read_config(path)
     if problems:
         raise ConfigError(problems)

@@ -25,6 +25,14 @@ from streamcheck.events.event import (
 from streamcheck.values.calendar import YEARS, Partition
 from streamcheck.values.errors import UsageError
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NULL_PARTITION = "it is Hive's partition for NULL"
+_LONGEST = 100  # no date is this long, so what is cut stays no date
+_SPLIT_DATE = ("year", "month", "day")
+_SPLIT_DATE_TEMPLATE = "{year}-{month}-{day}"
+_DATE = re.compile(r"(\d{4})([-/])(\d\d?)\2(\d\d?)(?:[T ](\d\d?)(\D.{0,30}|\d\d\d?\d?Z?)?)?", re.ASCII)
+_COMPACT_DATE = re.compile(r"(\d{4})()(\d\d)(\d\d)(?:[T ]?(\d\d)(\d\d(?:\d\d)?Z?|:.{0,30})?)?", re.ASCII)
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -134,16 +142,6 @@ def _comparable(value: Any) -> str:
     """YAML reads `hour: 05` as the number 5, so padding does not count."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     return text.lstrip("0") or "0" if text.isdigit() else text
-
-
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-_NULL_PARTITION = "it is Hive's partition for NULL"
-_LONGEST = 100  # no date is this long, so what is cut stays no date
-_SPLIT_DATE = ("year", "month", "day")
-_SPLIT_DATE_TEMPLATE = "{year}-{month}-{day}"
-_DATE = re.compile(r"(\d{4})([-/])(\d\d?)\2(\d\d?)(?:[T ](\d\d?)(\D.{0,30}|\d\d\d?\d?Z?)?)?", re.ASCII)
-_COMPACT_DATE = re.compile(r"(\d{4})()(\d\d)(\d\d)(?:[T ]?(\d\d)(\d\d(?:\d\d)?Z?|:.{0,30})?)?", re.ASCII)
 
 
 def partition_at(dataset: Dataset, value: Any, hour: Any = None) -> Partition:

@@ -12,6 +12,16 @@ from pydantic_core import from_json
 
 from streamcheck.values.calendar import Partition
 
+MAX_MESSAGE_BYTES = 4 * 2**20
+MAX_FAN_OUT = 10_000  # files, partitions or landings in one message: a year of hours fits
+MAX_NAME_CHARACTERS = 2048  # of a path or a table; S3 and GCS allow keys of 1,024 bytes
+MAX_ID_CHARACTERS = 256
+MAX_AHEAD = timedelta(days=2)  # a mistyped year would page someone, and run steps for a date that has no data
+
+RawHeaders = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes | None] | None
+
+_T = TypeVar("_T")
+_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 # Unlike repr, it does not spell out a huge value only to have it cut.
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxdict, _BRIEF.maxlevel = 300, 6, 2
@@ -39,24 +49,11 @@ def shown(value: Any) -> str:
     return text if len(text) <= _BRIEF.maxstring else text[: _BRIEF.maxstring] + "..."
 
 
-MAX_MESSAGE_BYTES = 4 * 2**20
-MAX_FAN_OUT = 10_000  # files, partitions or landings in one message: a year of hours fits
-MAX_NAME_CHARACTERS = 2048  # of a path or a table; S3 and GCS allow keys of 1,024 bytes
-MAX_ID_CHARACTERS = 256
-MAX_AHEAD = timedelta(days=2)  # a mistyped year would page someone, and run steps for a date that has no data
-
-
 def too_far_ahead(partition: Partition, now: datetime) -> str | None:
     """Why the partition cannot have landed, if it cannot."""
     if partition.start > now + MAX_AHEAD:
         return f"{partition} is more than {MAX_AHEAD.days} days in the future"
     return None
-
-
-RawHeaders = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes | None] | None
-
-_T = TypeVar("_T")
-_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
 @dataclass(frozen=True)

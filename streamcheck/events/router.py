@@ -34,7 +34,7 @@ from streamcheck.events.formats.json import apply_filter
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError, did_you_mean
 
-Outcome = Literal["landing", "skipped", "undated", "rejected"]
+FindingKind = Literal["landing", "skipped", "undated", "rejected"]
 
 _REASONS_SHOWN = 3
 
@@ -52,7 +52,7 @@ class Arrival:
 class Finding:
     """What became of a message, or of one file or partition that it names."""
 
-    outcome: Outcome
+    outcome: FindingKind
     reason: str
     arrival: Arrival | None = None
     unclaimed: Announcement | None = None
@@ -94,7 +94,7 @@ class Routed:
         why = [{"outcome": finding.outcome, "reason": finding.reason} for finding in self.findings]
         return {"landings": landings, "rejected": self.rejected, "skipped": self.skipped, "findings": why}
 
-    def _reasons(self, *outcomes: Outcome) -> str | None:
+    def _reasons(self, *outcomes: FindingKind) -> str | None:
         reasons = list(dict.fromkeys(finding.reason for finding in self.findings if finding.outcome in outcomes))
         more = [f"and {len(reasons) - _REASONS_SHOWN:,} more"] if len(reasons) > _REASONS_SHOWN else []
         return "; ".join(reasons[:_REASONS_SHOWN] + more) or None

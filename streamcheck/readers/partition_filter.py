@@ -1,4 +1,4 @@
-"""The conditions that pick partitions, and the look at a text or number column that proves them right."""
+"""The conditions that pick partitions, and the scan of a text or number column that proves them right."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -12,12 +12,12 @@ from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.user_sql import bracketed
 from streamcheck.readers.date_columns import (
     DateColumn,
+    EncodedColumn,
     EpochColumn,
     FormattedColumn,
+    Interval,
     IsoColumn,
-    Range,
-    Span,
-    SpeltColumn,
+    LiteralRange,
     any_of,
     first_of,
     one_of,
@@ -29,12 +29,12 @@ from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat, formats_tha
 from streamcheck.values.numbers import is_number
 
 MOST_SPELLINGS = 500_000
-"""The rows that `ask` must be ready to give: one for each hour and offset that it finds."""
+"""The most rows that a scan returns: one for each hour and offset that it finds."""
 
 _EXPRESSION = re.compile(r"[(*/'|+]|::| - ")
 _DATE_FUNCTION = re.compile(r"\b(date|datetime|strftime|julianday)\s*\(", re.IGNORECASE)
 
-Ask = Callable[[str], Sequence[Row]]
+RunQuery = Callable[[str], Sequence[Row]]
 
 
 @dataclass(frozen=True)
@@ -49,31 +49,31 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class PartitionFilter:
-    """Right for the rows that `relation` had when it was asked, and that `where` keeps. Make another after a write."""
+    """It holds for the rows that `where` kept when the column was scanned, so make another after a write."""
 
     source: Source
     relation: Relation
     dates: DateColumn
     hour_column: Column | None
-    ask: Ask | None
+    run_query: RunQuery | None
     where: tuple[str, ...]
     _faults: dict[Partition, MeasureError | None] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, source: Source, relation: Relation, ask: Ask | None = None, where: Sequence[str] = ()
+        cls, source: Source, relation: Relation, run_query: RunQuery | None = None, where: Sequence[str] = ()
     ) -> "PartitionFilter | None":
-        """None if every row counts. `ask` runs a query; it is None only if there are no rows to look at."""
+        """None if every row counts. `run_query` is None only if there are no rows to scan."""
         if source.column is None:
             return None
         column = _column(source.column, relation)
         if relation.dialect.dates_are_text and column.kind in TEMPORAL:
             column = replace(column, kind="unknown" if source.format else "text")
-        column = _typed(column, relation, ask, where)
+        column = _typed(column, relation, run_query, where)
         hour_column = relation.column(source.hour_column) if source.hour_column else None
         if hour_column and hour_column.kind not in (*NUMERIC, "text", "unknown"):
             raise MeasureError(f"the `hour_column` '{hour_column.name}' is {hour_column.type}, not a number or text")
-        return cls(source, relation, _dates(column, source, relation), hour_column, ask, tuple(where))
+        return cls(source, relation, _dates(column, source, relation), hour_column, run_query, tuple(where))
 
     @property
     def column(self) -> Column:
@@ -83,12 +83,12 @@ class PartitionFilter:
     def condition(self, partition: Partition) -> str:
         self._prove([partition])
         if not self.hour_column:
-            return self.dates.condition(self._spans([partition]))
+            return self.dates.condition(self._intervals([partition]))
         calendar = self.source.calendar
         return any_of(
             [
-                f"{self.dates.condition(self._spans([hour]))} AND {self._is_hour([hour.wall_start.hour])}"
-                for hour in map(calendar.containing, Span.of(partition, calendar).walls(calendar.step))
+                f"{self.dates.condition(self._intervals([hour]))} AND {self._is_hour([hour.wall_start.hour])}"
+                for hour in map(calendar.containing, Interval.of(partition, calendar).walls(calendar.step))
             ]
         )
 
@@ -98,10 +98,10 @@ class PartitionFilter:
         if self.hour_column:
             conditions = [self.condition(partition) for partition in partitions]
             return Grouping(any_of(conditions), first_of(conditions), first_of(conditions))
-        spans = self._spans(partitions)
-        index = self.dates.index(spans)
-        is_quicker = self.dates.has_few_values and self.dates.column in (self.relation.columns or ())
-        return Grouping(self.dates.condition(spans), self.dates.column.sql if is_quicker else index, index)
+        intervals = self._intervals(partitions)
+        index = self.dates.index(intervals)
+        is_quicker = self.dates.has_one_value_each and self.dates.column in (self.relation.columns or ())
+        return Grouping(self.dates.condition(intervals), self.dates.column.sql if is_quicker else index, index)
 
     def values(self, partition: Partition) -> dict[Column, str]:
         """Literals that put a row into the partition."""
@@ -111,35 +111,35 @@ class PartitionFilter:
         return {self.column: self.dates.value(day), self.hour_column: str(partition.wall_start.hour)}
 
     def faults(self, partitions: Collection[Partition]) -> dict[Partition, MeasureError]:
-        """Why some of them cannot be filtered rightly. It looks at those that are new to it, all at once."""
+        """Why some of them cannot be filtered rightly. Those that it has not met yet share one scan."""
         if new := sorted(set(partitions) - self._faults.keys()):
             try:
-                self._faults.update(dict.fromkeys(new) | self._look_at(new))
+                self._faults.update(dict.fromkeys(new) | self._scan(new))
             except MeasureError as error:
                 self._faults.update(dict.fromkeys(new, error))
         return {partition: fault for partition in partitions if (fault := self._faults[partition])}
 
-    def unreadable(self, ranges: Sequence[Range] = ((None, None),)) -> list[Any]:
+    def unreadable(self, ranges: Sequence[LiteralRange] = ((None, None),)) -> list[Any]:
         """Values whose date cannot be told: one or two of each sort, by default from the whole column."""
         dates, dialect = self.dates, self.relation.dialect
-        if self.ask is None or not isinstance(dates, SpeltColumn):
+        if self.run_query is None or not isinstance(dates, EncodedColumn):
             return []
         tests = [within(self.dates.column.sql, bounds, dialect.seldom) for bounds in ranges]
         if dialect.prunes_or or self.source.files:  # each SELECT would open all the files again
             tests = [any_of(tests)]
         found = " UNION ALL ".join(f"SELECT DISTINCT {dates.column.sql} AS sc_value {self._rows(t)}" for t in tests)
-        likeness = ", ".join(dates.likeness("sc_value"))
-        rows = self.ask(f"SELECT MIN(sc_value), MAX(sc_value) FROM ({found}) AS sc_spellings GROUP BY {likeness}")
+        groups = ", ".join(dates.sample_groups("sc_value"))
+        rows = self.run_query(f"SELECT MIN(sc_value), MAX(sc_value) FROM ({found}) AS sc_spellings GROUP BY {groups}")
         is_padded = re.match(r"(n?char|character|bpchar)(\(|$)", self.dates.column.type)
         values = (v.rstrip(" ") if is_padded and isinstance(v, str) else v for row in rows for v in row)
-        unread = [value for value in dict.fromkeys(values) if not dates.read(value)]
+        unread = [value for value in dict.fromkeys(values) if not dates.can_read(value)]
         if len(rows) >= MOST_SPELLINGS and not unread:
             raise MeasureError(f"the partition column '{self.column.name}' has too many hours and offsets to look at")
         return unread
 
     def refusal(self, value: Any) -> MeasureError:
         """It gives only the value's shape, since a shifted line can put anything into this column."""
-        assert isinstance(self.dates, SpeltColumn)
+        assert isinstance(self.dates, EncodedColumn)
         text = str(value)[:40]
         shape = re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", text))
         formats = formats_that_read(value, self.dates.calendar, self.source.format)
@@ -156,7 +156,7 @@ class PartitionFilter:
 
     def _has_row(self, condition: str) -> bool:
         query = f"SELECT 1 AS sc_one {self._rows(condition)}"
-        return bool(self.ask and self.ask(self.relation.dialect.limit.format(query=query, rows=1)))
+        return bool(self.run_query and self.run_query(self.relation.dialect.limit.format(query=query, rows=1)))
 
     def _check_expression(self) -> None:
         """Raises if an expression hides a row's date: some functions give NULL for junk, or know no zone but UTC."""
@@ -183,31 +183,33 @@ class PartitionFilter:
         for fault in self.faults(partitions).values():
             raise fault.with_traceback(None)
 
-    def _look_at(self, partitions: Sequence[Partition]) -> dict[Partition, MeasureError]:
+    def _scan(self, partitions: Sequence[Partition]) -> dict[Partition, MeasureError]:
         self._check_expression()
         faults: dict[Partition, MeasureError] = {}
-        spans = self._spans(partitions)
-        if isinstance(self.dates, SpeltColumn) and (unread := self.unreadable(self.dates.suspects(spans))):
+        intervals = self._intervals(partitions)
+        if isinstance(self.dates, EncodedColumn) and (unread := self.unreadable(self.dates.ranges_to_scan(intervals))):
             for partition in partitions:
-                [span] = self._spans([partition])
-                if (value := next((v for v in unread if self.dates.concerns(v, span)), None)) is not None:
+                [interval] = self._intervals([partition])
+                if (value := next((v for v in unread if self.dates.may_belong(v, interval)), None)) is not None:
                     faults[partition] = self.refusal(value)
-        if self.hour_column and self.ask:
+        if self.hour_column and self.run_query:
             no_hour = f"({self.hour_column.sql} IS NULL OR NOT ({self._is_hour(range(24))}))"
-            rows = self._rows(f"{self.dates.condition(spans)} AND {no_hour}")
-            days = {spans[int(row[0])] for row in self.ask(f"SELECT DISTINCT {self.dates.index(spans)} {rows}")}
+            rows = self._rows(f"{self.dates.condition(intervals)} AND {no_hour}")
+            found = self.run_query(f"SELECT DISTINCT {self.dates.index(intervals)} {rows}")
+            days = {intervals[int(index)] for (index,) in found}
             fault = MeasureError(
                 f"on this day the `hour_column` '{self.hour_column.name}' has a value that is no hour from 0 to 23, "
                 "so its row's hour cannot be told: leave such rows out with `where`"
             )
-            faults |= {partition: fault for partition in partitions if self._spans([partition])[0] in days}
+            faults |= {partition: fault for partition in partitions if self._intervals([partition])[0] in days}
         return faults
 
-    def _spans(self, partitions: Sequence[Partition]) -> list[Span]:
+    def _intervals(self, partitions: Sequence[Partition]) -> list[Interval]:
         """As the date column sees them: whole days, if the hour is in another."""
         calendar = self.dates.calendar
-        own = dict.fromkeys(calendar.containing(partition.wall_start) for partition in partitions)
-        return [Span.of(partition, calendar) for partition in (own if self.hour_column else partitions)]
+        if self.hour_column:
+            partitions = list(dict.fromkeys(calendar.containing(partition.wall_start) for partition in partitions))
+        return [Interval.of(partition, calendar) for partition in partitions]
 
     def _is_hour(self, hours: Sequence[int]) -> str:
         assert self.hour_column
@@ -241,16 +243,16 @@ def _inputs(expression: str, relation: Relation) -> list[Column]:
     ]
 
 
-def _typed(column: Column, relation: Relation, ask: Ask | None, where: Sequence[str]) -> Column:
+def _typed(column: Column, relation: Relation, run_query: RunQuery | None, where: Sequence[str]) -> Column:
     """The column with the kind that its values have, where the catalogue does not say or is not to be believed."""
     dialect = relation.dialect
     query = f"SELECT {column.sql} AS sc_value FROM {relation.sql}"
-    if ask and column.kind == "unknown" and dialect.type_of:
-        spelled = str(ask(dialect.type_of.format(query=query))[0][0]).lower()
+    if run_query and column.kind == "unknown" and dialect.type_of:
+        spelled = str(run_query(dialect.type_of.format(query=query))[0][0]).lower()
         column = replace(column, type=spelled, kind=kind_of(spelled, dialect))
-    elif ask and (column.kind == "unknown" or (dialect.dates_are_text and column.kind != "text")):
+    elif run_query and (column.kind == "unknown" or (dialect.dates_are_text and column.kind != "text")):
         query += f" WHERE {' AND '.join([f'{column.sql} IS NOT NULL', *where])}"
-        for (value,) in ask(dialect.limit.format(query=query, rows=1)):
+        for (value,) in run_query(dialect.limit.format(query=query, rows=1)):
             return replace(column, type=column.type or type(value).__name__, kind=_kind_of_value(value))
     if column.type.startswith("enum"):  # it sorts in the order of its definition
         return replace(column, sql=f"CAST({column.sql} AS {dialect.text})")

@@ -43,7 +43,7 @@ _OTHER_WORDS = _EDIT_WORDS | {"last", "birth", "birthday", "dob", "due", "expire
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableSetup:
     """How a table is to be checked."""
 
     settings: dict[str, Any]
@@ -89,21 +89,21 @@ def table_names(database: Database, schema: str | None) -> list[str]:
     return sorted(names)
 
 
-def layout_of(session: Session, whole: Dataset) -> Layout:
+def setup_of(session: Session, whole: Dataset) -> TableSetup:
     """`whole` is the table with `partition: none`. It stays so unless a column has rows on over half of its days."""
     scope = session.scope(Source.of(whole), whole.calendar.containing(datetime.now(UTC)))
     for column in sorted(filter(_may_hold_dates, scope.relation.columns or ()), key=_unlikeliness):
         try:
-            if layout := _by_date(scope, whole, column):
-                return layout
+            if setup := _by_date(scope, whole, column):
+                return setup
         except (Unavailable, TimedOut):
             raise
         except MeasureError:
             continue  # it holds no dates after all
-    return Layout({"partition": "none"}, scope.partition, [f"{_AS_A_WHOLE.capitalize()}."])
+    return TableSetup({"partition": "none"}, scope.partition, [f"{_AS_A_WHOLE.capitalize()}."])
 
 
-def _by_date(scope: Scope, whole: Dataset, column: Column) -> Layout | None:
+def _by_date(scope: Scope, whole: Dataset, column: Column) -> TableSetup | None:
     dated = _dated_rows(scope, column)
     settings: dict[str, Any] = {"partition": {"column": column.name}}
     settings |= {"where": f"{column.sql} IS NULL OR ({dated})"} if dated else {}
@@ -116,19 +116,19 @@ def _by_date(scope: Scope, whole: Dataset, column: Column) -> Layout | None:
         return None
 
     also_whole = column.name.lower() not in _LOAD_NAMES or _is_edited(by_date, days)
-    layout = Layout(settings, last, also_whole=also_whole)
+    setup = TableSetup(settings, last, also_whole=also_whole)
     if also_whole:
-        layout.reasons.append(
+        setup.reasons.append(
             f"Checked by {column.name}, and also as a whole, since nothing proves that its old rows never change. "
             "If they never do, delete the check `whole_table`, which reads all of them on each run. "
             "If it is a dimension, keep only that check and set `partition: none`."
         )
     else:
-        layout.reasons.append(f"Checked by {column.name}, whose name says that each day is loaded on its own.")
+        setup.reasons.append(f"Checked by {column.name}, whose name says that each day is loaded on its own.")
     if len(days) < _NEARLY_EVERY_DAY * ((days[-1].start - days[0].start).days + 1):
         settings["allow_empty"] = True
-        layout.checks.append({"name": "has_rows", "type": "sql", "sql": _has_rows(by_date, column, dated)})
-        layout.reasons.append(
+        setup.checks.append({"name": "has_rows", "type": "sql", "sql": _has_rows(by_date, column, dated)})
+        setup.reasons.append(
             "Some days have no rows, so a day may be empty, but `has_rows` fails if a whole year up to that day is."
         )
 
@@ -141,12 +141,12 @@ def _by_date(scope: Scope, whole: Dataset, column: Column) -> Layout | None:
             return None
         sql = f"SELECT COUNT(*) FROM {{{{ table }}}} WHERE {undated}"
         limits = {"min_threshold": 0, "max_threshold": strays}
-        layout.checks.append({"name": "undated_rows", "type": "threshold", "sql": sql, **limits})
-        layout.reasons.append(
+        setup.checks.append({"name": "undated_rows", "type": "threshold", "sql": sql, **limits})
+        setup.reasons.append(
             f"A row with no date is in no partition, so `undated_rows` fails on any more than "
             f"today's {count_of(strays, 'row')}." + " `where` leaves out values that are no dates." * bool(dated)
         )
-    return layout
+    return setup
 
 
 def _dated_rows(scope: Scope, column: Column) -> str | None:

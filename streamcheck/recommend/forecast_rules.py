@@ -1,4 +1,4 @@
-"""Rules that hold a column's statistic to its own past: a forecast, or a plain ratio where that would be noisy."""
+"""Rules that hold a column's statistic to its own history: a forecast, or a plain ratio where that would be noisy."""
 
 import math
 from collections import Counter

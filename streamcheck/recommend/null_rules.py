@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from streamcheck.recommend.forecast_rules import forecast_of, mix_proposal
 from streamcheck.recommend.profile import ENOUGH_PARTITIONS, MOSTLY_FILLED, ColumnProfile, Profile
-from streamcheck.recommend.proposal import Candidate, Proposal, Series, bound_for, certain, quoted
+from streamcheck.recommend.proposal import Candidate, Measurements, Proposal, bound_for, certain, quoted
 
 _COLUMNS_IN_A_RULE = 10
 _TIGHT_MARGIN = 0.03
@@ -17,7 +17,7 @@ def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Can
     name = quoted(column.name)
     partner = _null_partner(column, profile)
 
-    def fit(overall: Series, beside_partner: Series | None = None) -> Iterator[Proposal]:
+    def fit(overall: Measurements, beside_partner: Measurements | None = None) -> Iterator[Proposal]:
         bound = bound_for(overall)
         if profile.is_short and bound.lowest_seen < 1:
             # Of all shares, this is the one that varies most from day to day.
@@ -29,13 +29,11 @@ def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Can
             is_strict = is_key or profile.is_whole_table
             yield Proposal(f"IsComplete {name}" if is_strict else f"Completeness {name} {bound.fixed}", "never NULL")
         else:
-            floor = bound.proposal(
-                f"Completeness {name}", filled, follows=bound.usual < MOSTLY_FILLED, fallback=anything
-            )
+            is_patchy = bound.usual < MOSTLY_FILLED
+            floor = bound.proposal(f"Completeness {name}", filled, follows=is_patchy, fallback=anything)
             floor = floor if bound.is_useful else _since_it_was_filled(column, overall, anything)
             # A forecast follows the weekday, and also sees NULLs being filled in with something.
-            is_fixed = bound.usual >= MOSTLY_FILLED or profile.is_short
-            yield floor if is_fixed else forecast_of("Completeness", name, filled, floor)
+            yield forecast_of("Completeness", name, filled, floor) if is_patchy and not profile.is_short else floor
         # On a day of cancellations many columns are NULL together. A fault empties one and leaves the others.
         if partner and beside_partner and bound.margin > _TIGHT_MARGIN:
             joint = bound_for(beside_partner.of_rows(partner.filled))
@@ -47,9 +45,9 @@ def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Can
     return Candidate(tuple(f"Completeness {name} >= 0{where}" for where in wheres), fit)
 
 
-def _since_it_was_filled(column: ColumnProfile, overall: Series, otherwise: Proposal) -> Proposal:
+def _since_it_was_filled(column: ColumnProfile, overall: Measurements, otherwise: Proposal) -> Proposal:
     """A column that was added during the profiled partitions has been steady only of late."""
-    recent = bound_for(Series(overall.values[-ENOUGH_PARTITIONS:], overall.rows[-ENOUGH_PARTITIONS:]))
+    recent = bound_for(Measurements(overall.values[-ENOUGH_PARTITIONS:], overall.rows[-ENOUGH_PARTITIONS:]))
     if overall.values[0] or not recent.is_useful:
         return otherwise
     evidence = f"of late, filled in {recent.describe('rows')}"
@@ -60,7 +58,7 @@ def first_null_candidates(columns: Sequence[ColumnProfile], profile: Profile) ->
     """What the floors let through is still news the first time."""
     hopeful = [] if profile.is_whole_table else [column for column in columns if column.filled == 1]
 
-    def fit(*measured: Series) -> Iterator[Proposal]:
+    def fit(*measured: Measurements) -> Iterator[Proposal]:
         # The columns share one count, so one with NULLs that the sample missed would hide those of the others.
         complete = [column for column, series in zip(hopeful, measured, strict=True) if series.values.min() == 1]
         for start in range(0, len(complete), _COLUMNS_IN_A_RULE):

@@ -24,8 +24,8 @@ from streamcheck.recommend.profile import (
 )
 from streamcheck.recommend.proposal import (
     Candidate,
+    Measurements,
     Proposal,
-    Series,
     certain,
     quoted,
     round_down,
@@ -127,7 +127,7 @@ def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator
     yield from _range(filled, np.array(filled.values, dtype=float), column.moves, personal)
     yield from _always_some(column, profile, bool, "<> 0", "mostly 0, but never in all rows")
 
-    def fit(means: Series) -> Iterator[Proposal | None]:
+    def fit(means: Measurements) -> Iterator[Proposal | None]:
         bounds = bounds_around(column, means.values, "the values keep their size")
         yield bounds and replace(bounds, rule=bounds.rule + filled.where_filled)
 
@@ -179,7 +179,7 @@ def _level(column: ColumnProfile, values: Floats, has_edges: bool) -> Candidate:
     """A steady mean shows changed units. For a wild or near-zero one, the spread stands in."""
     is_amount = not (column.is_identifier or column.is_counter)
 
-    def fit(measured: Series) -> Iterator[Proposal | None]:
+    def fit(measured: Measurements) -> Iterator[Proposal | None]:
         means = measured.values
         evidence = span(means)
         if len(means) < ENOUGH_PARTITIONS:
@@ -242,7 +242,7 @@ def _correlations(columns: Sequence[ColumnProfile]) -> Floats:
     return medians
 
 
-def _fit(rule: str, series: Series) -> Iterator[Proposal]:
+def _fit(rule: str, series: Measurements) -> Iterator[Proposal]:
     """On Fisher's scale, where a correlation varies about as much wherever it lies."""
     sign = math.copysign(1, float(np.median(series.values)))
     strengths = sign * series.values

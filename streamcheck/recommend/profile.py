@@ -26,7 +26,7 @@ from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import is_number
 from streamcheck.values.privacy import named_like_a_measure, named_like_identifier, words_of
 
-Kind = Literal["integer", "number", "text", "boolean", "moment", "token", "other"]
+ValueKind = Literal["integer", "number", "text", "boolean", "moment", "token", "other"]
 """A token, such as a UUID, can be compared and nothing else. Of any other kind it is only known where it is NULL."""
 
 LONGEST_TEXT = 200
@@ -49,7 +49,7 @@ _RECURRING = 0.98
 @dataclass(frozen=True)
 class ColumnProfile:
     name: str
-    kind: Kind
+    kind: ValueKind
     cells: Sequence[Any]
     """One for each sampled row. Numbers are ints or finite floats."""
     partitions: Sequence[Partition]
@@ -248,7 +248,7 @@ MOST_ROWS = 60_000
 MOST_CELLS = 1_500_000
 _SAMPLED_DATES = (date(1000, 1, 1), date(9000, 1, 1))
 
-_KINDS: dict[str, Kind] = {"integer": "integer", "decimal": "number", "float": "number", "text": "text"}
+_KINDS: dict[str, ValueKind] = {"integer": "integer", "decimal": "number", "float": "number", "text": "text"}
 _KINDS |= {"boolean": "boolean", "date": "moment", "timestamp": "moment", "timestamptz": "moment"}
 # Rows are taken eight neighbours at a time, so that repeats of a key show. The steps between them follow the golden
 # ratio, which falls in with no period in the data, and needs no random function that each engine spells differently.

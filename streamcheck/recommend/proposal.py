@@ -33,15 +33,15 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Series:
+class Measurements:
     """What a probe measured in each partition that gave a number, and how many rows that was about."""
 
     values: Floats
     rows: Floats
 
-    def of_rows(self, share: float) -> "Series":
+    def of_rows(self, share: float) -> "Measurements":
         """For a probe that looked at only a share of the rows."""
-        return Series(self.values, np.maximum(self.rows * share, 1))
+        return Measurements(self.values, np.maximum(self.rows * share, 1))
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Candidate:
     probes: tuple[str, ...]
     """DQDL rules that are run only for the values they measure."""
     fit: Callable[..., Iterable[Proposal | None]]
-    """Takes a Series for each probe. None stands for a rule that turned out not to fit."""
+    """Takes a Measurements for each probe. None stands for a rule that turned out not to fit."""
 
 
 def certain(*proposals: Proposal | None) -> Candidate:
@@ -139,7 +139,7 @@ class ShareBound:
         return f"{percent(self.usual)} of {rows}" + (f", {lowest} at worst" if lowest != percent(self.usual) else "")
 
 
-def bound_for(series: Series, room: float = 0) -> ShareBound:
+def bound_for(series: Measurements, room: float = 0) -> ShareBound:
     order = np.argsort(series.values)
     shares, rows = np.clip(series.values[order], 0, 1), series.rows[order]
     usual = float(np.median(shares))
@@ -190,7 +190,7 @@ def values_rule(
     if column.kind in ("integer", "number") and looks_personal(column):
         rule += HIDE_VALUES  # or results would hold its least and greatest value
 
-    def fit(series: Series) -> Iterator[Proposal]:
+    def fit(series: Measurements) -> Iterator[Proposal]:
         bound = bound_for(series.of_rows(column.filled), room)
         steady = not may_drift and bound.usual >= 1 - _LEAST_MARGIN
         if strict and bound.lowest_seen == 1:

@@ -21,7 +21,7 @@ from streamcheck.recommend.profile import (
     looks_personal,
     may_hold_anything,
 )
-from streamcheck.recommend.proposal import Candidate, Proposal, Series, certain, values_rule
+from streamcheck.recommend.proposal import Candidate, Measurements, Proposal, certain, values_rule
 from streamcheck.recommend.table_rules import single_keys, table_candidates
 from streamcheck.recommend.text_rules import segment_candidates, text_candidates
 from streamcheck.recommend.trial import Trial, TrialResult
@@ -148,7 +148,7 @@ def window(dataset: Dataset, last: Partition, days: int) -> list[Partition]:
     return window[::-1]
 
 
-def _fitted(candidates: Iterable[Candidate], measured: Mapping[str, Series]) -> Iterator[Proposal]:
+def _fitted(candidates: Iterable[Candidate], measured: Mapping[str, Measurements]) -> Iterator[Proposal]:
     for candidate in candidates:
         series = [measured[probe] for probe in candidate.probes]
         if all(len(each.values) for each in series):

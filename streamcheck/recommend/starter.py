@@ -16,7 +16,7 @@ from streamcheck.config.loader import config_from_text
 from streamcheck.dqdl.library import Rulesets
 from streamcheck.engines.errors import MeasureError, Unavailable
 from streamcheck.evaluation.evaluate import Evaluator
-from streamcheck.recommend.discovery import DAYS, Layout, layout_of, table_names
+from streamcheck.recommend.discovery import DAYS, TableSetup, setup_of, table_names
 from streamcheck.recommend.recommender import NothingToProfile, Recommendation, recommend
 from streamcheck.values.errors import ConfigError, UsageError
 from streamcheck.values.numbers import count_of
@@ -65,7 +65,7 @@ def write_starter(
                 raise UsageError(f"{file} already exists, and init overwrites nothing")
         for name, table in named.items():
             try:
-                layout, found = _set_up(evaluator, name, table)
+                setup, found = _set_up(evaluator, name, table)
             except (NothingToProfile, MeasureError) as error:
                 if tables or isinstance(error, Unavailable):
                     raise
@@ -73,8 +73,8 @@ def write_starter(
                 unread += [table] * isinstance(error, MeasureError)
                 continue
             rules = count_of(sum(each.rules for each in found), "rule")
-            report(f"{table}: {rules}, {layout.summary}")
-            entries.append(_entry(name, table, layout))
+            report(f"{table}: {rules}, {setup.summary}")
+            entries.append(_entry(name, table, setup))
             recommendations += found
     if unread and not entries:
         raise MeasureError(f"could not read {', '.join(unread)}, so nothing was written")
@@ -101,7 +101,7 @@ def _named(tables: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def _set_up(evaluator: Evaluator, name: str, table: str) -> tuple[Layout, list[Recommendation]]:
+def _set_up(evaluator: Evaluator, name: str, table: str) -> tuple[TableSetup, list[Recommendation]]:
     """Each recommendation is under the name of its ruleset."""
 
     def dataset(name: str, **settings: Any) -> Dataset:
@@ -111,25 +111,25 @@ def _set_up(evaluator: Evaluator, name: str, table: str) -> tuple[Layout, list[R
 
     whole = dataset(name, partition="none")
     with evaluator.session(whole) as session:
-        layout = layout_of(session, whole)
-    datasets = [dataset(name, **layout.settings)]
-    if layout.also_whole:
+        setup = setup_of(session, whole)
+    datasets = [dataset(name, **setup.settings)]
+    if setup.also_whole:
         datasets.append(dataset(name + _WHOLE, partition="none"))
-    return layout, [recommend(evaluator, each, layout.last, DAYS) for each in datasets]
+    return setup, [recommend(evaluator, each, setup.last, DAYS) for each in datasets]
 
 
 def _rules(ruleset: str) -> dict[str, Any]:
     return {"name": "recommended", "type": "dqdl", "ruleset": ruleset}
 
 
-def _entry(name: str, table: str, layout: Layout) -> str:
+def _entry(name: str, table: str, setup: TableSetup) -> str:
     """The dataset as the config holds it, under the reasons for its layout."""
     # A check's own `table` is not narrowed by the dataset's `where`, so it has the rows without a date too.
-    whole = [_rules(name + _WHOLE) | {"name": "whole_table", "table": table}] * layout.also_whole
-    settings = {"table": table, **layout.settings, "checks": [_rules(name), *whole, *layout.checks]}
+    whole = [_rules(name + _WHOLE) | {"name": "whole_table", "table": table}] * setup.also_whole
+    settings = {"table": table, **setup.settings, "checks": [_rules(name), *whole, *setup.checks]}
     # A table or a column may be named like a variable.
     text = yaml.safe_dump({name: settings}, sort_keys=False, allow_unicode=True, width=_WIDTH).replace("${", "$${")
-    comment = "".join(f"# {line}\n" for reason in layout.reasons for line in textwrap.wrap(reason, _WIDTH))
+    comment = "".join(f"# {line}\n" for reason in setup.reasons for line in textwrap.wrap(reason, _WIDTH))
     return textwrap.indent(comment + text, "  ")
 
 

@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from streamcheck.recommend.forecast_rules import forecast_of, usual_step
 from streamcheck.recommend.profile import ColumnProfile, Profile, looks_personal
-from streamcheck.recommend.proposal import Candidate, Proposal, Series, bound_for, certain, quoted, round_down, span
+from streamcheck.recommend.proposal import (
+    Candidate,
+    Measurements,
+    Proposal,
+    bound_for,
+    certain,
+    quoted,
+    round_down,
+    span,
+)
 
 _LONGEST_KEY = 4
 _MOST_KEY_COLUMNS = 24
@@ -23,7 +32,7 @@ def key_candidates(profile: Profile, singles: Sequence[ColumnProfile]) -> Iterat
     order = profile.column_names.index
     spelt = [" ".join(map(quoted, sorted((column.name for column in key), key=order))) for key in keys]
 
-    def fit(*measured: Series) -> Iterator[Proposal]:
+    def fit(*measured: Measurements) -> Iterator[Proposal]:
         bounds = [bound_for(series) for series in measured]
         best = max(range(len(keys)), key=lambda index: min(bounds[index].usual, _GOOD_KEY))
         (first, *others), bound = keys[best], bounds[best]
@@ -113,7 +122,7 @@ def _no_gaps(profile: Profile) -> Iterator[Candidate]:
         return
     query = quoted(f"select count(*) / (max({counter.sql}) - min({counter.sql}) + 1) from primary")
 
-    def fit(series: Series) -> Iterator[Proposal]:
+    def fit(series: Measurements) -> Iterator[Proposal]:
         bound = bound_for(series)
         if series.values.max() <= 1 and bound.usual > _GAPLESS and bound.is_useful:
             evidence = f"{counter.name} has no gaps: {bound.describe('its numbers')} are used"
@@ -134,7 +143,7 @@ def _no_copy(profile: Profile) -> Iterator[Candidate]:
     numbers.sort(key=lambda column: (column.kind != "integer", -len(column.counts)))
     statistics = [f"Mean {quoted(column.name)}" for column in numbers[:_MOST_MEANS]]
 
-    def fit(*measured: Series) -> Iterator[Proposal]:
+    def fit(*measured: Measurements) -> Iterator[Proposal]:
         for statistic, means in zip(statistics, measured, strict=True):
             if len(set(means.values)) == len(profile.rows):
                 yield Proposal(f"{statistic} != last()", "no partition is a copy of the one before", "history")

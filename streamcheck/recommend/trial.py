@@ -14,7 +14,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.engines.errors import Unavailable
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.evaluation.history import EmptyRepository
-from streamcheck.recommend.proposal import Proposal, Series
+from streamcheck.recommend.proposal import Measurements, Proposal
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemResult
 from streamcheck.values.numbers import is_number
@@ -42,11 +42,11 @@ class Trial:
     rows: dict[Partition, int]
     before_these_columns: frozenset[Partition] = frozenset()
 
-    def measure(self, probes: Sequence[str]) -> dict[str, Series]:
+    def measure(self, probes: Sequence[str]) -> dict[str, Measurements]:
         measured = {}
         for probe, results in self._run(probes).items():
             pairs = [(r.value, rows) for r, rows in zip(results, self.rows.values(), strict=True) if is_number(r.value)]
-            measured[probe] = Series(*np.array(pairs, dtype=float).reshape(-1, 2).T)
+            measured[probe] = Measurements(*np.array(pairs, dtype=float).reshape(-1, 2).T)
         return measured
 
     def replay(self, proposals: Sequence[Proposal]) -> dict[Proposal, TrialResult]:

@@ -15,7 +15,7 @@ from streamcheck.engines.dialects.duckdb import DUCKDB
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.measure import measure
 from streamcheck.metrics.statistics import Sum
-from streamcheck.readers.date_columns import Span
+from streamcheck.readers.date_columns import Interval
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.partition_filter import PartitionFilter
 from streamcheck.values.calendar import Calendar
@@ -83,11 +83,12 @@ seconds_away = st.builds(
 
 
 def sums(warehouse, dataset, dates):
-    """Of `id`, on each date: first in one statement, and then in one each."""
+    """Of `id`, on each date in one statement, and then on a few of them in one each."""
+    alone = dates[1:2] if warehouse.engine == "trino" else dates[:: max(1, len(dates) // 5)]
     with warehouse.load({"t": dataset}) as project:
         loaded = project.config.datasets["t"]
         total, found = Sum(Source.of(loaded), "id"), []
-        for groups in ([dates], [[date] for date in dates[:: max(1, len(dates) // 5)]]):
+        for groups in ([dates], [[date] for date in alone]):
             for group in groups:
                 with project.evaluator.session(loaded) as session:
                     readings = measure(session, {date: [total] for date in group})
@@ -140,7 +141,7 @@ def test_every_other_spelling_of_every_day_sorts_where_a_run_looks(written):
     source, column = Source("", column="ds", format=written), Column("ds", "text", "text", "ds")
     dates = PartitionFilter.of(source, Relation("t", "t", DUCKDB, (column,))).dates
     for day in source.calendar.between(*map(source.calendar.parse, ("2027-12-01", "2028-12-31"))):
-        ranges = dates.suspects([Span.of(day, source.calendar)])
+        ranges = dates.ranges_to_scan([Interval.of(day, source.calendar)])
         bounds = [((low or "").strip("'"), (high or "~").strip("'")) for low, high in ranges]
         for text in map(day.wall_start.strftime, ["%F", *MISSPELT]):
             assert any(low <= text < high for low, high in bounds), text

@@ -156,7 +156,7 @@ def test_one_persons_values_reach_no_result_and_no_store(sqlite):
         run = project.run("t", day(20))
         seen = f"{run.to_dict()['checks']} {project.runner.repository('t').values(str(day(0)), str(day(20)))}"
     assert run.status == "fail"
-    assert "looks personal" in seen
+    assert re.search(r"'#\w+'", seen)  # the one address was measured, and is known only by a checksum
     assert not re.search(r"55500|912\d\d\.5|51\.507|Spoke|example", seen)
 
 
