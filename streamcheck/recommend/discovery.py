@@ -33,7 +33,6 @@ _MOST_STAND_INS = 20
 _LOADED_WITHIN = timedelta(days=3)
 _AS_A_WHOLE = "checked as a whole, since no column holds dates, with rows on most days before its newest"
 
-_SYSTEM_SCHEMA = re.compile(r"information_schema|performance_schema|pg_.*|mysql|sys|system|temp", re.IGNORECASE)
 _ARRIVAL_WORDS = {"event", "load", "loaded", "ingested", "created", "inserted", "order", "ordered"}
 _TIME_WORDS = {"date", "day", "dt", "at", "ts", "time", "timestamp"}
 _EDIT_WORDS = {"updated", "modified", "changed", "edited", "deleted"}
@@ -81,7 +80,7 @@ def table_names(database: Database, schema: str | None) -> list[str]:
                 names = [
                     spelt(*other, table)
                     for other in others
-                    if not any(map(_SYSTEM_SCHEMA.fullmatch, other))
+                    if not any(re.fullmatch(database.dialect.system_schemas, part) for part in other)
                     for table in catalogue.get_table_names(".".join(other))
                 ]
         except SQLAlchemyError as error:
