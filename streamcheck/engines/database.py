@@ -15,7 +15,7 @@ from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from streamcheck.config.connections import ConnectionSettings
 from streamcheck.engines.dialects import dialect_of, driver_named
-from streamcheck.engines.drivers import CONNECT_SECONDS, Driver, PoolUse
+from streamcheck.engines.drivers import CONNECT_SECONDS, ConnectionUse, Driver
 from streamcheck.engines.error_messages import connection_message, database_message
 from streamcheck.engines.errors import MeasureError, Unavailable
 from streamcheck.engines.user_sql import one_statement
@@ -68,7 +68,7 @@ class Database:
         """Statements run here, which keeps them within `max_connections`."""
         self._folder = folder
         self._locks_writers_out = self.dialect.locks_file(url)
-        self._engines: dict[tuple[bool, bool], Engine] = {}
+        self._engines: dict[ConnectionUse, Engine] = {}
         self._holding = threading.Condition()
         self._holders = self._waiting_writers = 0
         self._writable = False
@@ -256,18 +256,19 @@ class Database:
         return any(re.search(self.dialect.passing_fault, text) for text in (str(code), str(error)))
 
     def _engine(self, *, for_checks: bool, read_only: bool) -> Engine:
+        use = ConnectionUse(self._folder, for_checks, read_only)
         with self._holding:
-            if (for_checks, read_only) not in self._engines:
-                self._engines[for_checks, read_only] = self._create_pool(PoolUse(self._folder, for_checks, read_only))
-            return self._engines[for_checks, read_only]
+            if use not in self._engines:
+                self._engines[use] = self._create_engine(use)
+            return self._engines[use]
 
-    def _create_pool(self, use: PoolUse) -> Engine:
+    def _create_engine(self, use: ConnectionUse) -> Engine:
         options: dict[str, Any] = {"poolclass": QueuePool, "pool_size": self.settings.max_connections}
         options |= {"max_overflow": -1, "pool_use_lifo": True, "pool_pre_ping": not use.for_checks}
         if use.for_checks and self.dialect.begin:
             options["pool_reset_on_return"] = None
         try:
-            return self._driver.create_pool(self.url, use, **options)
+            return self._driver.create_engine(self.url, use, **options)
         except (ImportError, NoSuchModuleError) as error:
             extra = self.dialect.driver and self.dialect.driver.extra
             fix = f"install streamcheck's `{extra}` extra" if extra else "install its driver"

@@ -18,8 +18,8 @@ STATES_NOT_ABOUT_ROWS = ("08", "25", "28", "2B", "3D", "40", "42501", "53", "55"
 
 
 @dataclass(frozen=True)
-class PoolUse:
-    """What a pool of connections is opened for."""
+class ConnectionUse:
+    """What connections are opened for."""
 
     folder: Path
     """The config's, where relative paths start."""
@@ -37,7 +37,7 @@ class Driver:
     extra: str | None = None
     """streamcheck's extra that installs one."""
 
-    def create_pool(self, url: "URL", use: PoolUse, **options: Any) -> "Engine":
+    def create_engine(self, url: "URL", use: ConnectionUse, **options: Any) -> "Engine":
         """`options` are those of SQLAlchemy's `create_engine`."""
         from sqlalchemy import create_engine
 
@@ -51,7 +51,7 @@ class Driver:
         cursor.execute(sql, *([parameters] if parameters else []))
         return bool(begin)
 
-    def cancel(self, pool: "Engine", connection: Any, cursor: Any) -> None:
+    def cancel(self, engine: "Engine", connection: Any, cursor: Any) -> None:
         """From another thread, makes the database stop what the connection is running."""
         (connection if hasattr(connection, "cancel") else cursor).cancel()
 

@@ -1,4 +1,7 @@
-"""Ending work that outlives its time limit or its run: first by asking, then by hanging up, then by leaving it."""
+"""Ending work whose time is up, or whose run was cancelled.
+
+The statement is cancelled first. If it goes on, its socket is shut. Failing that, its thread is abandoned.
+"""
 
 import itertools
 import logging
@@ -19,10 +22,10 @@ from streamcheck.values.time_limit import Cancelled, TimeLimit
 GRACE_SECONDS = 3.0
 """How long a statement has to stop, once its time is up."""
 _TICK_SECONDS = 0.05
-_LAST_WORD_SECONDS = 1.0
-# A cancel that comes before its statement is lost, so it is repeated. On a server each one opens a connection.
-# The late ones are for a driver that cannot be hung up on, and sends its statement again by itself.
-_PAUSES_ON_A_SERVER = (0, 0.3, 1, 15, 20, 35)
+_SECONDS_AFTER_HANG_UP = 1.0
+# A cancel is lost if it arrives before its statement, so it is repeated, but seldom on a server, where each one opens a
+# connection. The late ones are for a driver whose socket we cannot shut, and which sends its statement again by itself.
+_CANCEL_PAUSES = (0, 0.3, 1, 15, 20, 35)
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,7 @@ class Task:
     def __init__(self) -> None:
         self.future: Future[Any] = Future()
         self.committing = threading.Lock()
-        """Held for a commit, so that nobody is told that it failed and then sees it happen."""
+        """Held during a commit, so that a task is never reported as failed while its commit may still succeed."""
 
     def give_up(self, error: BaseException | None) -> None:
         with self.committing, suppress(InvalidStateError):
@@ -49,7 +52,7 @@ current = _Current()
 """This thread's task, and all the time limits that it is under."""
 
 _alarms: dict[Callable[[], None], Sequence[TimeLimit]] = {}
-_any_set = threading.Event()
+_any_alarm_set = threading.Event()
 
 
 def watched(
@@ -64,10 +67,10 @@ def watched(
     If the block still goes on, the thread's task ends without it.
     """
     raise_if_over(*time_limits)
-    return _Watch(interrupt, hang_up, (*time_limits, TimeLimit(timeout)))
+    return _Watchdog(interrupt, hang_up, (*time_limits, TimeLimit(timeout)))
 
 
-class _Watch:
+class _Watchdog:
     _interrupted = _ended = False
     _silence: MeasureError | None = None
 
@@ -91,7 +94,7 @@ class _Watch:
         with self._state:
             self._ended = True
         # The connection is about to be closed, which an engine in this process does not survive during an interrupt.
-        if self._interrupted and self._interrupting.acquire(timeout=_LAST_WORD_SECONDS if self._hang_up else -1):
+        if self._interrupted and self._interrupting.acquire(timeout=_SECONDS_AFTER_HANG_UP if self._hang_up else -1):
             self._interrupting.release()
         # Some engines answer an interrupted statement with what they had so far, which is no result.
         if (isinstance(error, Exception) if error else self._interrupted) and (reason := self._reason()):
@@ -112,12 +115,12 @@ class _Watch:
                 self._silence = self._hang_up() or TimedOut(message)
                 for time_limit in self._time_limits:
                     time_limit.met_silence = True
-        time.sleep(_LAST_WORD_SECONDS)
+        time.sleep(_SECONDS_AFTER_HANG_UP)
         if self._task and not self._ended:
             self._task.give_up(self._reason())
 
     def _cancel(self, interrupt: Callable[[], None]) -> None:
-        for pause in _PAUSES_ON_A_SERVER if self._hang_up else itertools.repeat(_TICK_SECONDS):
+        for pause in _CANCEL_PAUSES if self._hang_up else itertools.repeat(_TICK_SECONDS):
             time.sleep(pause)
             with self._interrupting:
                 with self._state:
@@ -149,10 +152,10 @@ def raise_if_over(*time_limits: TimeLimit) -> None:
 
 def set_alarm(act: Callable[[], None], time_limits: Sequence[TimeLimit]) -> None:
     """Calls `act` once, on a thread of its own, when one of the time limits is over."""
-    _start_patrol()
+    _start_alarm_thread()
     _alarms[act] = time_limits
-    if not _any_set.is_set():
-        _any_set.set()
+    if not _any_alarm_set.is_set():
+        _any_alarm_set.set()
 
 
 def clear_alarm(act: Callable[[], None]) -> None:
@@ -160,16 +163,16 @@ def clear_alarm(act: Callable[[], None]) -> None:
 
 
 @cache
-def _start_patrol() -> None:
-    threading.Thread(target=_patrol, name="streamcheck-watchdog", daemon=True).start()
+def _start_alarm_thread() -> None:
+    threading.Thread(target=_ring_alarms, name="streamcheck-watchdog", daemon=True).start()
 
 
-def _patrol() -> None:
-    while _any_set.wait():
+def _ring_alarms() -> None:
+    while _any_alarm_set.wait():
         time.sleep(_TICK_SECONDS)
-        _any_set.clear()
+        _any_alarm_set.clear()
         for act, time_limits in _alarms.copy().items():
-            _any_set.set()
+            _any_alarm_set.set()
             if why_over(*time_limits):
                 with suppress(RuntimeError):  # no thread can be started just now
                     threading.Thread(target=act, daemon=True).start()
@@ -180,7 +183,7 @@ T = TypeVar("T")
 
 
 class Threads:
-    """Runs `size` tasks at a time. One that is given up frees its place, and does not keep the process from exiting.
+    """A thread pool that can give up a stuck task, which then frees its place and does not keep the process alive.
 
     A task that outlasts one of its time limits by `grace` seconds is given up, and at once if it has not begun.
     """
@@ -204,7 +207,7 @@ class Threads:
             set_alarm(give_up, time_limits)
             self._tasks += 1
             self._queue.put((task, lambda: work(*arguments), tuple(time_limits)))
-            self._staff()
+            self._add_thread()
         return task.future
 
     def run(self, work: Callable[..., T], *arguments: Any, time_limits: Sequence[TimeLimit] = ()) -> T:
@@ -218,7 +221,7 @@ class Threads:
         for _ in range(self._threads):
             self._queue.put(None)
 
-    def _staff(self) -> None:
+    def _add_thread(self) -> None:
         if self._threads < min(self._size, self._tasks):
             threading.Thread(target=self._serve, name=self._name, daemon=True).start()
             self._threads += 1
@@ -230,7 +233,7 @@ class Threads:
             if future in self._running:  # its thread is still at it
                 self._running.remove(future)
                 self._threads -= 1
-                self._staff()
+                self._add_thread()
 
     def _serve(self) -> None:
         while self._serve_one():

@@ -19,7 +19,7 @@ from streamcheck.engines.database import Database, Row
 from streamcheck.engines.dialects import Dialect, dialect_of
 from streamcheck.engines.errors import Unavailable, WriteError
 from streamcheck.engines.losses import cast_loss
-from streamcheck.engines.watchdog import current, raise_if_over
+from streamcheck.engines.watchdog import GRACE_SECONDS, current, raise_if_over
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.time_limit import TimeLimit
 
@@ -106,6 +106,7 @@ class WritableDialect(Dialect, ABC):
     begin_write: tuple[str, ...]
     """Starts a write in the time {zone}."""
     before_commit: str | None = None
+    """Has the server end the transaction unless its COMMIT arrives within {seconds}."""
     transaction_id: str | None = None
     """Gives the parameters for `kill_transaction`, which ends it from another connection."""
     kill_transaction: str | None = None
@@ -251,7 +252,7 @@ class WriteConnection:
                     transaction_id = dialect.transaction_id and execute(dialect.transaction_id).fetchone()
                     yield
                     if dialect.before_commit:
-                        execute(dialect.before_commit)
+                        execute(dialect.before_commit.format(seconds=GRACE_SECONDS))
                 # It is not interrupted, since nobody could tell whether the interrupt came too late.
                 with (
                     current.task.committing if current.task else nullcontext(),

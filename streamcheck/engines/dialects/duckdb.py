@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import URL, Engine, event
 
 from streamcheck.engines.catalogue import Column
-from streamcheck.engines.drivers import Driver, PoolUse
+from streamcheck.engines.drivers import ConnectionUse, Driver
 from streamcheck.engines.writing import BulkRows, WritableDialect, WriteConnection
 
 if TYPE_CHECKING:
@@ -19,15 +19,15 @@ _NOT_ABOUT_ROWS = ("Parser", "Binder", "Catalog", "Dependency", "Permission", "C
 class DuckDBDriver(Driver):
     packages = ("duckdb",)
 
-    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+    def create_engine(self, url: URL, use: ConnectionUse, **options: Any) -> Engine:
         arguments = {"config": dict(DUCKDB_SETTINGS), "read_only": use.read_only and DUCKDB.locks_file(url)}
-        pool = super().create_pool(url, use, connect_args=arguments, **options)
+        engine = super().create_engine(url, use, connect_args=arguments, **options)
         # A verdict must not depend on the time zone or the working folder of whoever runs it.
         settings = f"SET TimeZone = 'UTC'; SET file_search_path = {DUCKDB.literal(use.folder)}"
-        event.listen(pool, "connect", lambda connection, _: connection.execute(settings))
-        return pool
+        event.listen(engine, "connect", lambda connection, _: connection.execute(settings))
+        return engine
 
-    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+    def cancel(self, engine: Engine, connection: Any, cursor: Any) -> None:
         connection.interrupt()
 
     def quotes_no_rows(self, error: Any) -> bool:

@@ -7,7 +7,7 @@ from sqlalchemy import URL, Engine, event
 
 from streamcheck.engines import drivers
 from streamcheck.engines.dialects import Dialect
-from streamcheck.engines.drivers import STATES_NOT_ABOUT_ROWS, Driver, PoolUse
+from streamcheck.engines.drivers import STATES_NOT_ABOUT_ROWS, ConnectionUse, Driver
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr
@@ -19,23 +19,23 @@ class PyMySQL(Driver):
     packages = ("pymysql", "MySQLdb")
     extra = "mysql"
 
-    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+    def create_engine(self, url: URL, use: ConnectionUse, **options: Any) -> Engine:
         backend, _, library = url.drivername.partition("+")
         if library not in ("", "pymysql"):
-            return super().create_pool(url, use, **options)
+            return super().create_engine(url, use, **options)
         from pymysql.cursors import SSCursor
 
         # Its connect_timeout ends once TCP connects, and a frozen server never sends its greeting.
         arguments = {"read_timeout": drivers.CONNECT_SECONDS, **({"cursorclass": SSCursor} if use.for_checks else {})}
-        pool = super().create_pool(url.set(drivername=f"{backend}+pymysql"), use, connect_args=arguments, **options)
+        engine = super().create_engine(url.set(drivername=f"{backend}+pymysql"), use, connect_args=arguments, **options)
         # Once it is connected, the watchdog keeps time.
-        event.listen(pool, "connect", lambda connection, _: setattr(connection, "_read_timeout", None))
-        return pool
+        event.listen(engine, "connect", lambda connection, _: setattr(connection, "_read_timeout", None))
+        return engine
 
-    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+    def cancel(self, engine: Engine, connection: Any, cursor: Any) -> None:
         # A new connection, since those in the pool may be as silent as this one.
-        _, options = pool.dialect.create_connect_args(pool.url)
-        with closing(pool.dialect.connect(**{**options, "read_timeout": drivers.CONNECT_SECONDS})) as other:
+        _, options = engine.dialect.create_connect_args(engine.url)
+        with closing(engine.dialect.connect(**{**options, "read_timeout": drivers.CONNECT_SECONDS})) as other:
             other.cursor().execute(f"KILL QUERY {connection.thread_id()}")
 
     def hang_up(self, connection: Any) -> None:

@@ -15,9 +15,8 @@ from sqlalchemy import URL, Engine, event
 from streamcheck.engines import drivers
 from streamcheck.engines.catalogue import NESTED, Column
 from streamcheck.engines.dialects.duckdb import DUCKDB, as_json, is_nested
-from streamcheck.engines.drivers import STATES_NOT_ABOUT_ROWS, Driver, PoolUse, package_of
+from streamcheck.engines.drivers import STATES_NOT_ABOUT_ROWS, ConnectionUse, Driver, package_of
 from streamcheck.engines.errors import WriteError
-from streamcheck.engines.watchdog import GRACE_SECONDS
 from streamcheck.engines.writing import BulkRows, StoredTable, WritableDialect, WriteConnection, reaches_beyond
 from streamcheck.values.error_text import GAP, without_values
 
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 # The keepalives notice a peer that vanished, which would otherwise hang a statement for hours.
 _LIBPQ_DEFAULTS = {
-    "connect_timeout": str(drivers.CONNECT_SECONDS),
     "application_name": "streamcheck",
     "client_encoding": "utf8",  # or psycopg would give an SQL_ASCII database's text as bytes
     "keepalives_idle": "30",
@@ -41,17 +39,18 @@ class Psycopg(Driver):
     packages = ("psycopg", "psycopg2")
     extra = "postgres"
 
-    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+    def create_engine(self, url: URL, use: ConnectionUse, **options: Any) -> Engine:
         if url.get_driver_name() in self.packages:
-            url = url.update_query_dict(_LIBPQ_DEFAULTS | {key: str(value) for key, value in url.query.items()})
+            defaults = {"connect_timeout": drivers.CONNECT_SECONDS, **_LIBPQ_DEFAULTS}
+            url = url.update_query_dict({key: str(value) for key, value in {**defaults, **url.query}.items()})
             options |= {"isolation_level": "AUTOCOMMIT"} if use.for_checks else {}
         if url.get_driver_name() == "psycopg":
             # No statement is run twice, and preparing breaks behind PgBouncer.
             options["connect_args"] = {"prepare_threshold": None}
-        pool = super().create_pool(url, use, **options)
+        engine = super().create_engine(url, use, **options)
         if use.for_checks and url.get_driver_name() == "psycopg":
-            event.listen(pool, "connect", _read_infinities)
-        return pool
+            event.listen(engine, "connect", _read_infinities)
+        return engine
 
     def execute(self, cursor: Any, begin: str | None, sql: str, parameters: Any) -> bool:
         if parameters or not begin or package_of(cursor) != "psycopg":
@@ -61,11 +60,11 @@ class Psycopg(Driver):
             cursor.nextset()
         return False
 
-    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+    def cancel(self, engine: Engine, connection: Any, cursor: Any) -> None:
         if hasattr(connection, "cancel_safe"):
             connection.cancel_safe(timeout=drivers.CONNECT_SECONDS)
         else:
-            super().cancel(pool, connection, cursor)
+            super().cancel(engine, connection, cursor)
 
     def quotes_no_rows(self, error: Any) -> bool:
         """For an error that is not the server's answer."""
@@ -200,7 +199,7 @@ class PostgreSQL(WritableDialect):
         "SET LOCAL tcp_keepalives_count = 3",
     )
     # A COMMIT that is held up on its way, or in a frozen backend, then finds its session ended by the time we give up.
-    before_commit = f"SET LOCAL idle_in_transaction_session_timeout = {int(GRACE_SECONDS * 1000)}"
+    before_commit = "SET LOCAL idle_in_transaction_session_timeout = '{seconds:g}s'"
     # A pooler hides the backend. The transaction's start tells it from the backend's later ones.
     transaction_id = "SELECT pg_backend_pid(), date_part('epoch', now())"
     kill_transaction = (

@@ -18,7 +18,7 @@ from sqlalchemy.exc import DisconnectionError
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, kind_of
 from streamcheck.engines.database import Row
 from streamcheck.engines.dialects.duckdb import DUCKDB, as_json, is_nested
-from streamcheck.engines.drivers import Driver, PoolUse
+from streamcheck.engines.drivers import ConnectionUse, Driver
 from streamcheck.engines.errors import WriteError
 from streamcheck.engines.losses import FLOAT_DIGITS, holds_all
 from streamcheck.engines.regex_search import is_found
@@ -41,18 +41,18 @@ _ORPHANS = "SELECT [table], [rowid] FROM pragma_foreign_key_check(?1) WHERE lowe
 class SQLiteDriver(Driver):
     packages = ("sqlite3",)
 
-    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+    def create_engine(self, url: URL, use: ConnectionUse, **options: Any) -> Engine:
         path = url.database or ":memory:"
         if use.read_only and path != ":memory:":
             # Opened this way, a mistyped path is an error and not a new, empty database.
             url = url.set(database=f"file:{quote(path)}").update_query_dict({"mode": "ro", "uri": "true"})
-        pool = super().create_pool(url, use, connect_args={"check_same_thread": False}, **options)
-        event.listen(pool, "connect", lambda new, _: new.create_function("regexp", 2, _regexp, deterministic=True))
+        engine = super().create_engine(url, use, connect_args={"check_same_thread": False}, **options)
+        event.listen(engine, "connect", lambda new, _: new.create_function("regexp", 2, _regexp, deterministic=True))
         if use.for_checks and path != ":memory:":
-            _follow_replacements(pool, Path(path))
-        return pool
+            _follow_replacements(engine, Path(path))
+        return engine
 
-    def cancel(self, pool: Engine, connection: Any, cursor: Any) -> None:
+    def cancel(self, engine: Engine, connection: Any, cursor: Any) -> None:
         connection.interrupt()
 
     def quotes_no_rows(self, error: Any) -> bool:
@@ -65,7 +65,7 @@ def _regexp(pattern: str, value: object) -> bool | None:
     return None if value is None else is_found(pattern, str(value))
 
 
-def _follow_replacements(pool: Engine, path: Path) -> None:
+def _follow_replacements(engine: Engine, path: Path) -> None:
     """A loader may rename a new file over the old one, which a pooled connection would go on reading."""
 
     def inode() -> int | None:
@@ -73,11 +73,11 @@ def _follow_replacements(pool: Engine, path: Path) -> None:
             return path.stat().st_ino
         return None
 
-    @event.listens_for(pool, "do_connect")
+    @event.listens_for(engine, "do_connect")
     def note(_: object, record: Any, *__: object) -> None:
         record.info["inode"] = inode()
 
-    @event.listens_for(pool, "checkout")
+    @event.listens_for(engine, "checkout")
     def compare(_: object, record: Any, __: object) -> None:
         if record.info["inode"] != inode():
             raise DisconnectionError(f"{path} was replaced")

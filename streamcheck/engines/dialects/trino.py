@@ -6,7 +6,7 @@ from sqlalchemy import URL, Engine
 
 from streamcheck.engines.catalogue import TEMPORAL
 from streamcheck.engines.dialects import Dialect
-from streamcheck.engines.drivers import Driver, PoolUse
+from streamcheck.engines.drivers import ConnectionUse, Driver
 from streamcheck.engines.errors import MeasureError
 from streamcheck.values.error_text import GAP
 
@@ -18,9 +18,9 @@ class TrinoDriver(Driver):
     packages = ("trino",)
     extra = "trino"
 
-    def create_pool(self, url: URL, use: PoolUse, **options: Any) -> Engine:
+    def create_engine(self, url: URL, use: ConnectionUse, **options: Any) -> Engine:
         # The default zone is that of whoever runs it.
-        return super().create_pool(url, use, connect_args={"timezone": "UTC"}, **options)
+        return super().create_engine(url, use, connect_args={"timezone": "UTC"}, **options)
 
     def has_reached_server(self, cursor: Any) -> bool:
         """A statement gets its id once the server has it."""
