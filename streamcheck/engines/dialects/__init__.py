@@ -94,6 +94,8 @@ class Dialect:
     """Ends a correlated subquery's WHERE, on an engine that would reuse its answer for 'a' when asked about 'A'."""
     is_nan: str | None = None
     """None if numbers are never NaN."""
+    max_sees_nan: bool = False
+    """Whether MAX gives NaN if any value is NaN."""
     only_number: str = "{0}"
     """A numeric column's value, or NULL if the engine let something else be stored in it."""
     instant_of_text: str | None = None

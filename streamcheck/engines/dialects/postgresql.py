@@ -142,6 +142,7 @@ class PostgreSQL(WritableDialect):
     regex_match = "{value} ~ {pattern}"
     regex_flavour = "are"
     is_nan = "{} = 'NaN'"
+    max_sees_nan = True
     instant_of_text = "CAST({0} AS TIMESTAMPTZ)"
     json_value = "CAST({0} AS JSONB)"
     any_value = "to_jsonb({0})"
