@@ -7,6 +7,7 @@ some engines allow, is an error.
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal
@@ -60,15 +61,24 @@ def length_of(name: str, scope: Scope, *, as_written: bool) -> str:
 
 
 def _ends(values: str, where: Predicate | None, scope: Scope) -> list[str]:
-    """The least and the greatest. Text sorts after every number, and on most engines NaN does too."""
+    """The least and the greatest. Text sorts after every number."""
     return [f"{function}({kept(values, where, scope)})" for function in ("MIN", "MAX")]
+
+
+def _greatest(column: Column, where: Predicate | None, scope: Scope) -> str:
+    """The greatest value of a numeric column, or any NaN or text that it holds."""
+    greatest, dialect = _ends(column.sql, where, scope)[1], scope.dialect
+    if column.kind != "float" or not dialect.is_nan:
+        return greatest
+    nan = f"CASE WHEN {dialect.is_nan.format(column.sql)} THEN {column.sql} END"
+    return f"COALESCE(MAX({kept(nan, where, scope)}), {greatest})"
 
 
 def _unless_text(aggregate: str, column: Column, where: Predicate | None, scope: Scope) -> str:
     """`aggregate`, or in its place a text that the numeric column holds."""
     if scope.dialect.enforces_types or column.kind not in NUMERIC:
         return aggregate
-    greatest, number = _ends(column.sql, where, scope)[1], scope.dialect.only_number.format
+    greatest, number = _greatest(column, where, scope), scope.dialect.only_number.format
     is_mixed = f"{number(greatest)} IS NULL AND {number(aggregate)} IS NOT NULL"
     return f"CASE WHEN {is_mixed} THEN {greatest} ELSE {aggregate} END"
 
@@ -95,8 +105,7 @@ class Extreme(OfColumn):
             values = dialect.by_bytes.format(as_text(column, dialect))
         extreme = f"{self.function}({kept(values, self.where, scope)})"
         if column.kind in ("float", "decimal") and dialect.is_nan:
-            nan = f"CASE WHEN {dialect.is_nan.format(values)} THEN {values} END" if column.kind == "float" else values
-            greatest = _ends(nan, self.where, scope)[1]
+            greatest = _greatest(column, self.where, scope)
             return [f"CASE WHEN {dialect.is_nan.format(greatest)} THEN {greatest} ELSE {extreme} END"]
         if column.family == "interval" and "day to" not in column.type and dialect.enforces_types:
             # Engines order intervals with a year of 360 days, and drivers differ in what they make of one.
@@ -125,7 +134,7 @@ class LeastAndGreatest(OfColumn):
 
     def expressions(self, scope: Scope) -> Sequence[str]:
         try:
-            return _ends(self._values(scope), self.where, scope)
+            return self._extremes(scope)
         except MeasureError:
             if self.optional and scope.relation.find(self.column):
                 return Count(self.source).expressions(scope)  # a statement needs something to select
@@ -134,17 +143,19 @@ class LeastAndGreatest(OfColumn):
     def read(self, cells: Sequence[Any]) -> Any:
         return tuple(checked_number(cell, self.column) for cell in cells) if len(cells) == 2 else ()
 
-    def _values(self, scope: Scope) -> str:
-        values = scope.column(self.column, *NUMERIC).sql
-        return scope.dialect.only_number.format(values) if self.optional else values
+    def _extremes(self, scope: Scope) -> list[str]:
+        column = scope.column(self.column, *NUMERIC)
+        if self.optional:
+            column = replace(column, sql=scope.dialect.only_number.format(column.sql))
+        return [_ends(column.sql, self.where, scope)[0], _greatest(column, self.where, scope)]
 
 
 @definition("ShortestAndLongest(source, column, where, optional, as_written)")
 class ShortestAndLongest(LeastAndGreatest):
     as_written: bool = False
 
-    def _values(self, scope: Scope) -> str:
-        return length_of(self.column, scope, as_written=self.as_written)
+    def _extremes(self, scope: Scope) -> list[str]:
+        return _ends(length_of(self.column, scope, as_written=self.as_written), self.where, scope)
 
 
 @definition("Sum(source, column, where)")
