@@ -190,6 +190,16 @@ class Source(Definition):
     def has_rows(self) -> bool:
         return self.location is not None
 
+    @property
+    def is_embedded(self) -> bool:
+        """Whether streamcheck's own DuckDB reads its rows, and no database of the user's."""
+        return self.has_rows and self.connection == FILES
+
+    @property
+    def has_inferred_types(self) -> bool:
+        """Whether a column's type may come from its values, so that the same column can be read as text too."""
+        return self.reader == "files"
+
     def whole(self) -> Self:
         """Every date's rows."""
         files = Template(without_tags(self.files.text, "*")) if self.files else None

@@ -3,16 +3,11 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal
 
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
-Need = Literal["cast", "order", "date"] | int
-"""What SQL asks of text: to cast it to a number, to order or add it as numbers, or to take it for a date.
-
-An integer is an ordering that is right for numbers of that many digits; 0 stands for any one length.
-"""
+from streamcheck.readers.files.conversion import Need
 
 _ORDERINGS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.Greatest, exp.Least)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Sum, exp.Avg, exp.Median)
@@ -27,52 +22,56 @@ def _tree(sql: str) -> exp.Expr | None:
         return None
 
 
-def _uses(tree: exp.Expr, name: str) -> list[exp.Expr]:
-    found = (each.parent for each in tree.find_all(exp.Identifier) if each.name.casefold() == name.casefold())
-    return [each for each in found if isinstance(each, exp.Column | exp.Join)]
+class ColumnUses:
+    """A statement that cannot be parsed is taken to do everything with the column."""
+
+    def __init__(self, sql: str, name: str) -> None:
+        self._tree, self._name = _tree(sql), name.casefold()
+
+    @property
+    def need_a_type(self) -> bool:
+        """False if the column is only counted, tested for NULL, or shown."""
+        return self._tree is None or not all(map(_is_typeless, self._places(self._name)))
+
+    @property
+    def tell_values_apart(self) -> bool:
+        """Whether it groups or joins on the column, or matches it with text."""
+        return self._tree is None or any(map(_is_key, self._places(self._name)))
+
+    @property
+    def needs_of_text(self) -> set[Need]:
+        """The ways in which it takes a text column for numbers or dates, under its own name or an alias."""
+        needs: set[Need] = set() if self._tree else {"cast", "order", "date"}
+        names = [self._name]
+        for name in names:
+            for use in map(_with_wrappers, self._places(name)):
+                needs.update(_needs(use))
+                if isinstance(use.parent, exp.Alias) and use.parent.alias.casefold() not in names:
+                    names.append(use.parent.alias.casefold())
+        return needs
+
+    def _places(self, name: str) -> list[exp.Expr]:
+        identifiers = self._tree.find_all(exp.Identifier) if self._tree else ()
+        found = (each.parent for each in identifiers if each.name.casefold() == name)
+        return [each for each in found if isinstance(each, exp.Column | exp.Join)]
 
 
-def needs_type(sql: str, name: str) -> bool:
-    """False if the column is only counted, tested for NULL, or shown."""
-
-    def is_typeless(use: exp.Expr) -> bool:
-        parent = use.parent
-        if isinstance(parent, exp.If) and use.arg_key == "true" and parent.parent:
-            parent = parent.parent.parent
-        is_shown = isinstance(parent, exp.Select) and parent.parent is None
-        is_null_test = isinstance(parent, exp.Is) and parent.expression == exp.Null()
-        return is_shown or is_null_test or isinstance(parent, exp.Count)
-
-    return (tree := _tree(sql)) is None or not all(map(is_typeless, _uses(tree, name)))
+def _is_typeless(use: exp.Expr) -> bool:
+    parent = use.parent
+    if isinstance(parent, exp.If) and use.arg_key == "true" and parent.parent:
+        parent = parent.parent.parent
+    is_shown = isinstance(parent, exp.Select) and parent.parent is None
+    return is_shown or isinstance(parent, exp.Count) or (isinstance(parent, exp.Is) and parent.expression == exp.Null())
 
 
-def tells_apart(sql: str, name: str) -> bool:
-    """Whether it groups or joins on the column, or matches it with text."""
-
-    def is_key(use: exp.Expr) -> bool:
-        parent = use.parent.parent if isinstance(use.parent, exp.Tuple | exp.Alias) else use.parent
-        if isinstance(parent, exp.EQ | exp.NEQ | exp.In):
-            others = [each for each in parent.iter_expressions() if each is not use]
-            is_joined = use.find_ancestor(exp.Join) is not None
-            return is_joined or any(each.is_string or isinstance(each, exp.Subquery) for each in others)
-        is_distinct = isinstance(parent, exp.Select) and bool(parent.args.get("distinct"))
-        return is_distinct or isinstance(use, exp.Join) or isinstance(parent, exp.Distinct | exp.Group | exp.Window)
-
-    return (tree := _tree(sql)) is None or any(map(is_key, _uses(tree, name)))
-
-
-def needs_of_text(sql: str, name: str) -> set[Need]:
-    """The ways in which it takes a text column for numbers or dates, under its own name or an alias."""
-    if (tree := _tree(sql)) is None:
-        return {"cast", "order", "date"}
-    needs: set[Need] = set()
-    names = [name.casefold()]
-    for each in names:
-        for use in map(_with_wrappers, _uses(tree, each)):
-            needs.update(_needs(use))
-            if isinstance(use.parent, exp.Alias) and use.parent.alias.casefold() not in names:
-                names.append(use.parent.alias.casefold())
-    return needs
+def _is_key(use: exp.Expr) -> bool:
+    parent = use.parent.parent if isinstance(use.parent, exp.Tuple | exp.Alias) else use.parent
+    if isinstance(parent, exp.EQ | exp.NEQ | exp.In):
+        others = [each for each in parent.iter_expressions() if each is not use]
+        is_joined = use.find_ancestor(exp.Join) is not None
+        return is_joined or any(each.is_string or isinstance(each, exp.Subquery) for each in others)
+    is_distinct = isinstance(parent, exp.Select) and bool(parent.args.get("distinct"))
+    return is_distinct or isinstance(use, exp.Join) or isinstance(parent, exp.Distinct | exp.Group | exp.Window)
 
 
 def _with_wrappers(use: exp.Expr) -> exp.Expr:

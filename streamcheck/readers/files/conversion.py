@@ -5,21 +5,19 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Literal
 
 from duckdb import DuckDBPyConnection
 
 from streamcheck.config.files import ColumnKind
-from streamcheck.engines.catalogue import Kind, kind_of
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Kind, kind_of
 from streamcheck.engines.dialects.duckdb import DUCKDB
 from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.spellings import (
     FLOAT_DIGITS,
-    MOMENTS,
-    NUMBERS,
     ROWS,
     ColumnSpellings,
-    Size,
+    ColumnStats,
     Spelling,
     profile,
     scale_of,
@@ -29,9 +27,6 @@ from streamcheck.readers.files.spellings import (
 from streamcheck.readers.files.sql import literal, quoted, same_column, trimmed
 from streamcheck.readers.files.table import FILE, Format, RawTable
 from streamcheck.values.errors import did_you_mean
-
-if TYPE_CHECKING:
-    from streamcheck.readers.files.column_uses import Need
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +39,11 @@ _OR_TEXT = ", or give the column the type text in file_options.types"
 
 Request = tuple[str, ColumnKind | None]
 """A column, and the kind that it has to get. With None, its values decide."""
+Need = Literal["cast", "order", "date"] | int
+"""What SQL does with text: casts it to a number, orders or adds it as numbers, or takes it for a date.
+
+An integer is an ordering that is right for numbers of that many digits; 0 stands for any one length.
+"""
 
 
 class Misfit(BadFile):
@@ -84,18 +84,23 @@ class Conversion:
         return duckdb_kind(self.type)
 
 
-class Typing:
+class TypeInference:
     """With `from_sample`, types come from the first rows, and `guarded` SQL raises an error on a row that disagrees."""
 
-    def __init__(self, duckdb: DuckDBPyConnection, files: Format, from_sample: bool = False) -> None:
-        self.table = RawTable(duckdb, files)
+    def __init__(
+        self, duckdb: DuckDBPyConnection, files: Format, from_sample: bool = False, where: str | None = None
+    ) -> None:
+        self.table = RawTable(duckdb, files, where)
+        self.with_strays: set[str] = set()
+        """The columns seen so far that are text only for a few words among their numbers."""
         self._duckdb = duckdb
         self._options = files.options
         self._from_sample = from_sample
         self._known: dict[Request, Conversion | BadFile] = {}
         self._profiles: dict[Request, ColumnSpellings] = {}
         self._distinct: dict[str, bool] = {}
-        self.is_scanned = False
+        self._well_read: set[tuple[str, Need]] = set()
+        self._is_scanned = False
 
     @cached_property
     def declared(self) -> dict[str, ColumnKind]:
@@ -149,25 +154,11 @@ class Typing:
                 self._distinct |= dict(zip(counts, answers, strict=True))
         return {name: self._distinct.get(name, bool(each.is_lossless)) for name, each in conversions.items()}
 
-    def refuse_misreading(self, name: str, needs: "Collection[Need]") -> None:
-        """A column is text if even one value is no number or date. SQL must not misread the others for that."""
-        column, options = trimmed(self.text(name)), self._options
-        is_number = f"regexp_full_match({column}, {literal(_NUMBER_LIKE)})"
-        for need in sorted(needs, key=str):
-            if need == "date":
-                spellings = (each for each in spellings_for(None, options) if each.kind in MOMENTS)
-                tests = (each.fits(column) for each in spellings)
-                is_misread = f"NOT regexp_matches({column}, '^\\d{{4}}-\\d\\d-\\d\\d') AND ({' OR '.join(tests)})"
-            elif need == "cast":
-                has_point = options.decimal_separator == "." or (self._has_commas and not options.decimal_separator)
-                may_be_grouped = "false" if has_point else rf"regexp_full_match({column}, '-?[1-9]\d?\d?\.\d{{3}}')"
-                is_misread = f"{is_number} AND (TRY_CAST({column} AS DOUBLE) IS NULL OR {may_be_grouped})"
-            elif need == "order":
-                is_misread = is_number
-            else:
-                digits = need or len(self._first(column, is_number) or "")
-                is_misread = rf"{is_number} AND NOT regexp_full_match({column}, '\d{{{min(digits, 1000)}}}')"
-            if (value := self._first(column, is_misread)) is not None:
+    def refuse_misreading(self, name: str, needs: Collection[Need]) -> None:
+        """A column is text if even one value is no number or date. SQL must not misread the others because of it."""
+        column = trimmed(self.text(name))
+        for need in sorted((need for need in needs if (name, need) not in self._well_read), key=str):
+            if (value := self._first(column, self._is_misread(column, need))) is not None:
                 cause = self.convert([(name, "timestamp" if need == "date" else "decimal")])[name]
                 if isinstance(cause, Conversion):
                     cause = self._bad_value(name, value, "could be a number or a date, but others are codes")
@@ -175,6 +166,21 @@ class Typing:
                     f"{cause}. As text, the SQL would misread its {'dates' if need == 'date' else 'numbers'}; "
                     "file_options.types can say which the column is"
                 )
+            self._well_read.add((name, need))
+
+    def _is_misread(self, column: str, need: Need) -> str:
+        is_number = f"regexp_full_match({column}, {literal(_NUMBER_LIKE)})"
+        if need == "date":
+            dates = (each.fits(column) for each in spellings_for(None, self._options) if each.kind in TEMPORAL)
+            return rf"NOT regexp_matches({column}, '^\d{{4}}-\d\d-\d\d') AND ({' OR '.join(dates)})"
+        if need == "order":
+            return is_number
+        if need == "cast":
+            has_point = (self._options.decimal_separator or ("." if self._has_commas else None)) == "."
+            may_be_grouped = "false" if has_point else rf"regexp_full_match({column}, '-?[1-9]\d?\d?\.\d{{3}}')"
+            return f"{is_number} AND (TRY_CAST({column} AS DOUBLE) IS NULL OR {may_be_grouped})"
+        digits = need or len(self._first(column, is_number) or "")
+        return rf"{is_number} AND NOT (regexp_full_match({column}, '\d+') AND strlen({column}) = {digits})"
 
     @property
     def _has_commas(self) -> bool:
@@ -193,9 +199,9 @@ class Typing:
             if (name, wanted) not in self._profiles and (spellings := self._spellings(name, wanted))
         }
         scans = profile(self._select, list(new.values())) if new else 0
-        if not (scans or self.is_scanned):
+        if not (scans or self._is_scanned):
             self._select(f"SELECT count(*) FROM {ROWS}")
-        self.is_scanned = True
+        self._is_scanned = True
         self._profiles |= new
         return self._profiles
 
@@ -213,7 +219,7 @@ class Typing:
         if wanted == duckdb_kind(column.type) or (wanted is None and column.may_spell == "nothing"):
             return []
         spellings = spellings_for(wanted, self._options)
-        return [each for each in spellings if wanted or column.may_spell == "anything" or each.kind in MOMENTS]
+        return [each for each in spellings if wanted or column.may_spell == "anything" or each.kind in TEMPORAL]
 
     def _convert(self, name: str, wanted: ColumnKind | None, each: ColumnSpellings | None) -> Conversion:
         column, text = self.table.columns[name], Conversion(self.text(name), "VARCHAR")
@@ -259,7 +265,7 @@ class Typing:
         """The one spelling that the column can have."""
         files = self.table.files
         rivals, delimiters = each.rivals, files.delimiters
-        is_doubt = len(rivals) > 1 and rivals[0].kind in NUMBERS
+        is_doubt = len(rivals) > 1 and rivals[0].kind in NUMERIC
         if is_doubt and not self._first(each.column, f"regexp_matches({each.column}, '[.,]')"):
             rivals = rivals[:1] if wanted else []  # (7) and 1'200 are numbers only if one is needed
         if len(rivals) > 1:
@@ -293,7 +299,7 @@ class Typing:
     def _require_in_each_file(self, name: str, wanted: ColumnKind | None, chosen: Spelling) -> None:
         """One file's convention proves nothing about another's."""
         for file in self.table.files.files:
-            alone = Typing(self._duckdb, self.table.files.only([file]), self._from_sample)
+            alone = TypeInference(self._duckdb, self.table.files.only([file]), self._from_sample)
             if name in alone.table.columns and (each := alone._profile([(name, wanted)]).get((name, wanted))):
                 own = alone._choose(name, wanted, each) if each.example else None
                 if own and own.convention not in (None, chosen.convention):
@@ -302,12 +308,13 @@ class Typing:
     def _warn_of_stray_value(self, name: str, each: ColumnSpellings) -> None:
         """Whether it is bad data is for the checks to say, but it should not change a type unseen."""
         numbers = sum(re.fullmatch(_NUMBER_LIKE, text) is not None for text in each.values)
-        if each.misfit and 2 * numbers > len(each.values) and re.search(r"[^-+\d.,]", each.misfit):
+        if each.misfit and 2 * numbers >= len(each.values) and not re.fullmatch(r"[-+.,]*\d[-+\d.,]*", each.misfit):
+            self.with_strays.add(name)
             advice = "is not a number, so the column is text; see file_options.types and file_options.null_values"
             _log.warning("%s", self._bad_value(name, each.misfit, advice))
 
     def _ambiguous(self, name: str, each: ColumnSpellings) -> BadFile:
-        if each.rivals[0].kind in NUMBERS:
+        if each.rivals[0].kind in NUMERIC:
             doubt = "may or may not have a decimal comma; set file_options.decimal_separator to ',' or '.'"
         else:
             orders = " or the ".join(str(rival.convention) for rival in each.rivals)
@@ -315,7 +322,7 @@ class Typing:
         return self._bad_value(name, each.misfit or str(each.example), doubt + _OR_TEXT)
 
     def _misfit(self, name: str, wanted: ColumnKind, value: str) -> BadFile:
-        if wanted in MOMENTS:
+        if wanted in TEMPORAL:
             advice = "; repair it, or set file_options.date_format or file_options.null_values"
         else:
             advice = "; repair it, or if it stands for NULL, add it to file_options.null_values"
@@ -340,7 +347,7 @@ def _sql_type(kind: ColumnKind) -> str:
     return _SQL_TYPES.get(kind, kind.upper())
 
 
-def _natural(text: str, spelling: Spelling, size: Size) -> Conversion | None:
+def _natural(text: str, spelling: Spelling, size: ColumnStats) -> Conversion | None:
     """The conversion to the type that keeps every digit. None if there are too many for any."""
     column = trimmed(text) if size.is_padded else text
     value, holds = spelling.value(column), spelling.is_matched(column)

@@ -17,7 +17,7 @@ from streamcheck.readers.files.copies import LocalFile, Scratch
 from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, ONE_COLUMN_ADVICE, Layout, find_layout
 from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import column_types, literal, quoted
-from streamcheck.readers.files.table import Call, Format, Part, RawColumn
+from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
 from streamcheck.readers.files.totals import FIRST_ROWS, LAST_ROWS, find_totals
 
 _STRICT = (
@@ -46,13 +46,13 @@ class Csv(Format):
             if options.skip_footer is None:
                 self._refuse_totals(file)
 
-    def parts(self, duckdb: DuckDBPyConnection) -> list[Part]:
+    def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]:
         alike = defaultdict(list)
         for file in self.files:
             # Footers are counted from the end of each file.
             alone = file if self.options.skip_footer else None
             alike[self._layouts[file], file in self._copies, file.encoding, alone].append(file)
-        return [self._part(files) for files in alike.values()]
+        return [self._group(files) for files in alike.values()]
 
     def recover(self, duckdb: DuckDBPyConnection) -> None:
         for file in self.files:
@@ -78,20 +78,20 @@ class Csv(Format):
     def delimiters(self) -> set[str]:
         return {self._layouts[file].delimiter for file in self.files}
 
-    def _part(self, files: list[LocalFile]) -> Part:
+    def _group(self, files: list[LocalFile]) -> FileGroup:
         layout, is_copy = self._layouts[files[0]], files[0] in self._copies
         columns, where = [RawColumn(name) for name in layout.names], self._where(layout)
         if not is_copy:
-            original = Call("read_csv", _dialect(layout), where)
-            return Part(files, columns, replace(original, options=f"{original.options}, {_STRICT}"), original)
+            original = ReaderCall("read_csv", _dialect(layout), where)
+            return FileGroup(files, columns, replace(original, options=f"{original.options}, {_STRICT}"), original)
         # Its rows are known to be whole, so DuckDB may overlook what is untidy in the original.
         options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(files[0].duckdb_encoding)}"
         if self.options.skip_footer:
             where += f" QUALIFY row_number() OVER () <= count(*) OVER () - {self.options.skip_footer}"
         copy = replace(layout, records_above_rows=1, has_quotes=True)
-        call = Call("read_csv", f"{_dialect(copy)}, {_STRICT}", self._where(layout))
+        call = ReaderCall("read_csv", f"{_dialect(copy)}, {_STRICT}", self._where(layout))
         cell = "nullif(ltrim({}, ' '), '')" if layout.spaced else "{}"
-        return Part(files, columns, call, Call("read_csv", options, where, cell))
+        return FileGroup(files, columns, call, ReaderCall("read_csv", options, where, cell))
 
     def _keeps_empty_rows(self, layout: Layout) -> bool:
         """With one column, an empty line is how a NULL is written."""

@@ -14,7 +14,7 @@ from streamcheck.config.files import FileOptions
 from streamcheck.readers.files.copies import LocalFile, Scratch
 from streamcheck.readers.files.listing import BadFile, folder_values
 from streamcheck.readers.files.sql import column_types, literal, path_list
-from streamcheck.readers.files.table import Call, Format, Part, RawColumn
+from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
 
 # Every row is looked at. Dates are left as text, since DuckDB would guess at 01-02-2024 and drop time zones.
 _DETECT = (
@@ -31,17 +31,17 @@ _STRING_OR_LONG_NUMBER = re.compile(rf'"(?:[^"\\]|\\.)*"|(?<![\w.+-])({_LONG_DEC
 class JsonLines(Format):
     def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
         super().__init__(files, options, scratch)
-        self._known: dict[tuple[LocalFile, ...], Part] = {}
+        self._known: dict[tuple[LocalFile, ...], FileGroup] = {}
         self._as_utf_8 = {file: self._copy(file, str.strip) for file in files if file.encoding != "utf-8"}
         self._copies |= self._as_utf_8
 
-    def parts(self, duckdb: DuckDBPyConnection) -> list[Part]:
+    def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]:
         layouts = defaultdict(list)
         for file in self.files:
             layouts["array" if _is_array(file) else "newline_delimited"].append(file)
         for layout, files in layouts.items():
             if tuple(files) not in self._known:
-                self._known[tuple(files)] = self._part(duckdb, files, f"format = '{layout}'")
+                self._known[tuple(files)] = self._group(duckdb, files, f"format = '{layout}'")
         return [self._known[tuple(files)] for files in layouts.values()]
 
     def recover(self, duckdb: DuckDBPyConnection) -> None:
@@ -58,7 +58,7 @@ class JsonLines(Format):
                 return line
         return None
 
-    def _part(self, duckdb: DuckDBPyConnection, files: list[LocalFile], layout: str) -> Part:
+    def _group(self, duckdb: DuckDBPyConnection, files: list[LocalFile], layout: str) -> FileGroup:
         arguments = (
             f"{path_list(self._as_utf_8.get(file, file.path) for file in files)}, {layout}, hive_partitioning = false"
         )
@@ -75,7 +75,9 @@ class JsonLines(Format):
         if "other" in found:
             self.recover(duckdb)
         columns = [_column(name, detected, "long" in found) for name, detected in types.items()]
-        call = Call("read_json", f"{layout}, columns = {column_types({each.name: each.type for each in columns})}")
+        call = ReaderCall(
+            "read_json", f"{layout}, columns = {column_types({each.name: each.type for each in columns})}"
+        )
         if _has_renamed_twin(list(types)):
             self._refuse_twins(files)
         folders = {name.casefold() for file in files for name in folder_values(file.label)}
@@ -84,11 +86,13 @@ class JsonLines(Format):
         # DuckDB's JSON reader takes neither a byte order mark nor UTF-16, but its CSV reader can hand it the lines.
         by_line = "newline" in layout and any(file in self._as_utf_8 for file in files)
         if by_line or is_partly_absent or _has_renamed_twin(list(types)):
-            columns, call = _by_key(duckdb, objects, columns), Call("read_json_objects", layout)
+            columns, call = _by_key(duckdb, objects, columns), ReaderCall("read_json_objects", layout)
         if "long" in found:
             self._copies |= {file: self._copy(file, _with_long_numbers_quoted) for file in files}
         lines = f"{_LINES}, encoding = {literal(files[0].duckdb_encoding)}"
-        return Part(files, columns, call, Call("read_csv", lines, "WHERE trim(json) <> ''") if by_line else None)
+        return FileGroup(
+            files, columns, call, ReaderCall("read_csv", lines, "WHERE trim(json) <> ''") if by_line else None
+        )
 
     def _refuse_twins(self, files: list[LocalFile]) -> None:
         for file in files:

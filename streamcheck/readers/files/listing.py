@@ -105,7 +105,8 @@ def _at_any_depth(tree: Tree, folder: str, parts: Sequence[str]) -> Iterator[Fil
 
 
 def _matches(name: str, pattern: str) -> bool:
-    is_partition = name.startswith("_") and "=" in name  # as in Spark, _date=2026-03-14 is data
+    # As in Spark, a folder such as _date=2026-03-14 holds data.
+    is_partition = name.startswith("_") and "=" in name
     if name.startswith(_HIDDEN) and not is_partition and not pattern.startswith(_HIDDEN):
         return False
     # The extension may be in any letter case, or *.csv would pass over EXPORT.CSV without a word.

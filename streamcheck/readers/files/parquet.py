@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection, Error, InterruptException
 from streamcheck.readers.files.copies import LocalFile
 from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import path_list, quoted
-from streamcheck.readers.files.table import Call, Format, Part, RawColumn
+from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
 
 _FIELDS = "name, type, num_children, duckdb_type, repetition_type, converted_type, precision, logical_type"
 _INSTANT_IN_NANOSECONDS = re.compile(r"TimestampType\(isAdjustedToUTC=1,.*NANOS=Nano")
@@ -20,7 +20,7 @@ _EVERY_DIGIT = Context(prec=1000)
 
 
 class Parquet(Format):
-    def parts(self, duckdb: DuckDBPyConnection) -> list[Part]:
+    def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]:
         """Files of one schema. Read together, others would be forced into the types of the first."""
         paths = path_list(file.path for file in self.files)
         schemas = defaultdict(list)
@@ -29,24 +29,24 @@ class Parquet(Format):
         alike = defaultdict(list)
         for file in self.files:
             alike[tuple(schemas[str(file.path)][1:])].append(file)
-        parts = []
+        groups = []
         for schema, files in alike.items():
             reader = f"read_parquet({path_list([files[0].path])}, hive_partitioning = false)"
             described, fields = duckdb.execute(f"SELECT * FROM {reader} LIMIT 0").description, iter(schema)
             own = [_top_field(fields) for _ in described]
             columns = [_column(name, kind, field) for (name, kind, *_), field in zip(described, own, strict=True)]
-            part = Part(files, columns, Call("read_parquet", "union_by_name = false"))
+            group = FileGroup(files, columns, ReaderCall("read_parquet", "union_by_name = false"))
             for place, top in enumerate(own):
                 if self._would_be_rounded(files, top):
-                    part = self._with_every_digit(part, place, top[0])
-            parts.append(part)
-        return parts
+                    group = self._with_every_digit(group, place, top[0])
+            groups.append(group)
+        return groups
 
     def recover(self, duckdb: DuckDBPyConnection) -> None:
         for file in self.files:
             self.scratch.check_time_limit()
             try:
-                self.only([file]).parts(duckdb)
+                self.only([file]).groups(duckdb)
             except InterruptException:
                 raise
             except Error:
@@ -59,29 +59,31 @@ class Parquet(Format):
             return (precision or 0) > 38
         return any(map(_has_nanoseconds, self._batches(files, name)))
 
-    def _with_every_digit(self, part: Part, place: int, name: str) -> Part:
+    def _with_every_digit(self, group: FileGroup, place: int, name: str) -> FileGroup:
         """The column as text from a file of its own, to be typed as the text of a CSV file is."""
         import pyarrow
         from pyarrow.parquet import ParquetWriter
 
-        column, path, copy = part.columns[place], self.scratch.new_path(""), f"sc_digits_{place}"
+        column, path, copy = group.columns[place], self.scratch.new_path(""), f"sc_digits_{place}"
         is_number = column.type == "DOUBLE"
         with ParquetWriter(path, pyarrow.schema({copy: "string"})) as writer:
-            for batch in self._batches(part.files, name):
+            for batch in self._batches(group.files, name):
                 if is_number:
                     texts = [each if each is None else f"{each.normalize(_EVERY_DIGIT):f}" for each in batch.tolist()]
                 else:
                     texts = batch.cast("int64").cast("timestamp[ns]").cast("string")
                 writer.write(pyarrow.table({copy: texts}, writer.schema))
-        columns = list(part.columns)
+        columns = list(group.columns)
         columns[place] = RawColumn(column.name, sql=copy if is_number else f"{copy} || 'Z'", is_text=not is_number)
         # Once the copy is gone, the rounded values have to do.
         rounded = quoted(column.name) if is_number else f"timezone('UTC', {quoted(column.name)})"
         joins = (
-            (part.call, f"POSITIONAL JOIN read_parquet({path_list([path])}, hive_partitioning = false)"),
-            (part.call_on_originals or part.call, f"CROSS JOIN (SELECT CAST({rounded} AS VARCHAR) AS {copy})"),
+            (group.call, f"POSITIONAL JOIN read_parquet({path_list([path])}, hive_partitioning = false)"),
+            (group.call_on_originals or group.call, f"CROSS JOIN (SELECT CAST({rounded} AS VARCHAR) AS {copy})"),
         )
-        return Part(part.files, columns, *(replace(call, clauses=f"{call.clauses} {join}") for call, join in joins))
+        return FileGroup(
+            group.files, columns, *(replace(call, clauses=f"{call.clauses} {join}") for call, join in joins)
+        )
 
     def _batches(self, files: Sequence[LocalFile], name: str) -> Iterator[Any]:
         from pyarrow import ArrowException

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from streamcheck.config.files import ColumnKind, FileFormat, FileOptions, StorageSettings
 from streamcheck.engines.errors import NoFiles
-from streamcheck.readers.files.conversion import Conversion, Reading, Typing
+from streamcheck.readers.files.conversion import Conversion, Reading, TypeInference
 from streamcheck.readers.files.copies import Scratch, localise
 from streamcheck.readers.files.csv_files import Csv
 from streamcheck.readers.files.json_lines import JsonLines
@@ -55,24 +55,24 @@ def read(
     may raise an error, after which the files have to be read again without it.
     """
     files.require_same_columns()
-    typing, kinds = Typing(duckdb, files, from_sample), kinds or {}
-    names = typing.table.columns
+    inference, kinds = TypeInference(duckdb, files, from_sample), kinds or {}
+    names = inference.table.columns
     flat = (name for name in names if not names[name].is_nested)
-    wanted = {name: kinds[known] for name in flat if (known := same_column(name, kinds))} | typing.declared
+    wanted = {name: kinds[known] for name in flat if (known := same_column(name, kinds))} | inference.declared
     conversions = {}
-    for name, each in typing.convert([(name, wanted.get(name)) for name in names]).items():
+    for name, each in inference.convert([(name, wanted.get(name)) for name in names]).items():
         if isinstance(each, BadFile):
             raise each
         conversions[name] = each
-    distinct = typing.stay_distinct({name: each for name, each in conversions.items() if name not in wanted})
-    conversions |= {name: Conversion(typing.text(name), "VARCHAR") for name in distinct if not distinct[name]}
+    distinct = inference.stay_distinct({name: each for name, each in conversions.items() if name not in wanted})
+    conversions |= {name: Conversion(inference.text(name), "VARCHAR") for name in distinct if not distinct[name]}
 
     def select(as_text: bool) -> str:
         cells = (
-            f"{typing.guarded(name, (as_text and each.standard_text) or each.sql, each)} AS {quoted(name)}"
+            f"{inference.guarded(name, (as_text and each.standard_text) or each.sql, each)} AS {quoted(name)}"
             for name, each in conversions.items()
         )
-        return f"(SELECT {', '.join(cells)} FROM {typing.table.sql()})"
+        return f"(SELECT {', '.join(cells)} FROM {inference.table.sql()})"
 
     types = {name: each.type for name, each in conversions.items()}
     empty = frozenset(name for name, each in conversions.items() if each.is_empty)

@@ -7,10 +7,9 @@ from functools import cache
 from typing import Any
 
 from streamcheck.config.files import ColumnKind, FileOptions
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL
 from streamcheck.readers.files.sql import literal, literals, trimmed
 
-NUMBERS: tuple[ColumnKind, ...] = ("integer", "decimal", "float")
-MOMENTS: tuple[ColumnKind, ...] = ("date", "timestamp", "timestamptz")
 _TEXT = "\0"  # stands for the column in a spelling's SQL; no option or format can hold it
 
 
@@ -58,9 +57,9 @@ def spellings_for(wanted: ColumnKind | None, options: FileOptions) -> list[Spell
     if wanted is None:
         # A format of bare digits would take a column of ids for dates, so numbers go first.
         return [*numbers, _truth("true|false"), *moments]
-    if wanted in NUMBERS:
+    if wanted in NUMERIC:
         return numbers
-    if wanted in MOMENTS:
+    if wanted in TEMPORAL:
         return [*moments, _strptime("date", r"\d{8}", ["%Y%m%d"])]
     return [_truth("true|false|t|f|yes|no|y|n|1|0")] if wanted == "boolean" else []
 
@@ -188,7 +187,7 @@ _FIRST_ROWS = 200
 
 
 @dataclass(frozen=True)
-class Size:
+class ColumnStats:
     """What a scan found out about a column, and about its digits if it has decimals."""
 
     is_padded: bool = False
@@ -220,7 +219,7 @@ class ColumnSpellings:
     """The value that last ruled out the plainest spelling."""
     values: list[str] = field(default_factory=list)
     """The first ones."""
-    proven: dict[Spelling, Size] = field(default_factory=dict)
+    proven: dict[Spelling, ColumnStats] = field(default_factory=dict)
 
     @property
     def column(self) -> str:
@@ -242,10 +241,10 @@ class ColumnSpellings:
         """The plainest spelling left, and the plainest of each convention that competes with it."""
         if not self.spellings or self.spellings[0].convention is None:
             return self.spellings[:1]
-        numeric = self.spellings[0].kind in NUMBERS
+        numeric = self.spellings[0].kind in NUMERIC
         firsts: dict[str, Spelling] = {}
         for spelling in self.spellings:
-            if spelling.convention and (spelling.kind in NUMBERS) == numeric:
+            if spelling.convention and (spelling.kind in NUMERIC) == numeric:
                 firsts.setdefault(spelling.convention, spelling)
         return list(firsts.values())
 
@@ -279,7 +278,7 @@ def profile(select: Select, profiles: Sequence[ColumnSpellings]) -> int:
         [answers] = select(f"SELECT {', '.join(aggregates)} FROM (SELECT {', '.join(['*', *texts])} FROM {ROWS})")
         for (each, rival), (misfit, *size) in zip(trials, answers, strict=False):
             if misfit is None:
-                each.proven[rival] = Size(*size)
+                each.proven[rival] = ColumnStats(*size)
             elif rival in each.spellings:
                 each.rule_out(rival, misfit)
                 each.see(misfit)

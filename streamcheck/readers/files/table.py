@@ -39,7 +39,7 @@ class RawColumn:
 
 
 @dataclass(frozen=True)
-class Call:
+class ReaderCall:
     """A call of one of DuckDB's readers, but for the paths."""
 
     function: str
@@ -50,13 +50,13 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Part:
+class FileGroup:
     """Files that one call reads."""
 
     files: Sequence[LocalFile]
     columns: Sequence[RawColumn]
-    call: Call
-    call_on_originals: Call | None = None
+    call: ReaderCall
+    call_on_originals: ReaderCall | None = None
     """What gives the same rows once the run's copies are gone, if `call` does not."""
 
 
@@ -71,7 +71,7 @@ class Format(ABC):
         self._copies: dict[LocalFile, Path] = {}
 
     @abstractmethod
-    def parts(self, duckdb: DuckDBPyConnection) -> list[Part]: ...
+    def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]: ...
 
     @abstractmethod
     def recover(self, duckdb: DuckDBPyConnection) -> None:
@@ -105,28 +105,30 @@ Originals = Callable[[Sequence[LocalFile]], str]
 
 
 class RawTable:
-    def __init__(self, duckdb: DuckDBPyConnection, files: Format) -> None:
+    def __init__(self, duckdb: DuckDBPyConnection, files: Format, where: str | None = None) -> None:
         self.files = files
+        self.where = where
         self._duckdb = duckdb
         self.own_names: set[str] = set()
         """The columns that are in the files, and not in their folders' names."""
         self._is_same: dict[tuple[LocalFile, ...], bool] = {}
-        self._parts = self._recovering(self._find_parts)
-        holders = defaultdict(list)
-        for part in self._parts:
-            for column in part.columns:
-                holders[column.name.casefold()].append((part.files[0], column))
-        self.columns = {column.name: column for column in map(self._merged, holders.values())}
+        self._groups = self._recovering(self._find_groups)
+        by_name = defaultdict(list)
+        for group in self._groups:
+            for column in group.columns:
+                by_name[column.name.casefold()].append((group.files[0], column))
+        self.columns = {column.name: column for column in map(self._merged, by_name.values())}
 
     def sql(self, *, with_file: bool = False, originals: Originals | None = None) -> str:
         """A SELECT in brackets. With `originals`, it can be run once the run's copies are gone."""
         selects = (
-            self._on_originals(part, originals(part.files), with_file)
+            self._on_originals(group, originals(group.files), with_file)
             if originals
-            else self._select(part, part.call, path_list(map(self.files.path_of, part.files)), with_file)
-            for part in self._parts
+            else self._select(group, group.call, path_list(map(self.files.path_of, group.files)), with_file)
+            for group in self._groups
         )
-        return f"({' UNION ALL BY NAME '.join(selects)})"
+        rows = f"({' UNION ALL BY NAME '.join(selects)})"
+        return f"(FROM {rows} WHERE {self.where})" if self.where else rows
 
     def query(self, sql: Callable[[str], str], *, with_file: bool = False) -> list[Any]:
         """Runs what `sql` makes of the table's SQL. A malformed file is a BadFile."""
@@ -137,31 +139,31 @@ class RawTable:
         wanted = set(paths)
         return [file for file in self.files.files if str(self.files.path_of(file)) in wanted]
 
-    def _select(self, part: Part, call: Call, paths: str, with_file: bool = False) -> str:
+    def _select(self, group: FileGroup, call: ReaderCall, paths: str, with_file: bool = False) -> str:
         merged = {name.casefold(): column for name, column in self.columns.items()}
-        cells = [_cell(column, merged[column.name.casefold()], call) for column in part.columns] + [FILE] * with_file
+        cells = [_cell(column, merged[column.name.casefold()], call) for column in group.columns] + [FILE] * with_file
         filename = f", filename = '{FILE}'" if any(FILE in cell for cell in cells) else ""
         reader = f"{call.function}({paths}, {call.options}, hive_partitioning = false{filename})"
         return f"SELECT {', '.join(cells)} FROM {reader} {call.clauses}".rstrip()
 
-    def _on_originals(self, part: Part, paths: str, with_file: bool) -> str:
+    def _on_originals(self, group: FileGroup, paths: str, with_file: bool) -> str:
         """If DuckDB gets other rows from the originals than from our copies, the SQL says so instead of giving them."""
-        call, [first, *_] = part.call_on_originals or part.call, part.files
-        if len({file.compression for file in part.files}) == 1 and first.compression and first.format != "parquet":
+        call, [first, *_] = group.call_on_originals or group.call, group.files
+        if len({file.compression for file in group.files}) == 1 and first.compression and first.format != "parquet":
             call = replace(call, options=f"{call.options}, compression = {literal(first.compression)}")
-        if (key := tuple(part.files)) not in self._is_same:
-            self._is_same[key] = self._reads_the_same(part, call)
+        if (key := tuple(group.files)) not in self._is_same:
+            self._is_same[key] = self._reads_the_same(group, call)
         if self._is_same[key]:
-            return self._select(part, call, paths, with_file)
+            return self._select(group, call, paths, with_file)
         refusal = literal(f"DuckDB cannot read {first.label} as streamcheck did, so these rows cannot be shown")
         cells = (f"CAST(sc_error AS {column.type}) AS {quoted(name)}" for name, column in self.columns.items())
         return f"SELECT {', '.join(cells)} FROM (SELECT error({refusal})::VARCHAR AS sc_error)"
 
-    def _reads_the_same(self, part: Part, call: Call) -> bool:
-        copies, stored = [self.files.path_of(file) for file in part.files], [file.stored for file in part.files]
+    def _reads_the_same(self, group: FileGroup, call: ReaderCall) -> bool:
+        copies, stored = [self.files.path_of(file) for file in group.files], [file.stored for file in group.files]
         if copies == stored:
             return True
-        selects = self._select(part, part.call, path_list(copies)), self._select(part, call, path_list(stored))
+        selects = self._select(group, group.call, path_list(copies)), self._select(group, call, path_list(stored))
         digests = (f"(SELECT [count(*), sum(hash(sc_row))] FROM ({select}) AS sc_row)" for select in selects)
         try:
             return self._duckdb.execute(f"SELECT {' IS NOT DISTINCT FROM '.join(digests)}").fetchall() == [(True,)]
@@ -170,10 +172,10 @@ class RawTable:
         except Error:
             return False
 
-    def _find_parts(self) -> list[Part]:
-        parts = self.files.parts(self._duckdb)
-        self.own_names = {column.name for part in parts for column in part.columns}
-        return list(map(_with_folder_columns, parts))
+    def _find_groups(self) -> list[FileGroup]:
+        groups = self.files.groups(self._duckdb)
+        self.own_names = {column.name for group in groups for column in group.columns}
+        return list(map(_with_folder_columns, groups))
 
     def _recovering(self, work: Callable[[], list[Any]]) -> list[Any]:
         try:
@@ -183,7 +185,7 @@ class RawTable:
         except Error:
             self.files.recover(self._duckdb)
         try:
-            self._parts = self._find_parts()
+            self._groups = self._find_groups()
             return work()
         except InterruptException:
             raise
@@ -191,9 +193,9 @@ class RawTable:
             labels = [file.label for file in self.files.files]
             raise BadFile(f"{labels[0]} cannot be read: {database_message(error, *labels)}") from None
 
-    def _merged(self, holders: list[tuple[LocalFile, RawColumn]]) -> RawColumn:
-        first = replace(holders[0][1], sql=None)
-        by_type = {column.type: (file, column) for file, column in holders[::-1] if column.type != '"NULL"'}
+    def _merged(self, columns: list[tuple[LocalFile, RawColumn]]) -> RawColumn:
+        first = replace(columns[0][1], sql=None)
+        by_type = {column.type: (file, column) for file, column in columns[::-1] if column.type != '"NULL"'}
         if len(by_type) < 2:
             return next((replace(column, name=first.name, sql=None) for _, column in by_type.values()), first)
         nulls = [f"NULL::{each}" for each in by_type]
@@ -214,17 +216,17 @@ def _agree(one: Any, other: Any) -> bool:
     return one == other or all(re.fullmatch(r"u?(tiny|small|big)?int(eger)?|null", each.id) for each in (one, other))
 
 
-def _cell(column: RawColumn, merged: RawColumn, call: Call) -> str:
+def _cell(column: RawColumn, merged: RawColumn, call: ReaderCall) -> str:
     sql = column.sql or call.cell.format(quoted(column.name))
     if column.type != merged.type:
         sql = f"CAST({f'to_json({sql})' if column.is_nested and not merged.is_nested else sql} AS {merged.type})"
     return sql if sql == quoted(merged.name) else f"{sql} AS {quoted(merged.name)}"
 
 
-def _with_folder_columns(part: Part) -> Part:
+def _with_folder_columns(group: FileGroup) -> FileGroup:
     """Each name=value folder is a column, in any letter case, for the rows that have none of that name."""
-    folders = [folder_values(file.label) for file in part.files]
-    columns = {column.name.casefold(): column for column in part.columns}
+    folders = [folder_values(file.label) for file in group.files]
+    columns = {column.name.casefold(): column for column in group.columns}
     names = {name.casefold(): name for each in folders[::-1] for name in each}
     for folded, name in names.items():
         values = {next((each[key] for key in each if key.casefold() == folded), None) for each in folders}
@@ -238,4 +240,4 @@ def _with_folder_columns(part: Part) -> Part:
         if own.is_absent:
             either = f"CASE WHEN {own.is_absent} THEN CAST({sql} AS {own.type}) ELSE {own.sql} END"
             columns[folded] = replace(own, sql=either)
-    return replace(part, columns=list(columns.values()))
+    return replace(group, columns=list(columns.values()))

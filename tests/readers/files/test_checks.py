@@ -78,6 +78,14 @@ def test_a_column_in_the_files_counts_for_more_than_their_folder(write, verdicts
     verdicts("l/", {'Sum "n" = 3': "pass"}, **BY_DT)
 
 
+def test_a_stray_word_fails_only_its_own_date(write, sqlite):
+    write("a.csv", "dt;n\n12.03.2026;5\n13.03.2026;n/a\n14.03.2026;1,5\n14.03.2026;7\n")
+    with sqlite.load({"t": dataset(['Sum "n" > 0'], files="a.csv", **BY_DT)}) as project:
+        items = [project.check("t", f"2026-03-{day}").checks[-1] for day in (12, 13, 14)]
+    assert [(item.status, item.value) for item in items] == [("pass", 5), ("fail", None), ("pass", 8.5)]
+    assert "line 3" in items[1].message
+
+
 def test_a_date_without_files_is_empty(write, verdicts):
     write("l/dt=2026-03-13/a.parquet", {"n": [1]})
     verdicts("l/", {"RowCount = 0": "pass"}, **BY_DT)
