@@ -37,7 +37,7 @@ from streamcheck.metrics.predicates import Fails, Holds, IsNull, Predicate, Repe
 from streamcheck.metrics.queries import Answers, FirstRow, expression_metric
 from streamcheck.metrics.statistics import Extreme
 from streamcheck.readers.definitions import Source, Template
-from streamcheck.values.numbers import Exact, count_of, exact, is_nan, is_number, show
+from streamcheck.values.numbers import Exact, count_of, exact, is_nan, is_number, show, show_beside
 
 ITEM = "query"
 _NO_ROWS = "the query returned no rows"
@@ -81,7 +81,8 @@ def compile_threshold(spec: ThresholdCheck, context: CheckContext) -> list[Item]
             return Verdict("fail", "the query for a bound gave NULL or no rows", row[0], expected)
         above, below = (in_like_terms(row[0], bound, context.source.timezone) for bound in (low, high))
         within = above[0] >= above[1] and below[0] <= below[1]
-        return Verdict(passes_if(within), f"{show(row[0])} is {'' if within else 'not '}{expected}", row[0], expected)
+        message = f"{show(row[0])} is {expected}" if within else f"{show_beside(row[0], expected)} is not {expected}"
+        return Verdict(passes_if(within), message, row[0], expected)
 
     metrics = [query, *(bound for bound in bounds if isinstance(bound, FirstRow))]
     templates = [bound for bound in bounds if isinstance(bound, Template)]
@@ -99,7 +100,9 @@ def _judge_row(row: Sequence[Any] | None, is_right: Callable[[Any], bool], expec
     for number, cell in enumerate(row, 1):
         if not is_right(cell):
             where = f" in column {number}" if len(row) > 1 else ""
-            return Verdict("fail", f"the query returned {show(cell)}{where}, not {expected}", value, expected)
+            return Verdict(
+                "fail", f"the query returned {show_beside(cell, expected)}{where}, not {expected}", value, expected
+            )
     return Verdict("pass", f"the query returned {', '.join(map(show, row))}", value, expected)
 
 
@@ -170,7 +173,8 @@ def _column_item(spec: ColumnCheck, context: CheckContext, column: str, statisti
         if value is None and not spec.accept_none:
             return Verdict("fail", f"{lacking} cannot be worked out", expected=expected)
         met = all(_meets(0 if value is None else value, name, limit, source.timezone) for name, limit in limits.items())
-        message = f"{lacking} counts as 0" if value is None else f"{meaning} is {show(value)}"
+        shown = show(value) if met else show_beside(value, expected)
+        message = f"{lacking} counts as 0" if value is None else f"{meaning} is {shown}"
         shows_rows = offending is not None and bool(value)
         return Verdict(
             passes_if(met),

@@ -148,7 +148,7 @@ def _report(
         elif isinstance(verdict.error, TimedOut):
             evaluation.timed_out.update(metric.source for metric in item.metrics)
         if item.analyzer and verdict.status != "error":
-            evaluation.metrics |= screened_metrics(to_json(verdict.metrics), dataset)
+            evaluation.metrics |= screened_metrics(to_json(verdict.metrics), item, dataset, history.readings[date])
             continue
         result = screened(result_of(item, verdict), item, dataset, history.readings, date)
         if verdict.failed and verdict.offenders:

@@ -1,12 +1,12 @@
 """Keeping rows' values out of results and the store, where a metric's value is one: MIN(name), or a query's cell."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
-from itertools import product, repeat
+from itertools import product
 from typing import Any
 
 from streamcheck.checks.item import Item
@@ -14,12 +14,13 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.templates import without_tags
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.base import Metric, PerSegment
+from streamcheck.metrics.custom_sql import OneNumber, PlainAggregate
 from streamcheck.metrics.measure import Readings
 from streamcheck.metrics.queries import Expression, FirstRow
-from streamcheck.metrics.statistics import Extreme
+from streamcheck.metrics.statistics import Extreme, LeastAndGreatest, ShortestAndLongest
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemResult
-from streamcheck.values.numbers import exact, show, to_json
+from streamcheck.values.numbers import exact, show, show_beside, to_json
 from streamcheck.values.privacy import is_listed, may_identify
 from streamcheck.values.secrets import redact, redact_within
 
@@ -27,13 +28,14 @@ HIDDEN = "(hidden)"
 _FIGURES = (int, float, Decimal, Fraction, date, time, timedelta, type(None))
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}[\d.]*(Z|[+-][\d:]+)?)?")  # SQLite has them as text
 _EXTREME = re.compile(r"Column\.(.+)\.(Minimum|Maximum)")
+_PARTITION_OR_NUMBER = re.compile(r"(\d{4}-\d\d-\d\d\w*)|(?<![\w.])-?\d+(?:[.,]\d+)*(?:[eE][+-]?\d+)?(?!\w)")
 
 
 def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Readings, partition: Partition) -> ItemResult:
     """`result` with no row's value, of any date, and nothing from the environment."""
     # A bound that the config gives is no secret, but a threshold's may come from a query.
     given = "" if item.type == "threshold" else result.expected
-    # Only a number can pass a comparison with the past.
+    # Only a number can pass a comparison with history, and private numbers are dealt with below.
     dates = readings.values() if item.lookbacks and result.status not in ("pass", "skip") else [readings[partition]]
     hidden = [
         cell
@@ -46,8 +48,8 @@ def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Reading
     if not (hidden or dataset.private) and redact(whole) == whole:
         return result  # nearly always, and a run can have thousands
     for cell in hidden:
-        if show(cell) in message + expected:
-            spelling, times = rf"(?<![\w.]){re.escape(show(cell))}(?!\w)", int(isinstance(cell, _FIGURES))
+        for text in {text for text in (show(cell), show_beside(cell, show(cell))) if text in message + expected}:
+            spelling, times = rf"(?<![\w.]){re.escape(text)}(?!\w)", int(isinstance(cell, _FIGURES))
             message = re.sub(spelling, HIDDEN, message, count=times)
             expected = given or re.sub(spelling, HIDDEN, expected)
     shown = {
@@ -58,42 +60,77 @@ def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Reading
         "value": _without(result.value, to_json(hidden)),
         "reference": HIDDEN if hidden and isinstance(result.reference, str) else result.reference,
     }
+    if any(_is_private(lookback.metric, dataset) for lookback in item.lookbacks):
+        # Earlier values, and the bounds and forecasts made from them, give away as much as the value itself.
+        shown |= {name: _without_numbers(shown[name], item) for name in ("message", "expected", "value", "reference")}
+        shown["expected_range"] = None
     changes = {name: redact_within(value) for name, value in shown.items()}
-    return result.model_copy(update=changes | {"metrics": screened_metrics(result.metrics, dataset)})
+    metrics = screened_metrics(result.metrics, item, dataset, readings[partition])
+    return result.model_copy(update=changes | {"metrics": metrics})
 
 
-def screened_metrics(metrics: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
-    """DQDL's metrics, without the least and greatest values of private columns."""
-    return {
-        redact(name): redact_within(value)
-        for name, value in metrics.items()
-        if not (dataset.private and (found := _EXTREME.fullmatch(name)) and is_listed(found[1], dataset.private))
-    }
+def screened_metrics(
+    metrics: Mapping[str, Any], item: Item, dataset: Dataset, row: Mapping[str, Any]
+) -> dict[str, Any]:
+    """DQDL's metrics, without those that are a value of a private column. `row` has the date's readings."""
+    if dataset.private:
+        hidden = [cell for metric in item.metrics for cell in _row_values(metric, row[metric.key], dataset)]
+        metrics = {
+            name: value
+            for name, value in metrics.items()
+            if not ((found := _EXTREME.fullmatch(name)) and is_listed(found[1], dataset.private))
+            and value not in to_json(hidden)
+        }
+    return {redact(name): redact_within(value) for name, value in metrics.items()}
 
 
 def may_store(metric: Metric, value: Any, dataset: Dataset) -> bool:
-    """Only numbers are looked back on, so no baseline is lost by this."""
-    is_looked_back_on = isinstance(metric, Expression | PerSegment)
-    return all(is_looked_back_on and exact(cell) is not None for cell in _row_values(metric, value, dataset))
+    """Of rows' values, only the numbers that a baseline may need are stored."""
+    may_be_looked_back_on = not isinstance(metric, Extreme | FirstRow)
+    return all(may_be_looked_back_on and exact(cell) is not None for cell in _row_values(metric, value, dataset))
 
 
 def _row_values(metric: Metric, value: Any, dataset: Dataset) -> Iterator[Any]:
+    """The parts of a metric's value that must not be shown."""
     if value is None or isinstance(value, MeasureError):
         return
-    match metric:
-        case Extreme() if not _is_figure(value) or is_listed(metric.column, dataset.private):
-            if not is_listed(metric.column, dataset.sample_columns):
-                yield value
-        case Expression() if not _is_computed(value):
+    if isinstance(metric, Extreme):
+        if _is_private(metric, dataset) or not (_is_figure(value) or is_listed(metric.column, dataset.sample_columns)):
             yield value
+    elif isinstance(metric, Expression | PlainAggregate | OneNumber):
+        if _is_private(metric, dataset) or not _is_computed(value):
+            yield value
+    elif isinstance(metric, PerSegment):
+        yield from (cell for _, each in value for cell in _row_values(metric.metric, each, dataset))
+    elif isinstance(metric, FirstRow):
+        origins = _origins(metric.sql.text) if dataset.private or dataset.sample_columns else ()
+        for number, cell in enumerate(value):
+            columns = origins[number] if len(origins) == len(value) else frozenset().union(*origins)
+            is_named = bool(columns) and all(is_listed(column, dataset.sample_columns) for column in columns)
+            if cell is not None and (_has_private(columns, dataset) or not (is_named or _is_computed(cell))):
+                yield cell
+
+
+def _is_private(metric: Metric, dataset: Dataset) -> bool:
+    """Whether its value may be one row's value of a `private` column."""
+    if not dataset.private:
+        return False
+    match metric:
         case PerSegment():
-            yield from (cell for _, each in value for cell in _row_values(metric.metric, each, dataset))
-        case FirstRow():
-            names = _selected_names(metric.sql.text) if dataset.private or dataset.sample_columns else ()
-            for name, cell in zip(names if len(names) == len(value) else repeat(""), value, strict=False):
-                is_read = is_listed(name, dataset.private) or not _is_computed(cell)
-                if is_read and cell is not None and not is_listed(name, dataset.sample_columns):
-                    yield cell
+            return _is_private(metric.metric, dataset)
+        case Extreme() | LeastAndGreatest() if not isinstance(metric, ShortestAndLongest):
+            return _has_private([metric.column], dataset)
+        case Expression() | PlainAggregate():
+            return any(_has_private(columns, dataset) for columns in _origins(f"SELECT {metric.sql.text}"))
+        case OneNumber():
+            return any(_has_private(columns, dataset) for columns in _origins(metric.query.text.text))
+    return False
+
+
+def _has_private(columns: Collection[str], dataset: Dataset) -> bool:
+    """A column that `sample_columns` names may be shown, even if it is private."""
+    private = [column for column in dataset.private if not is_listed(column, dataset.sample_columns)]
+    return bool(private) and any(column == "*" or is_listed(column, private) for column in columns)
 
 
 def _is_figure(cell: Any) -> bool:
@@ -112,17 +149,39 @@ def _is_in_sql(text: str, metric: Metric) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _selected_names(sql: str) -> tuple[str, ...]:
-    """The column that each of a query's cells is read from, or "", as far as its text tells."""
+def _origins(sql: str) -> tuple[frozenset[str], ...]:
+    """For each item of a query's select list, the columns whose values it may pass on. In doubt it names too many."""
     from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError
+
+    # No row's value comes through these.
+    sums = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Sum, exp.Avg, exp.Stddev, exp.StddevPop, exp.StddevSamp)
+    opaque = (*sums, exp.Variance, exp.VariancePop, exp.Corr, exp.Predicate, exp.Where)
+
+    def passed_on(item: exp.Expr) -> set[str]:
+        nodes = item.walk(prune=lambda node: isinstance(node, opaque))
+        return {node.name for node in nodes if isinstance(node, exp.Column | exp.Star)}
 
     try:
         query = parse_one(without_tags(sql, "x"))
     except (SqlglotError, RecursionError):
-        return ()
-    selects = query.selects if isinstance(query, exp.Query) else []
-    return tuple(each.name if isinstance(each, exp.Column) else "" for each in (each.unalias() for each in selects))
+        query = None
+    if not isinstance(query, exp.Query):
+        return (frozenset(re.findall(r"\w+|(?<!\()\*", sql)),)
+    inner = [item for select in query.find_all(exp.Select) if select is not query for item in select.selects]
+    from_inside = set().union(*map(passed_on, inner))
+    if not isinstance(query, exp.Select):
+        return (frozenset(from_inside),)  # a union
+    # A subquery may rename a column, but its star renames none.
+    return tuple(frozenset(own and own | (from_inside - {"*"})) for own in map(passed_on, query.selects))
+
+
+def _without_numbers(shown: Any, item: Item) -> Any:
+    """It keeps partitions' names, and the numbers that the config gives."""
+    if not isinstance(shown, str):
+        return None if shown is None else HIDDEN
+    given = {found[0] for found in _PARTITION_OR_NUMBER.finditer(f"{item.item} {item.expected}")}
+    return _PARTITION_OR_NUMBER.sub(lambda found: found[0] if found[1] or found[0] in given else HIDDEN, shown)
 
 
 def _without(value: Any, hidden: list[Any]) -> Any:

@@ -117,5 +117,11 @@ def show(value: object) -> str:
     return repr(plain if short.is_integer() else short)
 
 
+def show_beside(value: object, expected: str) -> str:
+    """A value that failed, in full if rounding would make it look like a number in what was expected."""
+    shown, plain = show(value), to_json(value)
+    return repr(plain) if isinstance(plain, float) and not plain.is_integer() and shown in expected.split() else shown
+
+
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -27,3 +27,13 @@ def test_a_statistic_of_nothing_says_what_is_missing(sqlite, accept_none, verdic
     rules = {"null_check": {"equal_to": 0, "partition_clause": "n = 1"}, "min": {"greater_than": 0}}
     run = sqlite.check({"type": "column", "column_mapping": {"n": rules}, "accept_none": accept_none})
     assert [(item.status, item.message) for item in own_items(run)] == verdicts
+
+
+def test_a_failed_value_never_looks_like_its_bound(sqlite):
+    sqlite.create("t", {"ds": "text", "x": "double"}, [(DAY, 0.1 + 0.2)])
+    run = sqlite.check(
+        {"type": "column", "column_mapping": {"x": {"max": {"equal_to": 0.3}}}},
+        {"type": "value", "sql": "SELECT x FROM t", "pass_value": 0.3},
+        {"type": "threshold", "sql": "SELECT x FROM t", "min_threshold": 0, "max_threshold": 0.3},
+    )
+    assert ["0.30000000000000004" in item.message for item in own_items(run)] == [True] * 3

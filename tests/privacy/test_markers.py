@@ -146,6 +146,47 @@ def test_no_check_shows_a_rows_value(warehouse, outputs):
     assert "Column grade: it is private" in said
 
 
+def test_no_sql_or_forecast_shows_a_private_number(sqlite, outputs):
+    days = [f"2026-03-{number:02}" for number in range(1, 15)]
+    rows = [(day, n, 77123400 + 7 * n + 300 * (day == DAY)) for day in days for n in range(3)]
+    sqlite.create("t", {"ds": "text", "id": "integer", "pay": "bigint"}, rows)
+    queries = [
+        "SELECT * FROM t",
+        "SELECT t.*, 1 FROM t",
+        "SELECT max(pay) FROM t",
+        "SELECT x FROM (SELECT pay x FROM t) q",
+        "WITH a AS (SELECT * FROM t), b AS (SELECT pay + 1 AS y FROM a) SELECT y FROM b",
+        "SELECT 1 WHERE 1 = 0 UNION ALL SELECT pay FROM t",
+        "SELECT CAST(pay AS TEXT), (SELECT min(pay) FROM t) FROM t",
+        "SELECT `pay` FROM t",
+    ]
+    rules = """Rules = [
+        DetectAnomalies "ColumnValues" "pay",
+        CustomSql "select max(pay) from primary" < 5, CustomSql "select pay from primary limit 1" > max(last(2)),
+        DetectAnomalies "CustomSql" "select min(pay) from primary"
+    ] Analyzers = [CustomSql "select max(pay) from primary"]"""
+    checks = [
+        *({"type": "value", "sql": sql, "pass_value": 1} for sql in queries),
+        {"type": "threshold", "sql": "SELECT 1", "min_threshold": "SELECT min(pay) FROM t", "max_threshold": 2},
+        {"type": "interval", "metrics_thresholds": {"MAX(pay)": 1.5, "MIN(pay)": 1.0000001}},
+        {"type": "interval", "metrics_thresholds": {"MAX(pay)": 1.0000001}, "by": "id"},
+        {"type": "anomaly", "metrics": ["MAX(pay)"]},
+        {"type": "dqdl", "rules": rules},
+    ]
+    runs, said = outputs(sqlite.config({"t": {"table": "t", "private": ["pay"], "checks": named(checks)}}))
+    assert leaks(said) == []
+    assert not re.search(r"[78]\d{7}", messages(runs["t"]))  # nor a forecast's range
+    assert [item["message"] for item in runs["t"]["checks"] if item["status"] == "error"] == []
+    assert "MAX(pay) rose from (hidden) to (hidden): ratio (hidden), limit 1.5" in messages(runs["t"])
+
+
+def test_counts_sums_and_comparisons_of_a_private_column_are_shown(sqlite):
+    sqlite.create("t", {"ds": "text", "id": "integer", "pay": "bigint"}, [(DAY, 1, 10), (DAY, 2, 20)])
+    sql = "SELECT count(*), sum(pay), max(pay) > 5, max(id) FROM (SELECT * FROM t WHERE pay > 0) q"
+    [item] = own_items(sqlite.check({"type": "sql", "sql": sql}, private=["pay"]))
+    assert item.value == [2, 30, 1, 2]
+
+
 @pytest.mark.parametrize(
     ("engine", "expression", "cause"),
     [("mariadb", "phone * phone * phone", "out of range"), ("trino", "CAST(note AS INTEGER)", "Cannot cast … to INT")],
