@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from fractions import Fraction
 from itertools import combinations
 from statistics import median
@@ -24,6 +25,7 @@ ABSENT = object()
 LASTING_DAYS = 28
 FEWEST_REFERENCES = 4
 MOST_EMPTY_STEPS = 8
+FEW_ROWS = 2
 CLEAR_TREND = 1.5  # standard deviations of the Mann-Kendall statistic: three dates in a row will do
 
 Segments = Mapping[str, Any]
@@ -46,9 +48,6 @@ class BaselineRule:
         """How many good dates a baseline keeps."""
         self.depths = (self.memory, 2 * self.memory, 4 * self.memory)
         """How many steps to look back. The first is enough if they are all healthy."""
-
-    def agree(self, newer: Any, older: Any) -> bool:
-        return newer is older if newer is ABSENT or older is ABSENT else self.holds(newer, older)
 
     def is_steady(self, older: Segments, newer: Segments) -> bool:
         """Whether each segment of the older date passes on the newer one."""
@@ -82,18 +81,24 @@ class Baseline:
     good: list[Step] = field(default_factory=list)
     faults: list[Step] = field(default_factory=list)
     new_normal: Partition | None = None
-    _growth: float | None = None
 
-    def expected(self, number: int) -> Expected:
-        """What the step just before `number` would have held, had it been good."""
+    def expected(self, step: Step) -> Expected:
+        """What to compare `step` with: the last good value, or that carried along the trend past the dates since.
+
+        Nobody knows whether the trend went on meanwhile. So a value may pass against either, unless it only continues
+        the fault before it: then it must pass against both.
+        """
         if not self.good:
             return Expected(self.faults[-1].partition, self.faults[-1].value)  # such as NULL on every date
         last = self.good[-1]
-        # A trend is carried no further than it was seen to run.
-        skipped = min(number - last.number - 1, last.number - self.good[0].number)
-        if skipped and is_level(last.value) and (growth := self._trend()):
-            return Expected(last.partition, _times(last.value, math.exp(growth * skipped)), self.new_normal, True)
-        return Expected(last.partition, last.value, self.new_normal)
+        plain, skipped = Expected(last.partition, last.value, self.new_normal), step.number - last.number - 1
+        if not (skipped and is_level(last.value) and is_level(step.value) and (growth := _trend(self.good))):
+            return plain
+        trended = plain._replace(value=_times(last.value, math.exp(growth * skipped)), trend=True)
+        should_pass = not self._continues_fault(step)
+        return next(
+            (each for each in (trended, plain) if self.rule.holds(step.value, each.value) == should_pass), trended
+        )
 
     @property
     def is_due(self) -> bool:
@@ -104,25 +109,25 @@ class Baseline:
     def fails(self, step: Step) -> bool:
         if step.value is ABSENT:
             return self.is_due
-        expected = self.expected(step.number).value if self.good else ABSENT
+        expected = self.expected(step).value if self.good else ABSENT
         return not self.rule.holds(step.value, None if expected is ABSENT else expected)
 
     def is_fault(self, step: Step) -> bool:
-        """Whether it is a clear one. A return from a dip that only just passed fails too, but should not for weeks."""
-        return self.fails(step) and not self._is_back_to_usual(step)
+        """Whether it is a clear one. Any other failure is learnt, or it would go on failing for weeks."""
+        return self.fails(step) and not (self._is_back_to_usual(step) or self._is_chance(step))
 
     def gives_in_to(self, fault: Step) -> bool:
         """Only to a level that the fault has settled at, so that one wild date is not learnt in its place."""
         if len(self.faults) < FEWEST_REFERENCES or fault.number - self.faults[0].number < self.rule.lasting_steps:
             return False
-        return self.rule.agree(fault.value, self.faults[-1].value)
+        return self._continues_fault(fault)
 
     def learn(self, step: Step, *, is_fault: bool) -> None:
         if is_fault and not self.gives_in_to(step):
             self.faults.append(step)
             return
         self.good = [step] if is_fault else [*self.good, step][-self.rule.memory :]
-        self.faults, self.new_normal, self._growth = [], None, None
+        self.faults, self.new_normal = [], None
 
     def scale(self, factor: Fraction | None, new_normal: Partition) -> None:
         """A factor of None says that the segment is gone."""
@@ -132,28 +137,47 @@ class Baseline:
         ]
         self.faults, self.new_normal = [], new_normal
 
-    def _is_back_to_usual(self, step: Step) -> bool:
-        """Whether it passes against the line through the good dates, and lies nearer to it than the last one does."""
-        levels = [each for each in self.good if is_level(each.value)]
-        if not (levels and levels[-1] is self.good[-1] and is_level(step.value)):
+    def _continues_fault(self, step: Step) -> bool:
+        if not self.faults:
             return False
-        line = [_log(each.value) + self._trend() * (step.number - 1 - each.number) for each in levels]
+        new, old = step.value, self.faults[-1].value
+        return new is old if new is ABSENT or old is ABSENT else self.rule.holds(new, old)
+
+    def _is_chance(self, step: Step) -> bool:
+        """Whether a segment of a few rows has gained or lost one or two, as it has done before."""
+        if not (self.rule.has_segments and self.good):
+            return False
+        first, last = self.good[0], self.good[-1]
+        now, before = (0 if each is ABSENT else each for each in (step.value, last.value))
+        has_varied = last.number - first.number >= len(self.good) or any(each.value != last.value for each in self.good)
+        return has_varied and type(now) is type(before) is int and abs(now - before) <= FEW_ROWS
+
+    def _is_back_to_usual(self, step: Step) -> bool:
+        """By all the good dates, or by their older half, since a dip that just passed may have lasted."""
+        if not (self.good and is_level(self.good[-1].value) and is_level(step.value)) or self._continues_fault(step):
+            return False
+        levels = [each for each in self.good if is_level(each.value)]
+        return any(self._returns_to(part, step) for part in (levels, levels[: max(3, (len(levels) + 1) // 2)]))
+
+    def _returns_to(self, levels: Sequence[Step], step: Step) -> bool:
+        """Whether it passes against the line through `levels`, and lies nearer to it than the last good date does."""
+        growth, last = _trend(levels), self.good[-1]
+        *line, latest = (_log(each.value) + growth * (step.number - 1 - each.number) for each in (*levels, last))
         usual = median(line)
-        is_nearer = abs(_log(step.value) - usual) < abs(line[-1] - usual)
-        return is_nearer and self.rule.holds(step.value, math.copysign(math.exp(usual), levels[-1].value))
+        is_nearer = abs(_log(step.value) - usual) < abs(latest - usual)
+        return is_nearer and self.rule.holds(step.value, math.copysign(math.exp(usual), last.value))
 
-    def _trend(self) -> float:
-        """The growth of one step, as a logarithm: the median over all pairs of good dates (Theil-Sen).
 
-        It is 0 unless most pairs agree, since two slack dates would otherwise drag the baseline down for weeks.
-        """
-        if self._growth is None:
-            logs = [(step.number, _log(step.value)) for step in self.good if is_level(step.value)]
-            slopes = [(b - a) / (j - i) for (i, a), (j, b) in combinations(logs, 2)]
-            agreement = abs(sum((slope > 0) - (slope < 0) for slope in slopes))
-            deviation = math.sqrt(len(slopes) * (2 * len(logs) + 5) / 9)
-            self._growth = median(slopes) if agreement > CLEAR_TREND * deviation else 0
-        return self._growth
+def _trend(steps: Sequence[Step]) -> float:
+    """The growth of one step, as a logarithm: the median over all pairs of dates (Theil-Sen).
+
+    It is 0 unless most pairs agree, since two slack dates would otherwise drag the baseline down for weeks.
+    """
+    logs = [(step.number, _log(step.value)) for step in steps if is_level(step.value)]
+    slopes = [(b - a) / (j - i) for (i, a), (j, b) in combinations(logs, 2)]
+    agreement = abs(sum((slope > 0) - (slope < 0) for slope in slopes))
+    deviation = math.sqrt(len(slopes) * (2 * len(logs) + 5) / 9)
+    return median(slopes) if agreement > CLEAR_TREND * deviation else 0
 
 
 class _Change(NamedTuple):
@@ -184,10 +208,10 @@ class Learner:
         steps, steady = self._window(date, new_normals)
         baselines = self._from_good_dates(steps[:steady])
         new_normals = [each for each in new_normals if not steady or each > steps[0].partition]
-        for step in steps[steady:]:
+        for place, step in enumerate(steps[steady:], steady):
             while new_normals and new_normals[0] <= step.partition:
                 self._scale(baselines, new_normals.pop(0), steps)
-            self._learn(baselines, step, steps[0])
+            self._learn(baselines, step, steps[0], step.number - steps[place - 1].number > MOST_EMPTY_STEPS)
         for new_normal in new_normals:
             self._scale(baselines, new_normal, steps)
         return baselines
@@ -199,7 +223,7 @@ class Learner:
             for name in {name: None for step in steps for name in step.value}
         }
 
-    def _learn(self, baselines: dict[str, Baseline], step: Step, first: Step) -> None:
+    def _learn(self, baselines: dict[str, Baseline], step: Step, first: Step, after_gap: bool) -> None:
         for name in [name for name in step.value if name not in baselines]:
             baselines[name] = Baseline(self.rule)
             if step is not first:
@@ -207,7 +231,9 @@ class Learner:
         judged = []
         for name, baseline in baselines.items():
             own = Step(step.number, step.partition, step.value.get(name, ABSENT))
-            if step.partition.name < self.first_judged and baseline.fails(own):
+            # After a long gap the item skipped, so that date is good unless it continues an open fault.
+            was_not_judged = step.partition.name < self.first_judged or (after_gap and not baseline.faults)
+            if was_not_judged and baseline.fails(own):
                 baseline.good.clear()  # it is good all the same, but the jump to it is no trend
                 baseline.learn(own, is_fault=False)
             else:
@@ -231,18 +257,20 @@ class Learner:
                 return steps[::-1], 0
         for depth in self.rule.depths:
             steps = self.earlier(date, depth)
-            newer, end = 0, 0  # `end` is where the steady stretch ends that `step` may belong to
+            if steps and steps[0].number < -MOST_EMPTY_STEPS:
+                return [], 0
+            end = 0  # where the steady stretch ends that `step` may belong to
             for place, step in enumerate(steps):
-                if newer - step.number > MOST_EMPTY_STEPS:
-                    return steps[:place][::-1], 0
                 if place and not self._is_steady(step, steps[place - 1], new_normals):
                     end = place
                 if place - end >= FEWEST_REFERENCES and steps[end].number - step.number >= self.rule.lasting_steps:
                     return steps[: place + 1][::-1], place - end + 1
-                newer = step.number
-            if depth + newer >= MOST_EMPTY_STEPS:
-                return steps[::-1], 0
-        return self._from_a_usual_date(steps[::-1]), 0
+            # A long gap is where the data begins, unless the dataset had run before it.
+            ends_in_gap = depth + (steps[-1].number if steps else 0) >= MOST_EMPTY_STEPS
+            reached = date.wall_start - timedelta(days=depth * self.rule.days)
+            if ends_in_gap and not (steps and self.first_judged < reached.date().isoformat()):
+                break
+        return (steps[::-1] if ends_in_gap else self._from_a_usual_date(steps[::-1])), 0
 
     def _is_steady(self, older: Step, newer: Step, new_normals: Sequence[Partition]) -> bool:
         if new_normals and any(older.partition < each <= newer.partition for each in new_normals):
@@ -260,7 +288,9 @@ class Learner:
             return
         for name, (factor, since) in self._changes_at(new_normal).items():
             if name in baselines and baselines[name].good:
-                before = [step.value.get(name) for step in steps if step.partition <= since]
+                # Good values come first, since an earlier new normal has scaled them.
+                before = [step.value for step in baselines[name].good if step.partition <= since]
+                before = before or [step.value.get(name) for step in steps if step.partition <= since]
                 if not (factor and before and _has_moved(before[-1], baselines[name].good[-1], factor, since)):
                     baselines[name].scale(factor, new_normal)
 
@@ -272,9 +302,9 @@ class Learner:
                 date, [each for each in sorted(self.new_normals) if each < date]
             ).items():
                 value = self.new_normals[date].get(name, ABSENT)
-                if not (baseline.good and baseline.fails(Step(0, date, value))):
+                if not (baseline.good and baseline.fails(step := Step(0, date, value))):
                     continue
-                expected = baseline.expected(0)
+                expected = baseline.expected(step)
                 if value is ABSENT:
                     changes[name] = _Change(None, expected.partition)
                 elif is_finite(value) and is_level(expected.value):

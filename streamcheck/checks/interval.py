@@ -117,10 +117,11 @@ class _Judge:
 
     def _against_baselines(self, current: Any, baselines: Mapping[str, Baseline], evidence: Evidence) -> Verdict:
         now = segments_of(self.lookback.metric, current)
-        expected = {name: baseline.expected(0) for name, baseline in baselines.items()}
+        steps = {name: Step(0, evidence.partition, now.get(name, ABSENT)) for name in baselines}
+        expected = {name: baseline.expected(steps[name]) for name, baseline in baselines.items()}
         due = [name for name, baseline in baselines.items() if baseline.is_due]
         verdicts = {
-            name: self._against(Step(0, evidence.partition, now.get(name, ABSENT)), baseline, expected[name])
+            name: self._against(steps[name], baseline, expected[name])
             for name, baseline in baselines.items()
             if name in now or name in due
         }

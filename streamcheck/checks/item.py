@@ -1,6 +1,5 @@
 """What every check compiles to: items, each with its metrics and a pure function from their values to a verdict."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -11,9 +10,10 @@ from streamcheck.checks.baseline import Baseline, BaselineRule
 from streamcheck.config.checks import CheckBase
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
-from streamcheck.engines.dialects import Dialect, dialect_named
+from streamcheck.engines.dialects import Dialect
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Count
+from streamcheck.readers.databases import connection_dialect
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemStatus, Severity
@@ -153,8 +153,7 @@ class CheckContext:
     @cached_property
     def dialect(self) -> Dialect:
         """That of the check's connection."""
-        settings = self.config.connections.get(self.source.connection)
-        return dialect_named(re.split("[+:]", settings.url)[0] if settings else "duckdb")
+        return connection_dialect(self.config, self.source.connection)
 
     def template(self, text: str) -> Template:
         return Template.of(text, self.params)

@@ -70,10 +70,14 @@ class Series:
         pytest.param([100, 10, ..., ..., ..., 10, 100], "sFFFFF.", id="nor after too few references"),
         pytest.param([100, *[...] * 7, 10], "s" + "F" * 8, id="a gap"),
         pytest.param([100, *[...] * 8, 10, 10], "s" + "F" * 8 + "s.", id="a gap of eight steps"),
+        pytest.param([100, 10, *[...] * 8, 10, 10, 100], "s" + "F" * 9 + "sF.", id="which does not end a fault"),
         pytest.param([100, 80, 64, 51, 41, 33, 26, 21], "s.......", id="slow drift"),
         pytest.param([100, 130, 169, 220, 10, 10, 483], "s...FF.", id="growth goes on behind a fault"),
         pytest.param([100, 120, 144, 173, 104, 124, 149], "s...FFF", id="and a halved series does not grow out of it"),
         pytest.param([100, 100, 100, 68, 104, 100], "s...F.", id="a dip that just passed echoes only once"),
+        pytest.param([100, 100, 68, 68, 68, 104, 100], "s....F.", id="even if it lasted"),
+        pytest.param([146, 133, 121, 110, 100, 60, 60, 60, 60, 100], "s....FFFF.", id="a decline excuses no fault"),
+        pytest.param([100, 130, 170, 220, 280, 140, 140, 140, 290], "s....FFF.", id="growth may have stopped"),
         pytest.param([100, 100, 104, 68, 68], "s..FF", id="a fault that just failed is not learnt"),
         pytest.param([100, 150, 150], "sFF", id="nor is one on the limit"),
         pytest.param([98, 101, 103, 85, 67, 102, 100], "s....F.", id="two slack dates are no trend"),
@@ -100,6 +104,18 @@ def test_a_fault_is_given_in_to_after_28_days_or_4_references(sqlite, days, fail
         f"SUM(x) fell from 100 to 10: ratio 10, limit 1.5; against {series.dates[2]}, the last good date; "
         f"it has lasted since {series.dates[3]}, and is the new normal from now on"
     )
+
+
+@pytest.mark.parametrize(
+    ("values", "marks"),
+    [
+        pytest.param([130, 120, 110, 100, *[50] * 14, 110, 110], "s..." + "F" * 14 + "..", id="after a decline"),
+        pytest.param([1.03**n / (2 if 10 <= n < 30 else 1) for n in range(32)], "s" + "." * 9 + "F" * 20 + ".."),
+        pytest.param([*[100] * 20, *[68] * 16, 104, 104, 104], "s" + "." * 35 + "F..", id="a long dip that passed"),
+    ],
+)
+def test_long_faults_against_the_day_before(sqlite, values, marks):
+    assert Series(sqlite, values, 1, days_back=-1).marks() == marks
 
 
 def test_a_series_that_is_never_steady_keeps_its_usual_level(sqlite):
@@ -130,6 +146,12 @@ A, AB = {"a": 100}, {"a": 100, "b": 100}
 )
 def test_segments(sqlite, values, marks):
     assert Series(sqlite, values, by="part").marks() == marks
+
+
+@pytest.mark.parametrize(("counts", "marks"), [([1, 2, 1, 2, 2, 2], "sF.F.."), ([1, 1, 1, 2, 2, 2], "s..FFF")])
+def test_a_segment_of_a_few_rows_that_varies_fails_only_once(sqlite, counts, marks):
+    values = [{"a": count} for count in counts]
+    assert Series(sqlite, values, by="part", metrics_thresholds={"CAST(SUM(x) AS INT)": 2}).marks() == marks
 
 
 def test_a_restated_past_does_not_look_like_a_fault(sqlite):
@@ -198,6 +220,17 @@ def test_one_change_accepted_twice_is_scaled_once(sqlite, order):
         for number in order:
             project.accept("t", day(number), "a new market", new_normal=True)
     assert series.marks(dates=series.dates[7:]) == "." * 14
+
+
+@pytest.mark.parametrize(("first", "days", "second"), [(50, 3, 25), (50, 10, 25), (200, 3, 400), (50, 3, 100)])
+def test_a_second_new_normal_reaches_every_weekday_too(sqlite, first, days, second):
+    series = Series(sqlite, [100] * 14 + [first] * days + [second] * 8, 1)
+    series.marks("run", [day(7)])
+    series.accept(day(14), new_normal=True)
+    series.accept(day(14 + days), new_normal=True)
+    assert series.marks(dates=series.dates[14:]) == "." * (days + 8)
+    series.put({day(15 + days): first})
+    assert series.marks(dates=[day(15 + days)]) == "F"
 
 
 def test_a_weekday_that_took_the_change_without_failing_is_not_scaled_again(sqlite):
