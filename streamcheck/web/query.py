@@ -66,7 +66,7 @@ class PageQuery:
             later = calendar.next(later)
         earlier = dates.pop()
         return Window(
-            [date.name for date in reversed(dates)],
+            [date.name for date in reversed(dates) if date.wall_start.year in YEARS],
             earlier.name if earlier.wall_start.year in YEARS else None,
             min(later, newest).name if last < newest else None,
         )
