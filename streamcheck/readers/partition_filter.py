@@ -112,7 +112,7 @@ class PartitionFilter:
 
     def faults(self, partitions: Collection[Partition]) -> dict[Partition, MeasureError]:
         """Why some of them cannot be filtered rightly. Those that it has not met yet share one scan."""
-        if new := sorted(set(partitions) - self._faults.keys()):
+        if new := sorted({each for each in partitions if each not in self._faults}):
             try:
                 self._faults.update(dict.fromkeys(new) | self._scan(new))
             except MeasureError as error:
@@ -125,7 +125,7 @@ class PartitionFilter:
         if self.run_query is None or not isinstance(dates, EncodedColumn):
             return []
         tests = [within(self.dates.column.sql, bounds, dialect.seldom) for bounds in ranges]
-        if dialect.prunes_or or self.source.files:  # each SELECT would open all the files again
+        if dialect.prunes_or or self.source.is_embedded:  # each SELECT would open all the files again
             tests = [any_of(tests)]
         found = " UNION ALL ".join(f"SELECT DISTINCT {dates.column.sql} AS sc_value {self._rows(t)}" for t in tests)
         groups = ", ".join(dates.sample_groups("sc_value"))
