@@ -68,7 +68,7 @@ def _ends(values: str, where: Predicate | None, scope: Scope) -> list[str]:
 def _greatest(column: Column, where: Predicate | None, scope: Scope) -> str:
     """The greatest value of a numeric column, or any NaN or text that it holds."""
     greatest, dialect = _ends(column.sql, where, scope)[1], scope.dialect
-    if column.kind != "float" or not dialect.is_nan:
+    if column.kind != "float" or dialect.max_sees_nan or not dialect.is_nan:
         return greatest
     nan = f"CASE WHEN {dialect.is_nan.format(column.sql)} THEN {column.sql} END"
     return f"COALESCE(MAX({kept(nan, where, scope)}), {greatest})"
