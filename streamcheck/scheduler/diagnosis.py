@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 from typing import Literal
 
 from sqlalchemy import false, update
@@ -15,6 +14,7 @@ from streamcheck.config.model import Config
 from streamcheck.config.templates import is_template
 from streamcheck.engines.catalogue import look_up
 from streamcheck.engines.database import Database, Statement
+from streamcheck.engines.dialects import dialect_of
 from streamcheck.engines.errors import MeasureError, NoTable, TimedOut, Unavailable
 from streamcheck.readers.databases import Databases
 from streamcheck.store.schema import facts
@@ -64,14 +64,14 @@ def diagnose_connection(config: Config, name: str) -> list[Diagnosis]:
 
 
 def _what_to_check(url: str) -> str:
-    if url.startswith(("sqlite", "duckdb")):
+    if dialect_of(url).is_file:
         return "its path, which starts at the config's folder, and that no other program has the file locked"
     return "its host, port, database and login, and the way there from this machine"
 
 
 def _new_store(store: Store) -> Diagnosis:
-    if store.engine.name == "sqlite":
-        folder = next(parent for parent in Path(store.name).parents if parent.exists())
+    if store.file:
+        folder = next(parent for parent in store.file.parents if parent.exists())
         allowed = folder.is_dir() and os.access(folder, os.W_OK)
         fix = f"make {folder} a folder that this user may write to, or point `store` elsewhere"
     else:

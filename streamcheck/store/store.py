@@ -60,15 +60,15 @@ class Store:
     def __init__(self, url: str, *, create: bool = True, allow_older: bool = False) -> None:
         parsed = make_url(url)
         self.engine = _engine(parsed)
-        self._file = Path(str(parsed.database)) if self.engine.name == "sqlite" else None
-        self.name = str(self._file or parsed.set(query={}))
+        self.file = Path(str(parsed.database)) if self.engine.name == "sqlite" else None
+        self.name = str(self.file or parsed.set(query={}))
         self._create = create
         self._allow_older = allow_older
         self._opened = self.is_older = False
         self._newer_revision: str | None = None
         self._read_only_at = float("-inf")
         # SQLite makes a second writer sleep and poll. Threads of one process can queue without that delay.
-        self._one_writer = threading.Lock() if self._file else nullcontext()
+        self._one_writer = threading.Lock() if self.file else nullcontext()
 
     @property
     def is_read_only(self) -> bool:
@@ -139,7 +139,7 @@ class Store:
         self.engine.dispose()
 
     def _revision(self) -> str | None:
-        if self._file and not self._file.exists():
+        if self.file and not self.file.exists():
             return None
         with self._connection() as connection:
             return _revision_in(connection) if inspect(connection).has_table(VERSION_TABLE) else None
@@ -151,15 +151,15 @@ class Store:
             self.raise_if_outdated()
 
     def _migrate(self) -> None:
-        if self._file:
+        if self.file:
             try:
-                self._file.parent.mkdir(parents=True, exist_ok=True)
-                self._file.touch()
+                self.file.parent.mkdir(parents=True, exist_ok=True)
+                self.file.touch()
             except OSError as error:
                 raise StoreError(f"cannot create the store {self.name}: {error.strerror}") from None
             self._use_write_ahead_log()
         with self._transaction(long=True) as connection:
-            if not self._file:
+            if not self.file:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
                 if inspect(connection).has_table(VERSION_TABLE):
                     # Every write reads this table first, so each is over before the migration, or sees its revision.
@@ -176,7 +176,7 @@ class Store:
         """The statements of a `long` one have no time limit."""
         with self._one_writer, self._connection() as connection:
             driver: Any = connection.connection.dbapi_connection
-            with nullcontext("BEGIN IMMEDIATE") if self._file else driver.beginning(long=long) as begin:
+            with nullcontext("BEGIN IMMEDIATE") if self.file else driver.beginning(long=long) as begin:
                 connection.exec_driver_sql(begin)
                 yield connection
                 connection.commit()
