@@ -8,7 +8,7 @@ import streamcheck
 from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_json
 from streamcheck.evaluation.explain import explain
-from streamcheck.steps.explaining import explain_steps
+from streamcheck.steps.dry_run import explain_steps
 from streamcheck.values.secrets import redact, redact_within
 
 

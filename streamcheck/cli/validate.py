@@ -75,7 +75,7 @@ def _try_connections(project: Project, date: str | None) -> list[str]:
         partition = partition_of(dataset, date) if date else latest
         problems += connection_problems(project.evaluator, dataset, partition)
         if dataset.has_steps:
-            from streamcheck.steps.preflight import write_problems  # it imports DuckDB
+            from streamcheck.steps.dry_run import write_problems  # it imports DuckDB
 
             problems += write_problems(project.config, project.evaluator.databases, dataset, partition)
         warnings += () if problems else connection_warnings(project.evaluator, dataset, partition)

@@ -32,7 +32,7 @@ class StepContext:
     newer_published: str | None = None
     """A later date of this dataset whose steps have published, if there is one."""
     force: bool = False
-    """Overwrite what that date has published."""
+    """Allows overwriting what that later date has published."""
     repeated: bool = False
     """This date's steps may have run before: the run was interrupted, or is a retry or a repair."""
     confirm_lease: Callable[[], None] = lambda: None

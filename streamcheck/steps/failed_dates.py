@@ -1,4 +1,4 @@
-"""Keeping the rows of other dates, which a staging table holds whether or not they passed, out of what is published."""
+"""A staging table keeps every date's rows. This hides those of failed dates from the steps that publish."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,8 @@ from streamcheck.engines.catalogue import name_parts, table_sql
 from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.session import StepSession
-from streamcheck.steps.slices import Slicer, outside
+from streamcheck.steps.slices import outside
+from streamcheck.steps.targets import Slicer
 
 
 @dataclass(frozen=True)
@@ -28,24 +29,26 @@ class Withheld:
         return f"; the rows in {self.table.label} of dates that have not passed were left out: {dates}"
 
 
-def withheld(shop: StepSession, conn: WriteConnection) -> list[Withheld]:
+def withheld(session: StepSession, conn: WriteConnection) -> list[Withheld]:
     """The dataset's table and those that its `before` steps filled, if they have rows of dates that did not pass."""
-    context, dataset = shop.context, shop.context.dataset
-    failed = sorted(context.failed_dates()) if shop.phase == "on_pass" else []
+    context, dataset = session.context, session.context.dataset
+    failed = sorted(context.failed_dates()) if session.phase == "on_pass" else []
     if not failed:
         return []
-    slices = {each.written.table.label: each.written.part for each in shop.written_on(conn) if each.phase == "before"}
+    slices = {
+        each.written.table.label: each.written.part for each in session.written_on(conn) if each.phase == "before"
+    }
     own = context.render(dataset.table or "")
     if dataset.connection == conn.database.name and name_parts(own, conn.dialect):
         slices[own] = Slicer(context, conn, None, None).slice_of(conn.existing(own))
     found = {}
     for name, part in slices.items():
-        if part.dating:
-            table, calendar = conn.existing(name), part.dating.source.calendar
+        if part.spec:
+            table, calendar = conn.existing(name), part.spec.source.calendar
             dates = part.dates(conn, table)
             partitions = sorted(set(map(calendar.parse, failed)))
             grouping = dates.grouping(partitions)
-            rows = f"{grouping.condition} AND {part.narrowing(conn, table)}"
+            rows = f"{grouping.condition} AND {part.where_sql(conn, table)}"
             if held := conn.rows(f"SELECT DISTINCT {grouping.index} FROM {table.sql} WHERE {rows} ORDER BY 1"):
                 names = [partitions[int(index)].name for (index,) in held]
                 found[conn.identity(name)] = Withheld(table, outside(rows), dates.column.name, names)
@@ -72,11 +75,11 @@ def without(conn: WriteConnection, sql: str, hidden: Withheld) -> str:
     return f"WITH {conn.dialect.quote(name)} AS NOT MATERIALIZED ({rows}) SELECT * FROM (\n{sql}\n) AS published"
 
 
-def refuse_unfiltered(shop: StepSession, conn: WriteConnection, sql: str) -> None:
-    """A load that adds the date by default keeps other dates in what looks like one day's file."""
+def refuse_unfiltered(session: StepSession, conn: WriteConnection, sql: str) -> None:
+    """Refuses a query that reads every date of a staging table which its author may take for one day's file."""
     tokens = pairwise(tokenize(sql, read=conn.dialect.sqlglot))
     words = {token.text.casefold() for before, token in tokens if before.token_type != TokenType.ALIAS}
-    for load in shop.written_on(conn):
+    for load in session.written_on(conn):
         table, stamped = load.written.table, load.written.stamped
         if not isinstance(load.step, LoadStep) or load.step.mode or load.step.partition_column:
             continue

@@ -15,7 +15,7 @@ from streamcheck.steps.rows import Pairs, Rows, TableRows
 from streamcheck.steps.slices import Slice
 
 # Text that reads the same as a value of each kind, on every engine.
-_PLAINLY = {
+_PLAIN_PATTERNS = {
     "integer": r"0|-?[1-9][0-9]{0,8}",
     "decimal": r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?",
     "date": r"[12][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)",
@@ -24,6 +24,8 @@ _PLAINLY = {
 
 @dataclass(frozen=True)
 class Fit:
+    """A table that is ready for the rows, and which of their columns fills which of its own."""
+
     table: StoredTable
     pairs: Pairs
     left_out: Sequence[str] = ()
@@ -49,10 +51,10 @@ def pair_up(table: Sequence[Column], incoming: Sequence[Column]) -> dict[Column,
 
 
 def create_for(conn: WriteConnection, table: StoredTable, incoming: Sequence[Column], part: Slice) -> Fit:
-    """Makes a table for the incoming columns, in place of one of ours whose rows are all being replaced."""
+    """Makes a table for the incoming columns: a new one, or in place of a step's whose rows are all replaced."""
     old = {column: target for target, column in pair_up(table.columns, incoming).items()}
     columns = [_renewed(conn, old.get(column), column) for column in incoming]
-    for name, kind in part.stamping.new_columns().items() if part.stamping else ():
+    for name, kind in part.stamp_spec.new_columns().items() if part.stamp_spec else ():
         if same_column(name, [column.name for column in columns]) is None:
             columns.append(conn.column(name, conn.dialect.types[kind]))
     if not table.exists:
@@ -114,7 +116,7 @@ def unsettled_columns(
     is_held = bool(conn.ask(conn.dialect.holds_types, table))
 
     def may_change(column: Column) -> bool:
-        plain = conn.matches(column, "|".join(_PLAINLY.values()))
+        plain = conn.matches(column, "|".join(_PLAIN_PATTERNS.values()))
         first = conn.rows(f"SELECT {plain} FROM {table.sql} WHERE {staying} AND {column.sql} IS NOT NULL LIMIT 1")
         return not first or (bool(first[0][0]) and not is_merged)
 
@@ -130,7 +132,7 @@ def _narrower(conn: WriteConnection, kept: TableRows, text: Column, column: Colu
         return column.type
 
     def all_are(kind: str) -> bool:
-        return not conn.has_any(f"{kept.sql} AND NOT {conn.matches(text, _PLAINLY[kind])}")
+        return not conn.has_any(f"{kept.sql} AND NOT {conn.matches(text, _PLAIN_PATTERNS[kind])}")
 
     if column.kind in ("integer", "date") and all_are(column.kind):
         return conn.dialect.types[column.kind] if _bytes(column) <= 8 else column.type
@@ -144,7 +146,7 @@ def _narrower(conn: WriteConnection, kept: TableRows, text: Column, column: Colu
 
 
 def _renewed(conn: WriteConnection, old: Column | None, new: Column) -> Column:
-    """Names keep their spelling, and numbers their type if it will do, so that the table stays as it is if it can."""
+    """The old column's name, and its type if that will do, so that the table need not be made again."""
     if old is None:
         return conn.column(new.name, new.type)
     both_exact = {old.kind, new.kind} <= {"integer", "decimal"}

@@ -22,10 +22,10 @@ from typing import IO, Any
 from streamcheck.config.steps import JobStep
 from streamcheck.engines.errors import TimedOut
 from streamcheck.engines.watchdog import raise_if_over
-from streamcheck.steps import job_keeper
+from streamcheck.steps import job_supervisor
 from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import JobFailed, StepError
-from streamcheck.steps.outcome import StepOutput
+from streamcheck.steps.replacing import StepOutput
 from streamcheck.values.secrets import MASKS, Masks, redact
 from streamcheck.values.time_limit import TimeLimit
 
@@ -58,7 +58,7 @@ def slot(job: str, limit: int, *time_limits: TimeLimit) -> Iterator[int]:
 TAIL_LINES = 20
 TAIL_CHARACTERS = 4000
 _LONGEST_LINE = 64 << 10
-_KEEPER_GONE = {"failure": "was ended from outside"}
+_SUPERVISOR_GONE = {"failure": "was ended from outside"}
 
 log = logging.getLogger(__name__)
 
@@ -105,43 +105,43 @@ class _Job:
     def start(self, lock: int) -> StepOutput:
         """The job outlives this process, and so cannot write to its log."""
         descriptor, path = tempfile.mkstemp(".log", f"{self.context.dataset.name}-", jobs_folder())
-        with os.fdopen(descriptor, "wb") as output, self._keeper(lock, output) as keeper:
-            news = self._news(keeper)
-        threading.Thread(target=keeper.wait, daemon=True).start()
-        if "started" not in news:
-            raise JobFailed(news["failure"], "")
-        return StepOutput(f"started as process {news['started']}; its output goes to {path}")
+        with os.fdopen(descriptor, "wb") as output, self._supervisor(lock, output) as supervisor:
+            report = self._report(supervisor)
+        threading.Thread(target=supervisor.wait, daemon=True).start()
+        if "started" not in report:
+            raise JobFailed(report["failure"], "")
+        return StepOutput(f"started as process {report['started']}; its output goes to {path}")
 
     def _attempt(self, lock: int) -> str | None:
         """Why it failed, if it did."""
         self._tail.clear()
-        with self._keeper(lock, subprocess.PIPE) as keeper:
-            relay = threading.Thread(target=self._relay, args=(keeper.stderr, _masks_for_output()), daemon=True)
+        with self._supervisor(lock, subprocess.PIPE) as supervisor:
+            relay = threading.Thread(target=self._relay, args=(supervisor.stderr, _masks_for_output()), daemon=True)
             relay.start()
             try:
-                news = self._news(keeper)
-                if group := news.get("started"):
-                    news = self._news(keeper)
-                    if news == _KEEPER_GONE:
+                report = self._report(supervisor)
+                if group := report.get("started"):
+                    report = self._report(supervisor)
+                    if report == _SUPERVISOR_GONE:
                         with suppress(ProcessLookupError, PermissionError):  # the group is empty
                             os.killpg(group, signal.SIGKILL)
             finally:
-                _close(keeper.stdin)  # ends the job if it is still running
-                keeper.wait()
+                _close(supervisor.stdin)  # ends the job if it is still running
+                supervisor.wait()
                 relay.join(1)  # a child that the job left running may keep the pipe open
-        failure: str | None = news["failure"]
+        failure: str | None = report["failure"]
         return failure
 
     @contextmanager
-    def _keeper(self, lock: int, output: int | IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
+    def _supervisor(self, lock: int, output: int | IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
         raise_if_over(self.context.time_limit)
         self.context.confirm_lease()
         self.attempts += 1
         with tempfile.TemporaryFile() as run:
             run.write(json.dumps(self._run_so_far()).encode() + b"\n")
             run.seek(0)
-            keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", job_keeper.__file__],
+            supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", job_supervisor.__file__],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -152,21 +152,21 @@ class _Job:
                 start_new_session=True,
             )
             timeout = None if self.step.timeout is None else self.step.timeout.total_seconds()
-            order = {"command": self.command, "input": run.fileno(), "timeout": timeout, "attended": self.step.wait}
+            request = {"command": self.command, "input": run.fileno(), "timeout": timeout, "attended": self.step.wait}
         try:
-            assert keeper.stdin is not None
-            keeper.stdin.write(json.dumps(order).encode() + b"\n")
-            yield keeper
+            assert supervisor.stdin is not None
+            supervisor.stdin.write(json.dumps(request).encode() + b"\n")
+            yield supervisor
         finally:
-            _close(keeper.stdin)
-            _close(keeper.stdout)
+            _close(supervisor.stdin)
+            _close(supervisor.stdout)
 
-    def _news(self, keeper: "subprocess.Popen[bytes]") -> dict[str, Any]:
-        assert keeper.stdout is not None
-        while not select.select([keeper.stdout], [], [], 0.05)[0]:
+    def _report(self, supervisor: "subprocess.Popen[bytes]") -> dict[str, Any]:
+        assert supervisor.stdout is not None
+        while not select.select([supervisor.stdout], [], [], 0.05)[0]:
             raise_if_over(self.context.time_limit)
-        line = keeper.stdout.readline()
-        return dict(json.loads(line)) if line else _KEEPER_GONE
+        line = supervisor.stdout.readline()
+        return dict(json.loads(line)) if line else _SUPERVISOR_GONE
 
     def _relay(self, output: IO[bytes], masks: Masks) -> None:
         with io.TextIOWrapper(io.BufferedReader(output), encoding="utf-8", errors="replace") as text:  # type: ignore[type-var]

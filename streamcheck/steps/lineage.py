@@ -14,8 +14,8 @@ from streamcheck.engines.catalogue import name_parts
 from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.context import PHASES, StepContext
-from streamcheck.steps.querying import dry_sql
-from streamcheck.steps.writers import beside, sources_of, variables_of
+from streamcheck.steps.queries import dry_sql
+from streamcheck.steps.writers import in_schema, sources_of, variables_of
 from streamcheck.values.errors import StreamcheckError
 
 _COPYING = (exp.Alias, exp.Paren, exp.Coalesce, exp.Nullif, exp.Trim, exp.Upper, exp.Lower, exp.DPipe, exp.Concat)
@@ -74,8 +74,7 @@ def flows(
                     origins = _through(parse_one(sql, read=conn.dialect.sqlglot), tables)
                 except (SqlglotError, StreamcheckError):  # only the database knows this SQL; go by the names
                     origins = _together(tables.values())
-                if into and query.tables:
-                    into = beside(context, conn, conn.schema_of(query.tables[0].name, query.tables[0].schema), into)
+                into = into and in_schema(context, conn, query.default_schema(conn), into)
             name = bare(into or step.label)
             tables[name] = _together([tables.get(name, {}), origins])
             yield Flow(step, into, origins)

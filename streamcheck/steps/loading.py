@@ -16,30 +16,31 @@ from streamcheck.readers.files.sql import same_column
 from streamcheck.readers.files.table import Format
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.file_rows import FileRows, Uses, embedded_duckdb
 from streamcheck.steps.fitting import unsettled_columns
 from streamcheck.steps.lineage import flows
-from streamcheck.steps.outcome import StepOutput
+from streamcheck.steps.replacing import StepOutput
+from streamcheck.steps.rows import ColumnUses, LoadRows, embedded_duckdb
 from streamcheck.steps.session import StepSession
+from streamcheck.steps.targets import replace_target
 from streamcheck.steps.writers import datasets_on
 
 SAMPLE_ABOVE_BYTES = 4 << 20
 
 
-def load(step: LoadStep, shop: StepSession) -> StepOutput:
-    context, time_limits = shop.context, shop.time_limits(step)
+def load(step: LoadStep, session: StepSession) -> StepOutput:
+    context, time_limits = session.context, session.time_limits(step)
     pattern = context.render(step.load)
     found = find_files(pattern, context.config.folder, context.config.storage)
     if not found:
         raise NoFiles(f"no file matches {label_of(pattern)}")
 
     def write(files: Format, from_sample: bool) -> StepOutput:
-        conn = shop.conn(step.connection)
-        with shop.transaction(conn, step, time_limits), embedded_duckdb(conn.zone, *time_limits) as reader:
+        conn = session.conn(step.connection)
+        with session.transaction(conn, step, time_limits), embedded_duckdb(conn.zone, *time_limits) as reader:
             if not from_sample:
                 reader.execute("SET threads = 1")  # rows arrive in order, so the database's errors count them right
-            rows = FileRows(conn, reader, files, from_sample, partial(_uses, step, context, conn))
-            outcome = shop.replace_rows(conn, step, context.render(step.into), rows)
+            rows = LoadRows(conn, reader, files, from_sample, partial(_uses, step, context, conn))
+            outcome = replace_target(session, conn, step, context.render(step.into), rows)
             _refuse_changed(pattern, found, context)
             return outcome
 
@@ -59,7 +60,7 @@ def load(step: LoadStep, shop: StepSession) -> StepOutput:
             raise type(error)(re.sub(r"CONTEXT: COPY .+?, line (\d+)", r"In row \1 of the data", str(error))) from None
 
 
-def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Collection[str]) -> Uses:
+def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Collection[str]) -> ColumnUses:
     into = context.render(step.into)
     dataset, owners = context.dataset, list(datasets_on(context, conn, into))
     keys, texts = set[str](), set[str]()
@@ -71,7 +72,7 @@ def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Co
                 texts.update(*(flow.copied(column.name) for column in _text_columns(conn, flow.step, flow.into)))
     dates = [step.partition_column, *(each.partition.column for each in (dataset, *owners) if each.partition)]
     texts -= {same_column(unquoted(name), names) for name in dates if name}  # they have to be read as dates
-    uses = Uses(keys, texts, {column.name: column.kind for column in conn.look_up(into).columns})
+    uses = ColumnUses(keys, texts, {column.name: column.kind for column in conn.look_up(into).columns})
     if not owners or owners[0] is not dataset:
         return uses
     outlasts_run = dataset.partition is not None and step.mode != "replace_table"

@@ -11,43 +11,45 @@ from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import withheld
 from streamcheck.steps.fitting import Fit, create_for, fit_into
-from streamcheck.steps.outcome import StepOutput
-from streamcheck.steps.replacing import overwrites_newer
+from streamcheck.steps.replacing import StepOutput, overwrites_newer
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.session import StepSession
-from streamcheck.steps.slices import Slice, Slicer, outside
+from streamcheck.steps.slices import Slice, outside
+from streamcheck.steps.targets import Slicer
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.numbers import count_of
 
 
-def merge(step: MergeStep, shop: StepSession) -> StepOutput:
-    source_name, target_name = shop.context.render(step.merge), shop.context.render(step.into)
-    conn = shop.conn(step.connection or shop.connection_of(source_name))
-    slicer = Slicer.of(shop.context, conn, step)
-    with shop.transaction(conn, step, shop.time_limits(step)):
+def merge(step: MergeStep, session: StepSession) -> StepOutput:
+    source_name, target_name = session.context.render(step.merge), session.context.render(step.into)
+    conn = session.conn(step.connection or session.connection_of(source_name))
+    slicer = Slicer.of(session.context, conn, step)
+    with session.transaction(conn, step, session.time_limits(step)):
         target = conn.look_up(target_name, to_write=True)
-        source = shop.table(conn, source_name)
-        if source_name not in shop.temporaries and conn.identity(source_name) == conn.identity(target_name):
+        source = session.table(conn, source_name)
+        if source_name not in session.temporaries and conn.identity(source_name) == conn.identity(target_name):
             raise StepError(f"{source_name} cannot be merged into itself")
         # A temporary table holds only what this run put there.
-        taken = Slice() if source_name in shop.temporaries else slicer.slice_of(source)
+        taken = Slice() if source_name in session.temporaries else slicer.slice_of(source)
         chosen = _chosen(conn, source, step)
-        _refuse_leaving_loaded_rows(shop, conn, step, source, taken)
+        _refuse_leaving_loaded_rows(session, conn, step, source, taken)
         if target.exists:
-            needless = set(
-                _needless(shop, conn, chosen, f"{source.sql} WHERE {taken.condition(conn, source)}", target, step)
+            skipped = set(
+                _columns_to_skip(
+                    session, conn, chosen, f"{source.sql} WHERE {taken.condition(conn, source)}", target, step
+                )
             )
-            kept = (each for each in chosen.columns if each.name not in needless or same_column(each.name, step.keys))
+            kept = (each for each in chosen.columns if each.name not in skipped or same_column(each.name, step.keys))
             chosen = replace(chosen, columns=tuple(kept))
-        every_date = not taken.dating and source_name not in shop.temporaries
+        every_date = not taken.spec and source_name not in session.temporaries
         hidden = [
             each
-            for each in (withheld(shop, conn) if every_date else ())
+            for each in (withheld(session, conn) if every_date else ())
             if conn.identity(each.table.label) == conn.identity(source_name)
         ]
         condition = " AND ".join([taken.condition(conn, source), *(each.condition for each in hidden)])
         keys = [each for each in chosen.columns if same_column(each.name, step.keys)]
-        rows = TableRows(conn, chosen, condition, keys=keys, declared=partial(shop.is_declared_text, conn, step))
+        rows = TableRows(conn, chosen, condition, keys=keys, declared=partial(session.is_declared_text, conn, step))
         shape = target if target.exists else replace(target, columns=tuple(rows.columns()))
         part = replace(slicer, by_date=None, column=_if_present(conn, shape, step.partition_column)).slice_of(shape)
         fit = fit_into(conn, target, rows, part) if target.exists else create_for(conn, target, rows.columns(), part)
@@ -56,7 +58,7 @@ def merge(step: MergeStep, shop: StepSession) -> StepOutput:
         merging.refuse_bad_keys()
         merging.refuse_strays()
         with conn.confined(fit.table, cascade=step.cascade):
-            settled = merging.settle_conflicts(step, shop)
+            settled = merging.settle_conflicts(step, session)
             inserted = merging.insert_new()
         merging.refuse_respelled_keys(rows, fit)
         merging.refuse_strays()
@@ -89,14 +91,14 @@ def _chosen(conn: WriteConnection, source: StoredTable, step: MergeStep) -> Stor
 
 
 def _refuse_leaving_loaded_rows(
-    shop: StepSession, conn: WriteConnection, step: MergeStep, source: StoredTable, taken: Slice
+    session: StepSession, conn: WriteConnection, step: MergeStep, source: StoredTable, taken: Slice
 ) -> None:
     """If a load has replaced every date's rows, those that are not merged now are gone with the next load."""
-    if step.scope or not taken.dating:
+    if step.scope or not taken.spec:
         return
-    whole = (each.written for each in shop.written_on(conn) if isinstance(each.step, LoadStep))
-    if any(not each.part.dating and conn.identity(each.table.label) == conn.identity(source.label) for each in whole):
-        others = f"{taken.narrowing(conn, source)} AND {outside(taken.condition(conn, source))}"
+    whole = (each.written for each in session.written_on(conn) if isinstance(each.step, LoadStep))
+    if any(not each.part.spec and conn.identity(each.table.label) == conn.identity(source.label) for each in whole):
+        others = f"{taken.where_sql(conn, source)} AND {outside(taken.condition(conn, source))}"
         if left := conn.count(f"{source.sql} WHERE {others}"):
             raise StepError(
                 f"{left} of the rows just loaded into {source.label} are not among {taken}: write `scope: table` to "
@@ -104,12 +106,12 @@ def _refuse_leaving_loaded_rows(
             )
 
 
-def _needless(
-    shop: StepSession, conn: WriteConnection, chosen: StoredTable, rows: str, target: StoredTable, step: MergeStep
+def _columns_to_skip(
+    session: StepSession, conn: WriteConnection, chosen: StoredTable, rows: str, target: StoredTable, step: MergeStep
 ) -> Iterator[str]:
-    """The names of the columns that the rows have only because a staging table holds other dates, or did once."""
-    for _, loaded, flow in shop.loads_behind(conn, step):
-        # The date that the load added is no renamed column, even if the target has one that nothing fills.
+    """The columns that the rows have only because the staging table has them, though this run's file does not."""
+    for _, loaded, flow in session.loads_behind(conn, step):
+        # A user's table needs no place for the date that the load added.
         if not (target.ours or step.columns):
             yield from (
                 each.name
@@ -154,10 +156,10 @@ class _Merge:
             raise StepError(f"{self.label} has duplicate keys: more than one row for {self._keys(found)}")
 
     def refuse_strays(self) -> None:
-        """Before the merge and after it, no row with one of its keys may lie outside the dataset's `where`."""
+        """Before and after the merge, no row with a merged key may lie outside the dataset's `where`."""
         if self.part.where is None:
             return
-        beyond = outside(self.part.narrowing(self.conn, self.target))
+        beyond = outside(self.part.where_sql(self.conn, self.target))
         if found := self._matches(beyond, "1 = 1"):
             raise StepError(f"{self.target.label} has {found} outside the rows where {self.part.where}")
 
@@ -175,16 +177,16 @@ class _Merge:
                         "type decimal in the load's file_options.types"
                     )
 
-    def settle_conflicts(self, step: MergeStep, shop: StepSession) -> StepOutput:
+    def settle_conflicts(self, step: MergeStep, session: StepSession) -> StepOutput:
         matched = self.conn.count(f"{self.staged.sql} AS s JOIN {self.target.sql} AS t ON {self._same_key}")
         if step.if_conflicts == "ignore":
             return StepOutput(f"{matched} ignored", 0)
         if step.if_conflicts == "exception":
             # The rows that an earlier attempt at this date wrote are no conflict, or it could never be finished.
-            if found := self._matches("1 = 1", self._differs if shop.context.repeated else "1 = 1"):
+            if found := self._matches("1 = 1", self._differs if session.context.repeated else "1 = 1"):
                 raise StepError(f"{self.target.label} already has {found}, and `if_conflicts` is `exception`")
             return StepOutput(f"{matched} already there", matched)
-        if (newer := shop.newer_to_protect(step)) and (found := self._matches(self._may_be_newer, self._differs)):
+        if (newer := session.newer_to_protect(step)) and (found := self._matches(self._may_be_newer, self._differs)):
             raise overwrites_newer(f"updating {found} in {self.target.label}", newer)
         updated = self._update() if matched and self._values else 0
         return StepOutput(f"{updated} updated, {matched - updated} unchanged", matched)
@@ -236,11 +238,11 @@ class _Merge:
     @property
     def _may_be_newer(self) -> str:
         """The target's rows that a later date may have written: all, unless they carry their date."""
-        dating = self.part.dating
-        if dating is None:
+        spec = self.part.spec
+        if spec is None:
             return "1 = 1"
         dates = self.part.dates(self.conn, self.target)
-        own = dates.condition(dating.partition)
+        own = dates.condition(spec.partition)
         if dates.column.kind not in TEMPORAL:
             return outside(own)
-        return outside(f"{own} OR {dates.column.sql} < {dates.values(dating.partition)[dates.column]}")
+        return outside(f"{own} OR {dates.column.sql} < {dates.values(spec.partition)[dates.column]}")

@@ -1,11 +1,35 @@
-"""Replacing a table's rows, or one date's, inside the caller's transaction."""
+"""Replacing a slice of a table inside the caller's transaction, and what a step then reports."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamcheck.engines.catalogue import Column
 from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.fitting import create_for, fit_into
-from streamcheck.steps.outcome import StepOutput, Written
 from streamcheck.steps.rows import Rows
 from streamcheck.steps.slices import Slice, outside
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a load or transform did, beyond what later steps can see in its table."""
+
+    connection: str
+    table: StoredTable
+    part: Slice
+    not_given: Sequence[str]
+    """The columns that the rows lacked, as opposed to having NULL in them."""
+    stamped: Sequence[Column]
+    """The columns that were given the run's date."""
+
+
+@dataclass(frozen=True)
+class StepOutput:
+    message: str
+    rows: int | None = None
+    output: str | None = None
+    written: Written | None = None
 
 
 def replace_rows(
@@ -24,10 +48,10 @@ def replace_rows(
         conn.change(f"DELETE FROM {table.sql} WHERE {own}")
         written = rows.insert(fit.table, fit.pairs, stamps)
     # No later run would replace a row that lands outside the slice, so each would add it again.
-    if part.where or (part.dating and len(stamps) < len(part.dating.columns)):
+    if part.where or (part.spec and len(stamps) < len(part.spec.columns)):
         strays = written - conn.count(f"{table.sql} WHERE {part.condition(conn, fit.table)}")
         if strays > 0:
-            fix = f"; {late_rows_advice(table, part)}" if part.dating else ""
+            fix = f"; {late_rows_advice(table, part)}" if part.spec else ""
             raise StepError(f"{strays} of the {written} rows of {rows.label} are not among {part}{fix}")
     details = Written(conn.database.name, fit.table, part, fit.unfilled(list(stamps)), list(stamps))
     return StepOutput(f"replaced {part} in {table.label}{fit.remarks(list(stamps))}", written, written=details)

@@ -1,11 +1,26 @@
-"""Rows on their way into a table, and those among them that come from another table."""
+"""Rows on their way into a table: from another table, from files or from a DataFrame."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, cast, get_args
 
-from streamcheck.engines.catalogue import NUMERIC, Column
-from streamcheck.engines.writing import StoredTable, WriteConnection
+import duckdb
+
+from streamcheck.config.files import ColumnKind
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, Kind
+from streamcheck.engines.dialects.duckdb import DUCKDB, DUCKDB_SETTINGS
+from streamcheck.engines.watchdog import watched
+from streamcheck.engines.writing import BulkRows, StoredTable, WriteConnection
+from streamcheck.readers.files.conversion import Misfit, Reading, duckdb_kind
+from streamcheck.readers.files.reading import read
+from streamcheck.readers.files.sql import literal, quoted, same_column
+from streamcheck.readers.files.table import Format
 from streamcheck.steps.errors import StepError
+from streamcheck.values.time_limit import TimeLimit
 
 Pairs = Mapping[Column, Column]
 """Columns of a table, each with the incoming column that fills it."""
@@ -16,11 +31,11 @@ Stamps = Mapping[Column, str]
 class Rows(ABC):
     label: str
     from_query: bool = False
-    """A query's author chose its columns, and has ROUND."""
+    """They are a transform's result, which may add columns to a user's table and be rounded to a decimal's scale."""
 
     @abstractmethod
     def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
-        """Their columns in the target engine's types. One that has no values is of the kind "unknown"."""
+        """Their columns in the target engine's types, read as the kinds in `meant_for`. An empty one is "unknown"."""
 
     def is_declared_text(self, column: Column) -> bool:
         """Whether a load's file_options.types makes it text."""
@@ -32,7 +47,7 @@ class Rows(ABC):
 
     @abstractmethod
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
-        """Refuses a value that its column would not give back."""
+        """Gives the number of rows. Refuses a value that its column's type would change."""
 
 
 class TableRows(Rows):
@@ -58,7 +73,7 @@ class TableRows(Rows):
         return list(self._table.columns)
 
     def is_declared_text(self, column: Column) -> bool:
-        # Nobody knows any more how a key that is stored as a fraction was written, so as text it might not match.
+        # A key that is stored as a fraction has lost its spelling, so as text it might not match the next file's.
         return column not in self._keys and self._declared(column)
 
     def needs_text(self, column: Column, target: Column) -> bool:
@@ -92,3 +107,207 @@ def misfit(label: str, column: Column, target: Column) -> StepError:
         f"{label} has a value in the column {column.name!r} that the type {target.type.lower()} would change; give the "
         "table's column a type that holds it, or load the column as text with file_options.types"
     )
+
+
+# How every engine prints a value of these kinds.
+_PRINTED = {"integer": r"0|-?[1-9]\d*", "date": r"\d{4}-\d\d-\d\d"}
+_DOUBLE = Column("", "DOUBLE", "float", "")
+
+
+@contextmanager
+def embedded_duckdb(zone: str, *time_limits: TimeLimit) -> Iterator[duckdb.DuckDBPyConnection]:
+    # Two threads keep the one that takes the rows busy. More, or rows kept in order, would only take memory.
+    settings: dict[str, Any] = {"threads": 2, "preserve_insertion_order": False, "temp_directory": ""}
+    settings["disabled_optimizers"] = "common_subexpressions"  # it takes seconds on a few hundred columns
+    with duckdb.connect(config=DUCKDB_SETTINGS | settings) as reader, watched(reader.interrupt, None, *time_limits):
+        reader.execute(f"SET TimeZone = {literal(zone)}; SET enable_progress_bar = false")
+        yield reader
+
+
+class _DuckDbRows(Rows):
+    def __init__(self, conn: WriteConnection, reader: duckdb.DuckDBPyConnection, label: str) -> None:
+        self.label = label
+        self._conn = conn
+        self._reader = reader
+        self._reading = Reading("", "", {}, frozenset())
+        self._meant_for: Sequence[Column] = ()
+        self._columns: list[Column] | None = None
+        self._names: dict[str, str] = {}  # as the engine will keep them, to what DuckDB calls them
+
+    @abstractmethod
+    def _read(self, meant_for: Sequence[Column]) -> Reading: ...
+
+    def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
+        if self._columns is None or meant_for != self._meant_for:  # each reading is a pass over the rows
+            self._reading, self._meant_for = self._read(meant_for), meant_for
+            self._columns = self._translated()
+        return self._columns
+
+    def _translated(self) -> list[Column]:
+        longest = self._conn.dialect.longest_name
+        kept = [name.encode()[:longest].decode(errors="ignore") for name in self._reading.types]
+        self._names = dict(zip(kept, self._reading.types, strict=True))
+        return [*map(self._column, kept, self._reading.types)]
+
+    def needs_text(self, column: Column, target: Column) -> bool:
+        return False
+
+    def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
+        values = {target: (sql, "") for target, sql in stamps.items()}
+        for number, (target, column) in enumerate(pairs.items()):
+            name = self._names[column.name]
+            sql, changes = quoted(name), self._conn.dialect.load_loss(_own_column(self._reading, name), target)
+            if changes:  # tested on the way, which saves a pass over the rows
+                sql = f"CASE WHEN {changes} THEN error('misfit {number}') ELSE {sql} END"
+            values[target] = sql, self._reading.types[name]
+        rows = BulkRows(self._reader, table, values, self._reading.sql, self._reading.text_sql)
+        try:
+            return self._conn.dialect.bulk_insert(self._conn, rows)
+        except duckdb.Error as error:
+            if found := re.match(r"Invalid Input Error: misfit (\d+)", str(error)):
+                target = list(pairs)[int(found[1])]
+                raise misfit(self.label, pairs[target], target) from None
+            raise
+
+    def _column(self, name: str, own_name: str) -> Column:
+        dialect, own_type = self._conn.dialect, self._reading.types[own_name]
+        if own_name in self._reading.empty:
+            return self._conn.column(name, dialect.types["text"], "unknown")
+        return self._conn.column(name, dialect.type_for(own_type, duckdb_kind(own_type)))
+
+
+def _own_column(reading: Reading, name: str) -> Column:
+    own_type = reading.types[name]
+    return Column(name, own_type, duckdb_kind(own_type), f"CAST({quoted(name)} AS {own_type})")
+
+
+@dataclass(frozen=True)
+class ColumnUses:
+    """What the config does with the columns of a load."""
+
+    keys: Collection[str] = ()
+    """A merge tells rows apart by these."""
+    texts: Collection[str] = ()
+    """A later step copies these into a text column, which has to get them as they are written."""
+    stored: Mapping[str, Kind] = field(default_factory=dict)
+    """The kinds of the columns that the load's table has now."""
+    is_number: Callable[[str], bool] = lambda column: False
+    """A check needs it to hold numbers."""
+    outlasts_run: bool = False
+    """The rows stay when the next date is loaded, so a word among those numbers would fail that date too."""
+
+
+class LoadRows(_DuckDbRows):
+    def __init__(
+        self,
+        conn: WriteConnection,
+        reader: duckdb.DuckDBPyConnection,
+        files: Format,
+        from_sample: bool,
+        find_uses: Callable[[Collection[str]], ColumnUses] = lambda names: ColumnUses(),
+    ) -> None:
+        first, *others = files.files
+        super().__init__(conn, reader, f"{first.label} and {len(others)} more" if others else first.label)
+        self._from_sample = from_sample
+        self._files = files
+        self._find_uses = find_uses
+        self._uses = ColumnUses()
+
+    def is_declared_text(self, column: Column) -> bool:
+        types = self._files.options.types
+        return types.get(same_column(self._names[column.name], types) or "") == "text"
+
+    def needs_text(self, column: Column, target: Column) -> bool:
+        name = self._names[column.name]
+        if name in self._uses.texts:
+            return True
+        try:  # a stray word must not make the column text for good
+            self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
+        except Misfit as error:
+            raise Misfit(f"{error}; if the column is text, say so in file_options.types") from None
+        return target.kind in NUMERIC
+
+    def _read(self, meant_for: Sequence[Column]) -> Reading:
+        kinds = {column.name: column.kind for column in meant_for}
+        reading = self._read_as(kinds)
+        self._uses = self._uses if self._columns else self._find_uses(reading.types)
+        free = [name for name in reading.types if same_column(name, kinds) is None and name not in reading.empty]
+        as_text = [name for name in self._inexact(reading, free) if not self._uses.is_number(name)]
+        as_text += [name for name in free if self._is_fraction_key(name, reading.types[name])]
+        as_text += self._respelled(reading, [name for name in free if name in self._uses.texts])
+        as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
+        changes: dict[str, Kind] = {**dict.fromkeys(as_text, "text"), **dict.fromkeys(as_number, "decimal")}
+        return self._read_as(kinds | changes) if changes else reading
+
+    def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
+        """The decimal columns that SQLite can hold only as text. A sample leaves them to the test in `insert`."""
+        decimals = [name for name in names if duckdb_kind(reading.types[name]) == "decimal"]
+        if self._conn.dialect.enforces_types or self._from_sample or not decimals:
+            return []
+        tests = (f"bool_or({DUCKDB.loss(_own_column(reading, name), _DOUBLE)})" for name in decimals)
+        [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
+        return list(compress(decimals, found))
+
+    def _respelled(self, reading: Reading, names: Sequence[str]) -> list[str]:
+        """The columns that their type might not print as the file has them, unless a check needs their numbers."""
+        file_format = self._files.files[0].format
+        kinds = {name: duckdb_kind(reading.types[name]) for name in names}
+        spelled = {"csv": (*NUMERIC, *TEMPORAL, "boolean"), "jsonl": TEMPORAL}.get(file_format, ())
+        typed = [name for name in names if kinds[name] in spelled and not self._uses.is_number(name)]
+        stored = {same_column(name, typed): kind for name, kind in self._uses.stored.items()}
+        plain = [name for name in typed if kinds[name] in _PRINTED and stored.get(name, kinds[name]) == kinds[name]]
+        if plain:
+            tests = (f"bool_and(regexp_full_match({quoted(name)}, '{_PRINTED[kinds[name]]}'))" for name in plain)
+            written = self._read_as(self._texts(reading) | dict.fromkeys(typed, "text"))
+            [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {written.sql}").fetchall()
+            plain = list(compress(plain, found))
+        return [name for name in typed if name not in plain]
+
+    def _is_fraction_key(self, name: str, own_type: str) -> bool:
+        """Such a key is loaded as text, so that 4.10 does not match the 4.1 of another date."""
+        has_fraction = duckdb_kind(own_type) in ("decimal", "float") and not re.search(r", ?0\)", own_type)
+        return has_fraction and self._files.files[0].format == "csv" and name in self._uses.keys
+
+    def _needs_number(self, reading: Reading, name: str) -> bool:
+        """Whether a check needs numbers of a text column that holds nothing else, and is no key or code like 007."""
+        if not self._uses.is_number(name):
+            return False
+        try:
+            self._read_as(self._texts(reading) | {name: "decimal"})
+        except Misfit:
+            if self._uses.outlasts_run:
+                raise
+            return False
+        codes = rf"SELECT 1 FROM {reading.sql} WHERE regexp_matches({quoted(name)}, '^\s*[+-]?0\d') LIMIT 1"
+        return not (name in self._uses.keys or self._reader.execute(codes).fetchall())
+
+    def _texts(self, reading: Reading) -> dict[str, Kind]:
+        return {name: "text" for name, own_type in reading.types.items() if own_type == "VARCHAR"}
+
+    def _read_as(self, kinds: Mapping[str, Kind]) -> Reading:
+        known = {name: cast("ColumnKind", kind) for name, kind in kinds.items() if kind in get_args(ColumnKind)}
+        return read(self._reader, self._files, known, self._from_sample)
+
+
+class FrameRows(_DuckDbRows):
+    """A pandas, Polars or Arrow table, without its index."""
+
+    def __init__(self, conn: WriteConnection, reader: duckdb.DuckDBPyConnection, frame: object, label: str) -> None:
+        super().__init__(conn, reader, label)
+        self._frame = frame
+        self._view = conn.temporary_name(label).parts[0]
+        reader.register(self._view, frame)
+
+    def _read(self, meant_for: Sequence[Column]) -> Reading:
+        described = self._reader.execute(f"SELECT * FROM {self._view} LIMIT 0").description
+        # A categorical column would become an enum that no later value could join.
+        types = {name: re.sub(r"^ENUM\(.*", "VARCHAR", str(sql_type), flags=re.S) for name, sql_type, *_ in described}
+        return Reading(self._view, self._view, types, frozenset())
+
+    def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
+        if not self._conn.dialect.runs_reader_sql:
+            return super().insert(table, pairs, stamps)
+        self._conn.connection.register(self._view, self._frame)
+        inserted = super().insert(table, pairs, stamps)
+        self._conn.connection.unregister(self._view)
+        return inserted

@@ -14,7 +14,7 @@ from streamcheck.steps.context import Phase, StepContext
 from streamcheck.steps.errors import JobFailed
 from streamcheck.steps.loading import load
 from streamcheck.steps.merging import merge
-from streamcheck.steps.outcome import StepOutput
+from streamcheck.steps.replacing import StepOutput
 from streamcheck.steps.session import StepSession, WriteResult
 from streamcheck.steps.transforming import transform
 from streamcheck.values.errors import StreamcheckError
@@ -37,12 +37,14 @@ def run_steps(
     Another thread can watch the empty list `results` fill.
     """
     results = [] if results is None else results
-    with closing(StepSession(phase, context)) as shop:
+    with closing(StepSession(phase, context)) as session:
         for position, step in enumerate(steps):
             context.time_limit.raise_if_cancelled()
-            if isinstance(step, JobStep) and not any(shop.temporaries.keys() & each.reads for each in steps[position:]):
-                shop.close()  # an open DuckDB file would lock the job out
-            results.append(_run(step, shop, results))
+            if isinstance(step, JobStep) and not any(
+                session.temporaries.keys() & each.reads for each in steps[position:]
+            ):
+                session.close()  # an open DuckDB file would lock the job out
+            results.append(_run(step, session, results))
             if results[-1].status == "error":
                 return results + skipped(phase, steps[position + 1 :])
     return results
@@ -52,12 +54,12 @@ def skipped(phase: Phase, steps: Sequence[Step]) -> list[StepResult]:
     return [StepResult(phase=phase, type=step.TYPE, name=redact(step.label), status="skipped") for step in steps]
 
 
-def _run(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepResult:
-    about, started = shop.context.log_fields, time.monotonic()
+def _run(step: Step, session: StepSession, earlier: list[StepResult]) -> StepResult:
+    about, started = session.context.log_fields, time.monotonic()
     status: Literal["ok", "error"] = "error"
     kind = StepResult
     try:
-        outcome, status = _perform(step, shop, earlier), "ok"
+        outcome, status = _perform(step, session, earlier), "ok"
     except Cancelled:
         raise
     except JobFailed as error:
@@ -70,7 +72,7 @@ def _run(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepResult
         log.exception("%s %s failed unexpectedly", step.TYPE, step.label, extra=about)
         outcome = StepOutput(describe(error))
     result = kind(
-        phase=shop.phase,
+        phase=session.phase,
         type=step.TYPE,
         name=redact(step.label),
         status=status,
@@ -81,22 +83,22 @@ def _run(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepResult
     )
     if not isinstance(step, JobStep) and outcome.written:
         result = WriteResult.of(result, step, outcome.written)
-        shop.writes.append(result)
+        session.writes.append(result)
     log.info("%s %s: %s: %s", step.TYPE, result.name, status, result.message, extra=about)
     return result
 
 
-def _perform(step: Step, shop: StepSession, earlier: list[StepResult]) -> StepOutput:
+def _perform(step: Step, session: StepSession, earlier: list[StepResult]) -> StepOutput:
     match step:
         case LoadStep():
-            return load(step, shop)
+            return load(step, session)
         case TransformStep():
-            return transform(step, shop)
+            return transform(step, session)
         case MergeStep():
-            return merge(step, shop)
+            return merge(step, session)
         case JobStep():
             from streamcheck.steps.jobs import run_job  # it needs POSIX, which the others do not
 
-            run = shop.context.run
+            run = session.context.run
             so_far = run.model_copy(update={"steps": [*run.steps, *earlier]})
-            return run_job(step, shop.phase, replace(shop.context, run=so_far))
+            return run_job(step, session.phase, replace(session.context, run=so_far))

@@ -2,22 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Self
 
-from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep, TransformStep
+from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep
 from streamcheck.config.templates import render
-from streamcheck.engines.catalogue import Column, unquoted
+from streamcheck.engines.catalogue import Column
 from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.context import Phase, StepContext, step_variables
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.lineage import Flow, flows
-from streamcheck.steps.outcome import StepOutput, Written
-from streamcheck.steps.replacing import late_rows_advice, overwrites_newer, replace_rows
-from streamcheck.steps.rows import Rows
-from streamcheck.steps.slices import Slice, Slicer
-from streamcheck.steps.targets import refuse_overlap, refuse_rivals, slice_to_replace
+from streamcheck.steps.replacing import Written
 from streamcheck.values.messages import StepResult
 from streamcheck.values.time_limit import TimeLimit
 
@@ -50,24 +45,24 @@ class StepSession:
         self.temporaries: dict[str, tuple[WriteConnection, StoredTable]] = {}
         """By the name of the step that made them."""
         self.writes = [result for result in context.run.steps if isinstance(result, WriteResult)]
-        """The run's so far."""
-        self._benches: dict[str, WriteConnection] = {}
+        """The loads and transforms that the run has done so far, in any phase."""
+        self._connections: dict[str, WriteConnection] = {}
 
     def conn(self, connection: str | None) -> WriteConnection:
         dataset = self.context.dataset
         name = connection or dataset.connection
         if name is None:
             raise StepError("`connection` is missing, on the step and on its dataset")
-        if name not in self._benches:
-            self._benches[name] = WriteConnection(
+        if name not in self._connections:
+            self._connections[name] = WriteConnection(
                 self.context.databases.get(name), dataset.calendar.timezone, self.context.time_limit
             )
-        return self._benches[name]
+        return self._connections[name]
 
     def close(self) -> None:
         self.temporaries.clear()
-        while self._benches:
-            self._benches.popitem()[1].close()
+        while self._connections:
+            self._connections.popitem()[1].close()
 
     def time_limits(self, step: DatabaseStep) -> tuple[TimeLimit, ...]:
         """Starts the step's clock."""
@@ -93,40 +88,6 @@ class StepSession:
         if home is not conn:
             raise StepError(f"{name} is on the connection '{home.database.name}', not on '{conn.database.name}'")
         return table
-
-    def replace_rows(self, conn: WriteConnection, step: LoadStep | TransformStep, name: str, rows: Rows) -> StepOutput:
-        slicer, table = Slicer.of(self.context, conn, step), conn.look_up(name, to_write=True)
-        shape = table if table.exists else replace(table, columns=tuple(rows.columns()))
-        part, rivals = slice_to_replace(slicer, self.phase, step, shape), refuse_rivals(slicer, shape)
-        if table.exists:
-            refuse_overlap(conn, table, part, rivals)
-            newer = self.newer_to_protect(step)
-            if newer and not part.dating and conn.has_any(f"{table.sql} WHERE {part.condition(conn, table)}"):
-                raise overwrites_newer(f"replacing {name}", newer)
-        outcome = replace_rows(conn, table, rows, part, cascade=step.cascade)
-        table = conn.described(table)
-        refuse_overlap(conn, table, part, rivals)
-        if self.phase == "before" and part.checked_as:
-            checked = replace(part, dating=part.checked_as)
-            outcome = replace(outcome, message=outcome.message + self._unchecked(conn, step, table, checked, outcome))
-        return outcome
-
-    def _unchecked(
-        self, conn: WriteConnection, step: DatabaseStep, table: StoredTable, checked: Slice, outcome: StepOutput
-    ) -> str:
-        """A remark on the rows just written that the checks will not see. A file's may not go on to `on_pass`."""
-        assert checked.dating
-        if not conn.relation(table).find(str(checked.dating.source.column)) and not checked.dating.is_expression:
-            return ""  # the checks will report that
-        others = (outcome.rows or 0) - conn.count(f"{table.sql} WHERE {checked.condition(conn, table)}")
-        remark = f"{others} of the {outcome.rows} rows are not among {checked}, so no check of this run sees them"
-        if others <= 0:
-            return ""
-        date = unquoted(str(checked.dating.source.column))
-        of_files = (flow.sources(date) and not load.part.dating for _, load, flow in self.loads_behind(conn, step))
-        if self.context.dataset.on_pass and (isinstance(step, LoadStep) or any(of_files)):
-            raise StepError(f"{remark}; {late_rows_advice(table, checked)}")
-        return f"; {remark}"
 
     def written_on(self, conn: WriteConnection) -> list[WriteResult]:
         """The run's last load or transform into each table."""

@@ -1,25 +1,142 @@
-"""Which rows a load or a transform may replace: its partition's or those that its `mode` names, and nobody else's."""
+"""Which rows of a table a step may touch, and refusing a load or transform that would replace any others."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import combinations
+from typing import Any
 
-from streamcheck.config.steps import LoadStep, TransformStep
+from sqlglot import exp, parse_one
+from sqlglot.errors import SqlglotError
+
+from streamcheck.config.dataset import Dataset, Partitioning
+from streamcheck.config.steps import DatabaseStep, LoadStep, MergeStep, TransformStep
 from streamcheck.config.templates import render
+from streamcheck.engines.catalogue import Relation, unquoted
+from streamcheck.engines.user_sql import bracketed
 from streamcheck.engines.writing import StoredTable, WriteConnection
-from streamcheck.steps.context import Phase, step_variables
+from streamcheck.readers.definitions import Source
+from streamcheck.steps.context import Phase, StepContext, step_variables
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.slices import Slice, Slicer, narrowing_of
+from streamcheck.steps.replacing import StepOutput, late_rows_advice, overwrites_newer, replace_rows
+from streamcheck.steps.rows import Rows
+from streamcheck.steps.session import StepSession
+from streamcheck.steps.slices import PartitionSpec, Slice, is_expression
 from streamcheck.steps.writers import datasets_on, writers_of
 
 # A name that is built from only some fields of the date, such as the month, comes round again on one of these.
 _OTHER_TIMES = [timedelta(hours=1), timedelta(hours=12), *map(timedelta, (1, 7, 28, 29, 30, 31, 365, 366))]
 
 
+@dataclass(frozen=True)
+class Slicer:
+    """Finds the slice of each table that one step touches."""
+
+    context: StepContext
+    conn: WriteConnection
+    by_date: bool | None
+    """Whether the step's `mode` or `scope` names the partition. With None, the table's columns decide."""
+    column: str | None
+    """The partition column, if the step names one."""
+
+    @classmethod
+    def of(cls, context: StepContext, conn: WriteConnection, step: DatabaseStep) -> "Slicer":
+        choice = step.scope if isinstance(step, MergeStep) else step.mode
+        return cls(context, conn, choice.endswith("partition") if choice else None, step.partition_column)
+
+    def slice_of(self, table: StoredTable) -> Slice:
+        """`table` has the columns that it has, or else those that it is about to be created with."""
+        dataset = self.context.dataset
+        owners = list(datasets_on(self.context, self.conn, table.label))
+        is_own = any(owner is dataset for owner in owners)
+        relation = self.conn.relation(table)
+        where = where_of(dataset, self.context.variables, None if is_own else relation)
+        if self.by_date is False:
+            return Slice(None, where, self._spec(relation, owners, is_own) if is_own else None, is_own)
+        return Slice(self._spec(relation, owners, is_own), where, None, is_own)
+
+    def _spec(self, relation: Relation, owners: list[Dataset], is_own: bool) -> PartitionSpec | None:
+        dataset, partition = self.context.dataset, self.context.partition
+        declared = next((owner for owner in (owners[:1] if is_own else owners) if Source.of(owner).column), None)
+        partitioning = (declared or dataset).partition or Partitioning()
+        column = partitioning.column
+        has_column = _is_about(column, relation) if is_expression(column) else relation.find(column)
+        if not (declared or self.column or self.by_date or (has_column and not is_own)):
+            return None
+        calendar = (declared or dataset).calendar if partitioning.grain == dataset.calendar.grain else dataset.calendar
+        source = Source(
+            self.conn.database.name, column=self.column or column, grain=calendar.grain, timezone=calendar.timezone
+        )
+        if partitioning.grain != source.grain:
+            return PartitionSpec(source, partition)
+        source = replace(source, hour_column=partitioning.hour_column, format=partitioning.format)
+        return PartitionSpec(source, calendar.parse(partition))
+
+
+def where_of(dataset: Dataset, variables: dict[str, Any], relation: Relation | None) -> str | None:
+    """The dataset's `where`, or None if `relation` lacks its columns."""
+    where = render(dataset.where, variables) if dataset.where else None
+    return where if where and (relation is None or _is_about(where, relation)) else None
+
+
+def _is_about(where: str, relation: Relation) -> bool:
+    """Whether a table has the columns that a condition reads."""
+    try:
+        tree = parse_one(bracketed(where), read=relation.dialect.sqlglot)
+    except SqlglotError:
+        return True  # then the database decides, and at worst refuses; leaving it out could delete too much
+    nodes = tree.walk(prune=lambda node: isinstance(node, exp.Select))
+    return all(relation.find(node.name) for node in nodes if isinstance(node, exp.Column))
+
+
+def replace_target(
+    session: StepSession, conn: WriteConnection, step: LoadStep | TransformStep, name: str, rows: Rows
+) -> StepOutput:
+    """Replaces the step's slice of the table with the rows, unless that would harm rows that are not the run's."""
+    slicer, table = Slicer.of(session.context, conn, step), conn.look_up(name, to_write=True)
+    shape = table if table.exists else replace(table, columns=tuple(rows.columns()))
+    part, other_writers = slice_to_replace(slicer, session.phase, step, shape), refuse_other_writers(slicer, shape)
+    if table.exists:
+        _refuse_overlap(conn, table, part, other_writers)
+        newer = session.newer_to_protect(step)
+        if newer and not part.spec and conn.has_any(f"{table.sql} WHERE {part.condition(conn, table)}"):
+            raise overwrites_newer(f"replacing {name}", newer)
+    outcome = replace_rows(conn, table, rows, part, cascade=step.cascade)
+    table = conn.described(table)
+    _refuse_overlap(conn, table, part, other_writers)
+    if session.phase == "before" and part.checked_as:
+        checked = replace(part, spec=part.checked_as)
+        return replace(
+            outcome, message=outcome.message + _unchecked(session, conn, step, table, checked, outcome.rows or 0)
+        )
+    return outcome
+
+
+def _unchecked(
+    session: StepSession, conn: WriteConnection, step: DatabaseStep, table: StoredTable, checked: Slice, written: int
+) -> str:
+    """A remark on the new rows that the checks will not see, since they are of other dates or of none.
+
+    If they come from this run's files they are refused, as `on_pass` would either drop them or publish them unchecked.
+    """
+    assert checked.spec
+    date = str(checked.spec.source.column)
+    if not (is_expression(date) or conn.relation(table).find(date)):
+        return ""  # the checks will report that
+    others = written - conn.count(f"{table.sql} WHERE {checked.condition(conn, table)}")
+    if others <= 0:
+        return ""
+    remark = f"{others} of the {written} rows are not among {checked}, so no check of this run sees them"
+    loaded = (flow.sources(unquoted(date)) and not load.part.spec for _, load, flow in session.loads_behind(conn, step))
+    if session.context.dataset.on_pass and (isinstance(step, LoadStep) or any(loaded)):
+        raise StepError(f"{remark}; {late_rows_advice(table, checked)}")
+    return f"; {remark}"
+
+
 def slice_to_replace(slicer: Slicer, phase: Phase, step: LoadStep | TransformStep, table: StoredTable) -> Slice:
     """`table` has the columns that it has, or else those that it is about to be created with."""
     part, dataset = slicer.slice_of(table), slicer.context.dataset
-    if not (part.dating or step.mode or is_one_partitions(slicer, step.into or "")):
+    if not (part.spec or step.mode or _names_the_date(slicer, step.into or "")):
         is_own = next(datasets_on(slicer.context, slicer.conn, table.label), None) is dataset
         if not (is_own and phase == "before" and dataset.partition is None):
             raise StepError(
@@ -30,7 +147,7 @@ def slice_to_replace(slicer: Slicer, phase: Phase, step: LoadStep | TransformSte
     return part
 
 
-def is_one_partitions(slicer: Slicer, into: str) -> bool:
+def _names_the_date(slicer: Slicer, into: str) -> bool:
     """Whether a table's name holds the whole date, so that no other partition writes to it."""
     context, calendar = slicer.context, slicer.context.dataset.calendar
     start = context.partition.wall_start
@@ -38,7 +155,7 @@ def is_one_partitions(slicer: Slicer, into: str) -> bool:
     return all(render(into, step_variables(context.dataset, other)) != context.render(into) for other in others)
 
 
-def refuse_rivals(slicer: Slicer, table: StoredTable) -> dict[str, Slice]:
+def refuse_other_writers(slicer: Slicer, table: StoredTable) -> dict[str, Slice]:
     """Gives the other datasets that write the table, each with the `where` that has to keep its rows apart.
 
     `table` has no columns if they are not known yet.
@@ -53,23 +170,23 @@ def refuse_rivals(slicer: Slicer, table: StoredTable) -> dict[str, Slice]:
                 f"the {first.step.TYPE} wrote: load the files in one step with a glob, give each step a table of its "
                 "own, or make the later one a `merge`"
             )
-    wheres = {writer.dataset.name: narrowing_of(writer.dataset, writer.variables, relation) for writer in writers}
+    wheres = {writer.dataset.name: where_of(writer.dataset, writer.variables, relation) for writer in writers}
     wheres.pop(context.dataset.name, None)
-    for rival, where in wheres.items():
-        if not (where and narrowing_of(context.dataset, context.variables, relation)):
-            raise _shared(table, rival)
-    return {rival: Slice(where=where) for rival, where in wheres.items()}
+    for other, where in wheres.items():
+        if not (where and where_of(context.dataset, context.variables, relation)):
+            raise _shared(table, other)
+    return {other: Slice(where=where) for other, where in wheres.items()}
 
 
-def refuse_overlap(conn: WriteConnection, table: StoredTable, part: Slice, rivals: Mapping[str, Slice]) -> None:
+def _refuse_overlap(conn: WriteConnection, table: StoredTable, part: Slice, other_writers: Mapping[str, Slice]) -> None:
     """Before a write and after it, no row of the slice may meet another writer's `where`."""
-    for rival, theirs in rivals.items():
+    for other, theirs in other_writers.items():
         if conn.has_any(f"{table.sql} WHERE {part.condition(conn, table)} AND {theirs.condition(conn, table)}"):
-            raise _shared(table, rival)
+            raise _shared(table, other)
 
 
-def _shared(table: StoredTable, rival: str) -> StepError:
+def _shared(table: StoredTable, other: str) -> StepError:
     return StepError(
-        f"the dataset '{rival}' writes {table.label} too, and would lose its rows: give each dataset a "
+        f"the dataset '{other}' writes {table.label} too, and would lose its rows: give each dataset a "
         "`where` on the table's columns that no row of the other meets, or a table of its own, or use `merge` in both"
     )

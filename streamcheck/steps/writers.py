@@ -1,4 +1,4 @@
-"""Who else writes a table, whatever they call it or its connection."""
+"""The datasets and steps of a config that use a table, under any name for it or for its connection."""
 
 import os
 import re
@@ -15,8 +15,8 @@ from streamcheck.engines.catalogue import name_parts
 from streamcheck.engines.database import Database, Statement
 from streamcheck.engines.writing import WriteConnection
 from streamcheck.steps.context import PHASES, Phase, StepContext, step_variables
-from streamcheck.steps.querying import query_of
-from streamcheck.steps.transforms import Query, Table
+from streamcheck.steps.queries import Query, TableName
+from streamcheck.steps.transforms import query_of
 from streamcheck.values.errors import StreamcheckError
 
 
@@ -31,7 +31,7 @@ class Writer:
 
 
 def variables_of(context: StepContext, dataset: Dataset) -> dict[str, Any]:
-    """For the dataset's partition of the run's name, or else the one in which the run's starts."""
+    """Any dataset's template variables, for its partition in which the run's partition starts."""
     return step_variables(dataset, dataset.calendar.containing(context.partition.wall_start), context.run.run_id)
 
 
@@ -44,15 +44,15 @@ def datasets_on(context: StepContext, conn: WriteConnection, name: str) -> Itera
             yield dataset
 
 
-def beside(context: StepContext, conn: WriteConnection, schema: str | None, name: str) -> str:
-    """A bare name in the schema of a transform's first table, unless some dataset calls its table just that."""
+def in_schema(context: StepContext, conn: WriteConnection, schema: str | None, name: str) -> str:
+    """Puts a bare name into the schema, unless it is some dataset's `table` as it stands."""
     if schema is None or len(conn.parts_of(name)) > 1 or any(datasets_on(context, conn, name)):
         return name
     return f"{schema}.{name}"
 
 
 def writers_of(context: StepContext, conn: WriteConnection, name: str) -> Iterator[Writer]:
-    """Each dataset's in the order in which they run."""
+    """The steps that write the table, each dataset's in the order in which they run."""
     bare = conn.parts_of(name)[-1].casefold()
     for dataset in context.config.datasets.values():
         variables = variables_of(context, dataset) if dataset.has_steps else {}
@@ -62,9 +62,8 @@ def writers_of(context: StepContext, conn: WriteConnection, name: str) -> Iterat
                 if (name_parts(into, conn.dialect) or [""])[-1].casefold() != bare:
                     continue
                 connection, query, read = sources_of(context, dataset, phase, step)
-                first = query.tables[0] if query.tables else Table()
-                schema = conn.schema_of(first.name, first.schema)
-                if _is_same_table(context, conn, name, connection, beside(context, conn, schema, into)):
+                schema = query.default_schema(conn)
+                if _is_same_table(context, conn, name, connection, in_schema(context, conn, schema, into)):
                     is_read = bool(re.search(rf"(?<!\w){re.escape(bare)}(?!\w)", read.casefold()))
                     builds_on_it = is_read or isinstance(step, MergeStep)
                     yield Writer(dataset, phase, step, variables, builds_on_it)
@@ -75,12 +74,12 @@ def sources_of(
 ) -> tuple[str | None, Query, str]:
     """The step's connection, its query, and text that names all that it reads, also through temporary tables."""
     variables = variables_of(context, dataset)
-    query, connection = Query("", {"source": Table(step.merge)} if isinstance(step, MergeStep) else {}), None
+    query, connection = Query("", {"source": TableName(step.merge)} if isinstance(step, MergeStep) else {}), None
     if isinstance(step, TransformStep):
         with suppress(StreamcheckError):  # its own run will tell
             query, connection = query_of(step, context.config.folder, variables)
     tables = [table.name for table in query.tables]
-    connection = step.connection or connection or (query.tables[0].connection if tables else None)
+    connection = step.connection or connection or query.first_table.connection
     read = [re.sub(r"--.*", "", query.sql), *tables]
     read += [render(dataset.table or "", variables)] if "table" in names_in(query.sql) else []
     for other in takewhile(lambda each: each is not step, getattr(dataset, phase)):

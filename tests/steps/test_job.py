@@ -10,7 +10,8 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from streamcheck.steps import job_keeper, jobs
+from streamcheck.steps import job_supervisor as job_keeper
+from streamcheck.steps import jobs
 from streamcheck.values.secrets import remember_secret
 from streamcheck.values.time_limit import Cancelled, TimeLimit
 from tests.warehouses import DAY

@@ -6,7 +6,7 @@ import pytest
 
 from streamcheck.config.loader import load_config
 from streamcheck.readers.databases import Databases
-from streamcheck.steps.preflight import write_problems
+from streamcheck.steps.dry_run import write_problems
 from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY
 

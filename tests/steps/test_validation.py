@@ -1,7 +1,7 @@
 import pytest
 
 from streamcheck.config.loader import load_config
-from streamcheck.steps.explaining import explain_steps
+from streamcheck.steps.dry_run import explain_steps
 from streamcheck.steps.validation import is_made_by_steps, step_problems
 from streamcheck.values.errors import ConfigError
 from tests.steps.test_example import EXAMPLE

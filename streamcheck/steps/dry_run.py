@@ -1,35 +1,92 @@
-"""The refusals that a run's writes would meet, found from the catalogue and the files, with nothing written."""
+"""What a date's steps would do, and which of their writes would be refused, with nothing written."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
+from sqlalchemy import make_url
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
 from streamcheck.config.connections import ConnectionSettings
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
-from streamcheck.config.steps import LoadStep, TransformStep
+from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
+from streamcheck.config.templates import names_in, render
 from streamcheck.engines.database import Database
 from streamcheck.engines.errors import MeasureError, NoFiles
-from streamcheck.engines.writing import WriteConnection
+from streamcheck.engines.writing import WriteConnection, writable_dialect
 from streamcheck.readers.databases import Databases
+from streamcheck.readers.files.listing import label_of
 from streamcheck.readers.files.locate import find_files
 from streamcheck.readers.files.reading import open_files
-from streamcheck.steps.context import PHASES, Phase, StepContext
+from streamcheck.steps.context import PHASES, Phase, StepContext, step_variables
 from streamcheck.steps.errors import StepError
-from streamcheck.steps.file_rows import FileRows, embedded_duckdb
-from streamcheck.steps.querying import dry_sql
-from streamcheck.steps.slices import Slicer
-from streamcheck.steps.targets import refuse_rivals, slice_to_replace
-from streamcheck.steps.transforms import Query, Table
-from streamcheck.steps.writers import beside, sources_of
+from streamcheck.steps.queries import Query, dry_sql
+from streamcheck.steps.rows import LoadRows, embedded_duckdb
+from streamcheck.steps.targets import Slicer, refuse_other_writers, slice_to_replace
+from streamcheck.steps.transforms import query_of
+from streamcheck.steps.writers import in_schema, sources_of
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import Problem, StreamcheckError
 from streamcheck.values.messages import Run
+from streamcheck.values.numbers import show
+from streamcheck.values.secrets import redact, redact_within
 from streamcheck.values.time_limit import TimeLimit
+
+
+@dataclass(frozen=True)
+class ExplainedStep:
+    phase: str
+    summary: str
+    sql: str | None = None
+    """A transform's query."""
+
+
+def explain_steps(config: Config, dataset: Dataset, partition: Partition) -> list[ExplainedStep]:
+    """It calls the functions of transforms, for their SQL."""
+    variables = step_variables(dataset, partition)
+    explained = []
+    for phase in PHASES:
+        for step in getattr(dataset, phase):
+            summary, sql = _summary(step, variables), None
+            try:
+                if isinstance(step, TransformStep):
+                    sql, parameters = _query(config, dataset, step, variables)
+                    summary += (
+                        f", with {', '.join(show(redact_within(each)) for each in parameters)}" if parameters else ""
+                    )
+            except StreamcheckError as error:
+                summary += f": {error}"
+            explained.append(ExplainedStep(phase, redact(summary), sql and redact(sql)))
+    return explained
+
+
+def _summary(step: Step, variables: dict[str, Any]) -> str:
+    if isinstance(step, JobStep):
+        return f"job {' '.join(_shown(str(word), variables) for word in step.as_written('job'))}"
+    into = render(step.into, variables) if step.into else "a temporary table"
+    if isinstance(step, MergeStep):
+        by = f"by {', '.join(step.keys)}, if_conflicts: {step.if_conflicts}"
+        return f"merge {render(step.merge, variables)} into {into} {by}"
+    source = label_of(render(step.load, variables)) if isinstance(step, LoadStep) else step.transform
+    return f"{step.TYPE} {source} into {into}" + (f", mode: {step.mode}" if step.mode else "")
+
+
+def _shown(word: str, variables: dict[str, Any]) -> str:
+    """A word of a command. One that reads the environment stays as it was written."""
+    return shlex.quote(word if "${" in word or "var" in names_in(word) else redact(render(word, variables)))
+
+
+def _query(config: Config, dataset: Dataset, step: TransformStep, variables: dict[str, Any]) -> tuple[str, list[Any]]:
+    query, own_connection = query_of(step, config.folder, variables)
+    choices = (step.connection, own_connection, *(table.connection for table in query.tables), dataset.connection)
+    name = next((name for name in (*choices, *config.connections) if name in config.connections), "")
+    dialect = writable_dialect(name, make_url(config.connections[name].url))
+    return dry_sql(query, dataset, variables, dialect, "<partition_filter>")
 
 
 def write_problems(config: Config, databases: Databases, dataset: Dataset, partition: Partition) -> Iterator[Problem]:
@@ -54,9 +111,8 @@ def _try(context: StepContext, phase: Phase, step: LoadStep | TransformStep) -> 
         database.watching(conn.connection, None, None),
         conn.plain_errors(),
     ):
-        first = query.tables[0] if query.tables else Table()
-        schema = conn.schema_of(first.name, first.schema)
-        table = conn.look_up(beside(context, conn, schema, context.render(step.into or "")), to_write=True)
+        schema = query.default_schema(conn)
+        table = conn.look_up(in_schema(context, conn, schema, context.render(step.into or "")), to_write=True)
         slicer, exists = Slicer.of(context, conn, step), table.exists
         if not exists:
             names = _file_columns(context, conn, step) if isinstance(step, LoadStep) else _outputs(context, conn, query)
@@ -65,7 +121,7 @@ def _try(context: StepContext, phase: Phase, step: LoadStep | TransformStep) -> 
             part = slice_to_replace(slicer, phase, step, table)
             if exists:
                 part.condition(conn, table)  # raises if the column cannot tell the partition, as a date an hour
-        refuse_rivals(slicer, table)
+        refuse_other_writers(slicer, table)
 
 
 def _conn(context: StepContext, database: Database) -> WriteConnection:
@@ -85,7 +141,7 @@ def _file_columns(context: StepContext, conn: WriteConnection, step: LoadStep) -
         open_files(found, step.file_options, context.config.storage, context.time_limit) as files,
         embedded_duckdb(conn.zone) as reader,
     ):
-        return [column.name for column in FileRows(conn, reader, files, from_sample=True).columns()]
+        return [column.name for column in LoadRows(conn, reader, files, from_sample=True).columns()]
     return None
 
 

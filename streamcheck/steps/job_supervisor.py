@@ -20,17 +20,17 @@ _TICK_SECONDS = 0.01
 
 
 def main() -> None:
-    order = json.loads(sys.stdin.readline())
+    request = json.loads(sys.stdin.readline())
     try:
-        job = subprocess.Popen(order["command"], stdin=order["input"], stdout=sys.stderr, start_new_session=True)
+        job = subprocess.Popen(request["command"], stdin=request["input"], stdout=sys.stderr, start_new_session=True)
     except (OSError, ValueError) as error:
-        _report(failure=f"cannot start {order['command'][0]}: {getattr(error, 'strerror', error)}")
+        _report(failure=f"cannot start {request['command'][0]}: {getattr(error, 'strerror', error)}")
         return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     failure: str | None = "was ended"
     try:
         _report(started=job.pid)
-        failure = _wait(job, order["timeout"], [sys.stdin] if order["attended"] else [])
+        failure = _wait(job, request["timeout"], [sys.stdin] if request["attended"] else [])
     finally:
         if failure:  # what a failed job left running must not meet its retry
             _end_group(job)
@@ -51,10 +51,10 @@ def _wait(job: "subprocess.Popen[bytes]", timeout: float | None, lifelines: list
 
 
 def _end_group(job: "subprocess.Popen[bytes]") -> None:
-    patience = time.monotonic() + GRACE_SECONDS
+    deadline = time.monotonic() + GRACE_SECONDS
     with contextlib.suppress(ProcessLookupError, PermissionError):  # the group is empty
         os.killpg(job.pid, signal.SIGTERM)
-        while time.monotonic() < patience:
+        while time.monotonic() < deadline:
             job.poll()
             os.killpg(job.pid, 0)
             time.sleep(_TICK_SECONDS)
@@ -62,9 +62,9 @@ def _end_group(job: "subprocess.Popen[bytes]") -> None:
     job.wait()
 
 
-def _report(**news: object) -> None:
+def _report(**report: object) -> None:
     with contextlib.suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), json.dumps(news).encode() + b"\n")
+        os.write(sys.stdout.fileno(), json.dumps(report).encode() + b"\n")
 
 
 if __name__ == "__main__":

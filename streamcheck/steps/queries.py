@@ -1,8 +1,8 @@
-"""Rendering a transform's SQL, so that tables are quoted and every other value is bound."""
+"""Rendering a transform's SQL, with tables quoted and values bound, and running it into a temporary table."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
 from itertools import pairwise
@@ -13,12 +13,105 @@ from jinja2 import Environment, Undefined
 from sqlglot import tokenize
 from sqlglot.errors import TokenError
 
+from streamcheck.config.dataset import Dataset
 from streamcheck.config.templates import names_in, render
+from streamcheck.engines.catalogue import unchecked_relation
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.user_sql import one_query
-from streamcheck.engines.writing import WritableDialect
+from streamcheck.engines.writing import StoredTable, WritableDialect, WriteConnection
 from streamcheck.steps.errors import StepError
+from streamcheck.steps.rows import FrameRows, embedded_duckdb
+
+
+@dataclass(frozen=True)
+class TableName:
+    """Where a table is. Users know it as `Table`, which adds what can be done with one."""
+
+    name: str = ""
+    connection: str | None = field(default=None, repr=False)
+    schema: str | None = None
+    database: str | None = None
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    arguments: Mapping[str, Any]
+    """What the function was called with."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """What it returned beside the SQL."""
+
+    @property
+    def tables(self) -> list[TableName]:
+        return [
+            value for value in (*self.arguments.values(), *self.parameters.values()) if isinstance(value, TableName)
+        ]
+
+    @property
+    def first_table(self) -> TableName:
+        """It gives the default connection and schema."""
+        return next(iter(self.tables), TableName())
+
+    def default_schema(self, conn: WriteConnection) -> str | None:
+        return conn.schema_of(self.first_table.name, self.first_table.schema)
+
+
+def run_query(
+    conn: WriteConnection,
+    query: Query,
+    label: str,
+    resolve: Callable[[TableName], StoredTable],
+    variables: Mapping[str, Any],
+    rewrite: Callable[[str], str] = lambda sql: sql,
+) -> StoredTable:
+    """The result is kept apart first, so that a query may read the very table that it replaces."""
+    values = {**variables, **query.arguments, **query.parameters}
+    frames = []
+    for name in (names_in(query.sql) | query.parameters.keys()) & values.keys():
+        if isinstance(values[name], TableName):
+            values[name] = Sql(resolve(values[name]).sql)
+        elif is_frame(values[name]):
+            frames.append(_store_frame(conn, values[name], name))
+            values[name] = Sql(frames[-1].sql)
+    sql, parameters = bind(query.sql, values, conn.dialect, query.parameters)
+    sql = rewrite(sql)
+    result = conn.temporary_name(label)
+    conn.rows(f"CREATE TEMPORARY TABLE {result.sql} AS\n{sql}\n", parameters)
+    for frame in frames:
+        conn.rows(f"DROP TABLE {frame.sql}")
+    return conn.dialect.typed_result(conn, conn.described(result))
+
+
+def dry_sql(
+    query: Query,
+    dataset: Dataset,
+    variables: Mapping[str, Any],
+    dialect: WritableDialect,
+    partition_filter: str = "(1 = 1)",
+) -> tuple[str, list[Any]]:
+    """The query and its parameters, with tables named as written and no database asked."""
+    values = {**variables, "table": TableName(render(dataset.table or "table", variables))}
+    values |= {"partition_filter": Sql(partition_filter), **query.arguments, **query.parameters}
+    for key, value in values.items():
+        if isinstance(value, TableName) or is_frame(value):
+            values[key] = Sql(unchecked_relation(value.name if isinstance(value, TableName) else key, dialect).sql)
+    return bind(query.sql, values, dialect, query.parameters)
+
+
+def is_frame(value: object) -> bool:
+    library, kind = type(value).__module__.partition(".")[0], type(value).__name__
+    return library in ("pandas", "polars", "pyarrow") and kind in ("DataFrame", "LazyFrame", "Table", "RecordBatch")
+
+
+def _store_frame(conn: WriteConnection, frame: object, name: str) -> StoredTable:
+    with embedded_duckdb(conn.zone) as reader:
+        rows = FrameRows(conn, reader, frame, name)
+        columns = rows.columns()
+        table = conn.create_temporary(name, columns)
+        rows.insert(table, dict(zip(table.columns, columns, strict=True)), {})
+    return table
+
 
 _MARKER = re.compile(r"__bound_(\d+)__")
 _BINDABLE = str | bytes | int | float | Decimal | date | time | UUID | None
@@ -48,7 +141,7 @@ def bind(
     for colon, name in reversed(list(pairwise(tokens))):
         if sql[colon.start : name.start] == ":" and sql[name.start : name.end + 1] in colon_names:
             sql = sql[: colon.start] + mark(variables[name.text]) + sql[name.end + 1 :]
-    standing_alone = {
+    bindable_at = {
         token.start
         for token in tokenize(sql, read=dialect.sqlglot)
         if _MARKER.fullmatch(sql[token.start : token.end + 1])
@@ -64,7 +157,7 @@ def bind(
     def fill(marker: re.Match[str]) -> str:
         value = values[int(marker[1])]
         before, after = sql[: marker.start()], sql[marker.end() :]
-        if marker.start() not in standing_alone:
+        if marker.start() not in bindable_at:
             return _inline(value, in_quotes=_is_in_string(before, dialect))
         if not isinstance(value, list | tuple | set | frozenset):
             return placeholder(value)
