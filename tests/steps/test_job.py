@@ -10,8 +10,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from streamcheck.steps import job_supervisor as job_keeper
-from streamcheck.steps import jobs
+from streamcheck.steps import job_supervisor, jobs
 from streamcheck.values.secrets import remember_secret
 from streamcheck.values.time_limit import Cancelled, TimeLimit
 from tests.warehouses import DAY
@@ -91,11 +90,11 @@ def test_a_timeout_ends_the_whole_group(site, whose):
 
 
 def test_a_job_that_ignores_the_signal_is_killed(monkeypatch):
-    monkeypatch.setattr(job_keeper, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(job_supervisor, "GRACE_SECONDS", 0.1)
     command = ["sh", "-c", "trap '' TERM; echo; sleep 600"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as job:
         job.stdout.readline()
-        job_keeper._end_group(job)
+        job_supervisor._end_group(job)
     assert job.returncode == -9
 
 
@@ -131,9 +130,9 @@ def test_a_job_can_open_the_duckdb_file_that_a_step_just_wrote(site):
     assert site.ok({"load": "in.csv", "into": "t", "mode": "replace_table"}, reading).output == "[(7,)]"
 
 
-def test_a_job_does_not_outlive_its_keeper(site, monkeypatch):
+def test_a_job_does_not_outlive_its_supervisor(site, monkeypatch):
     step = {"job": ["sh", "-c", "echo $$ > pid; until [ -e go ]; do sleep 0.02; done; kill -9 $PPID; sleep 600"]}
-    news = jobs._Job._news
-    monkeypatch.setattr(jobs._Job, "_news", lambda *arguments: (news(*arguments), site.write("go", ""))[0])
+    report = jobs._Job._report
+    monkeypatch.setattr(jobs._Job, "_report", lambda *arguments: (report(*arguments), site.write("go", ""))[0])
     assert site.refused(step) == "was ended from outside"
     eventually(lambda: has_ended(int((site.folder / "pid").read_text())))

@@ -263,8 +263,8 @@ def test_a_partition_column_has_to_be_named(site_on, kind, old, new):
 
 
 def test_a_file_that_is_rewritten_meanwhile_is_not_loaded(site_on, monkeypatch):
-    site, insert = site_on("sqlite"), loading.FileRows.insert
+    site, insert = site_on("sqlite"), loading.LoadRows.insert
     site.replace("id\n1\n")
-    monkeypatch.setattr(loading.FileRows, "insert", lambda *args: site.write("in.csv", "id\nx7\n") or insert(*args))
+    monkeypatch.setattr(loading.LoadRows, "insert", lambda *args: site.write("in.csv", "id\nx7\n") or insert(*args))
     assert "changed while it was being read" in site.replace("id\n2\n", expect="refused")
     assert site.rows("t") == [(1,)]

@@ -98,10 +98,39 @@ def test_a_timestamp_widens_for_offsets(site):
     assert site.rows("t", "ts AT TIME ZONE 'UTC'") == in_utc
 
 
+def nested(value):
+    return json.loads(value) if isinstance(value, str) else value
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_nested_values_of_a_later_date_keep_their_fields_and_fractions(site, kind):
+    days = {
+        DAY: {"id": 1, "item": {"price": 10}, "weights": [1, 2]},
+        NEXT: {"id": 2, "item": {"price": 19.99, "coupon": "X1"}, "weights": [0.4, 1.5]},
+    }
+    for date, row in days.items():
+        site.write("a.jsonl", json.dumps(row) + "\n")
+        parquet(site, f"FROM read_json('{site.folder / 'a.jsonl'}')")
+        site.ok({"load": f"a.{kind}", "into": "t"}, MERGE | {"keys": "id"}, dataset=OWN, date=date)
+    for table in ("t", "pub"):
+        stored = site.execute(f"SELECT item, weights FROM {table} ORDER BY id")
+        for (item, weights), row in zip(stored, days.values(), strict=True):
+            assert {key: value for key, value in nested(item).items() if value is not None} == row["item"]
+            assert nested(weights) == row["weights"]
+
+
+@pytest.mark.parametrize("value", ['{"n": 1.5}', '{"n": 1, "more": 2}'])
+def test_a_users_nested_column_changes_no_value(site_on, value):
+    site = site_on("duckdb")
+    site.execute("CREATE TABLE t (c STRUCT(n BIGINT))")
+    site.write("a.jsonl", f'{{"c": {value}}}\n')
+    assert "would change" in site.refused({"load": "a.jsonl", "into": "t", **WHOLE})
+
+
 def test_nan_inside_a_nested_value(site):
     site.ok(parquet(site, "SELECT {'f': 'nan'::DOUBLE, 'g': ['-inf'::DOUBLE, 1.5], 's': 'a \"NaN\" \\'} AS c"))
     [(value,)] = site.execute("SELECT c FROM t")
-    value = json.loads(value) if isinstance(value, str) else value
+    value = nested(value)
     assert [str(float(value["f"])), *map(float, value["g"]), value["s"]] == ["nan", float("-inf"), 1.5, 'a "NaN" \\']
 
 
