@@ -74,6 +74,10 @@ def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice,
     extra = [column for column in incoming if column not in pairs.values()]
     stamped = part.stamps(conn, table, pairs)
     unfilled = [column for column in table.columns if column not in pairs and column not in stamped]
+    if not (pairs or isinstance(rows, TableRows)):  # the names may be a row's values, so none is shown
+        raise StepError(
+            f"{rows.label} has none of the columns of {table.label}; if it has no header, set file_options.columns"
+        )
     if extra and (unfilled or not pairs):  # more likely a renamed column than a new one and a lost one
         raise StepError(
             f"{rows.label} has {_listed(extra)}, which {table.label} does not, and lacks {_listed(unfilled)}; "

@@ -11,7 +11,7 @@ from typing import Any, cast, get_args
 import duckdb
 
 from streamcheck.config.files import ColumnKind
-from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, Kind
+from streamcheck.engines.catalogue import NUMERIC, Column, Kind
 from streamcheck.engines.dialects.duckdb import DUCKDB, DUCKDB_SETTINGS
 from streamcheck.engines.watchdog import watched
 from streamcheck.engines.writing import BulkRows, StoredTable, WriteConnection
@@ -109,8 +109,6 @@ def misfit(label: str, column: Column, target: Column) -> StepError:
     )
 
 
-# How every engine prints a value of these kinds.
-_PRINTED = {"integer": r"0|-?[1-9]\d*", "date": r"\d{4}-\d\d-\d\d"}
 _DOUBLE = Column("", "DOUBLE", "float", "")
 
 
@@ -234,7 +232,7 @@ class LoadRows(_DuckDbRows):
         free = [name for name in reading.types if same_column(name, kinds) is None and name not in reading.empty]
         as_text = [name for name in self._inexact(reading, free) if not self._uses.is_number(name)]
         as_text += [name for name in free if self._is_fraction_key(name, reading.types[name])]
-        as_text += self._respelled(reading, [name for name in free if name in self._uses.texts])
+        as_text += [name for name in free if self._needs_spelling(reading, name)]
         as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
         changes: dict[str, Kind] = {**dict.fromkeys(as_text, "text"), **dict.fromkeys(as_number, "decimal")}
         return self._read_as(kinds | changes) if changes else reading
@@ -248,20 +246,23 @@ class LoadRows(_DuckDbRows):
         [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
         return list(compress(decimals, found))
 
-    def _respelled(self, reading: Reading, names: Sequence[str]) -> list[str]:
-        """The columns that their type might not print as the file has them, unless a check needs their numbers."""
-        file_format = self._files.files[0].format
-        kinds = {name: duckdb_kind(reading.types[name]) for name in names}
-        spelled = {"csv": (*NUMERIC, *TEMPORAL, "boolean"), "jsonl": TEMPORAL}.get(file_format, ())
-        typed = [name for name in names if kinds[name] in spelled and not self._uses.is_number(name)]
-        stored = {same_column(name, typed): kind for name, kind in self._uses.stored.items()}
-        plain = [name for name in typed if kinds[name] in _PRINTED and stored.get(name, kinds[name]) == kinds[name]]
-        if plain:
-            tests = (f"bool_and(regexp_full_match({quoted(name)}, '{_PRINTED[kinds[name]]}'))" for name in plain)
-            written = self._read_as(self._texts(reading) | dict.fromkeys(typed, "text"))
-            [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {written.sql}").fetchall()
-            plain = list(compress(plain, found))
-        return [name for name in typed if name not in plain]
+    def _needs_spelling(self, reading: Reading, name: str) -> bool:
+        """Whether a column must be text here for a later step's text column to get what the file says."""
+        kind = duckdb_kind(reading.types[name])
+        if name not in self._uses.texts or kind == "text" or same_column(name, self._files.options.types):
+            return False
+        stored = self._uses.stored.get(same_column(name, self._uses.stored) or "", kind)
+        if name in reading.verbatim and (stored == kind or self._files.files[0].format != "csv"):
+            return False
+        if name in self._uses.keys or not self._uses.is_number(name):
+            return True
+        if name in reading.verbatim or (kind == "decimal" and self._conn.dialect.any_number):
+            return False
+        raise StepError(
+            f"a check needs the column {name!r} of {self.label} as numbers, which lose their spelling, and a later "
+            "step copies it into a text column: make that column a number, or give it the type decimal in "
+            "file_options.types"
+        )
 
     def _is_fraction_key(self, name: str, own_type: str) -> bool:
         """Such a key is loaded as text, so that 4.10 does not match the 4.1 of another date."""
@@ -269,7 +270,7 @@ class LoadRows(_DuckDbRows):
         return has_fraction and self._files.files[0].format == "csv" and name in self._uses.keys
 
     def _needs_number(self, reading: Reading, name: str) -> bool:
-        """Whether a check needs numbers of a text column that holds nothing else, and is no key or code like 007."""
+        """Whether a text column can be the numbers that a check needs: it has no words, codes or spelling to keep."""
         if not self._uses.is_number(name):
             return False
         try:
@@ -279,7 +280,7 @@ class LoadRows(_DuckDbRows):
                 raise
             return False
         codes = rf"SELECT 1 FROM {reading.sql} WHERE regexp_matches({quoted(name)}, '^\s*[+-]?0\d') LIMIT 1"
-        return not (name in self._uses.keys or self._reader.execute(codes).fetchall())
+        return not (name in (*self._uses.keys, *self._uses.texts) or self._reader.execute(codes).fetchall())
 
     def _texts(self, reading: Reading) -> dict[str, Kind]:
         return {name: "text" for name, own_type in reading.types.items() if own_type == "VARCHAR"}

@@ -121,6 +121,7 @@ def test_a_users_table_keeps_its_definition(site):
         ("id,day\n1,01/02/2026\n", "date_format"),
         ("id,day\n1,2026-03-14\n2\n", "line 3: the row has 1 field"),
         ("ident,day\n1,2026-03-14\n", "has 'ident', which t does not, and lacks 'id'"),
+        ("Ann,Leeds\nBob,York\n", "in.csv has none of the columns of t; if it has no header"),
         ("", "is empty"),
     ],
 )

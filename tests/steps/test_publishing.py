@@ -76,6 +76,16 @@ def test_also_under_another_name(site, sql):
 
 
 @on_one_engine
+def test_a_checked_number_is_respelled_into_text_only_if_it_is_declared_one(site):
+    site.execute("CREATE TABLE people (name text, id text)")
+    merge = MERGE | {"keys": "name"}
+    assert run(site, BEFORE, "name,id\na,250\n", merge).status == "pass"
+    assert "give it the type decimal" in run(site, DAY, "name,id\nb,250.10\n", merge).message
+    run(site, DAY, None, merge, load=LOAD | {"file_options": {"types": {"id": "decimal"}}})
+    assert site.rows("people") == [("a", "250"), ("b", "250.1")]
+
+
+@on_one_engine
 def test_a_key_keeps_its_spelling_through_a_transform(site):
     transform, merge = cleaned(site, "SELECT icd AS code FROM staging WHERE {{ partition_filter }}")
     for date, code in ((DAY, "4.1"), (NEXT, "4.10")):
