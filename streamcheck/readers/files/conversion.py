@@ -55,7 +55,7 @@ class Reading:
     sql: str
     """A SELECT in brackets."""
     text_sql: str
-    """The same, but values in a standard spelling stay text. It is quicker for rows that travel on as text."""
+    """The same, but values in a standard spelling stay text. This is quicker for rows that are sent as text."""
     types: dict[str, str]
     """Each column's DuckDB type."""
     empty: frozenset[str]
@@ -73,7 +73,7 @@ class Conversion:
     is_lossless: bool | None = True
     """Whether different values stay different. None if only comparing them all can tell."""
     standard_text: str | None = None
-    """What will do in place of `sql` if the value travels on as text."""
+    """The text itself, if any database would read it as `sql` does."""
     is_empty: bool = False
     """There is no value to take a type from."""
     is_verbatim: bool = True
@@ -85,7 +85,10 @@ class Conversion:
 
 
 class TypeInference:
-    """With `from_sample`, types come from the first rows, and `guarded` SQL raises an error on a row that disagrees."""
+    """Finds the types of the files' columns, or of only the rows that `where` keeps.
+
+    With `from_sample` it looks at the first rows only, and `guarded` SQL raises an error on a row that disagrees.
+    """
 
     def __init__(
         self, duckdb: DuckDBPyConnection, files: Format, from_sample: bool = False, where: str | None = None
@@ -130,7 +133,7 @@ class TypeInference:
         return request in self._known
 
     def convert(self, requests: Collection[Request]) -> dict[str, Conversion | BadFile]:
-        """One scan serves them all, and the first also shows a malformed row. A column in doubt gets its error."""
+        """Each column's conversion, or its error, from one scan. The first scan also finds any malformed row."""
         new = [request for request in requests if request not in self._known]
         profiles = self._profile(new)
         for name, wanted in new:
@@ -297,7 +300,7 @@ class TypeInference:
         return rivals[:1] if has_commas and rivals[0].is_standard and not each.proven[rivals[0]].is_uneven else rivals
 
     def _require_in_each_file(self, name: str, wanted: ColumnKind | None, chosen: Spelling) -> None:
-        """One file's convention proves nothing about another's."""
+        """Each file has to prove its own decimal separator or order of dates."""
         for file in self.table.files.files:
             alone = TypeInference(self._duckdb, self.table.files.only([file]), self._from_sample)
             if name in alone.table.columns and (each := alone._profile([(name, wanted)]).get((name, wanted))):
@@ -306,7 +309,7 @@ class TypeInference:
                     raise alone._ambiguous(name, each)
 
     def _warn_of_stray_value(self, name: str, each: ColumnSpellings) -> None:
-        """Whether it is bad data is for the checks to say, but it should not change a type unseen."""
+        """The checks judge the value itself. The warning explains why the column is text."""
         numbers = sum(re.fullmatch(_NUMBER_LIKE, text) is not None for text in each.values)
         if each.misfit and 2 * numbers >= len(each.values) and not re.fullmatch(r"[-+.,]*\d[-+\d.,]*", each.misfit):
             self.with_strays.add(name)
@@ -331,7 +334,7 @@ class TypeInference:
         return Misfit(*self._bad_value(name, value, f"is not {words}{exactly}{advice}").args)
 
     def _bad_value(self, name: str, value: str, complaint: str) -> BadFile:
-        """It gives the value's place, and never the value."""
+        """An error that names the value's file, line and column, but never the value."""
         where = f"{trimmed(self.text(name))} = {literal(value)}"
         found = self.table.query(lambda rows: f"SELECT {FILE} FROM {rows} WHERE {where} LIMIT 1", with_file=True)
         file = [*self.table.files_at([row[0] for row in found]), *self.table.files.files][0]

@@ -112,7 +112,7 @@ class Csv(Format):
         return f"WHERE {' AND '.join(tests)}"
 
     def _survey(self, file: LocalFile) -> bool:
-        """Goes over the bytes for what DuckDB would not tell. True if a quote may be an ordinary character."""
+        """Looks for bad bytes, empty rows and repeated headers. True if a quote may be an ordinary character."""
         layout, has_open_quote, has_other_rows, headers = self._layouts[file], False, False, 0
         empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % re.escape(layout.delimiter.encode()))
         # A line that starts with the header's first word, in any letter case or quoting.
@@ -137,7 +137,7 @@ class Csv(Format):
         return has_open_quote
 
     def _settle_quotes(self, file: LocalFile) -> None:
-        """A stray quote makes one field of all the rows up to the next. Those lines each have a row's fields."""
+        """Finds a stray quote: one that makes a single field of lines which each have all the fields of a row."""
         layout = self._layouts[file]
         if self.options.quote is not None:
             return

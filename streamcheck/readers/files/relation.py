@@ -57,7 +57,7 @@ class FileColumns:
         self._columns = inference.table.columns
         self._kinds: dict[str, ColumnKind] = {**dict.fromkeys(texts, "text"), **inference.declared}
         self.types_ahead = True
-        """False while only the dates of its rows are wanted."""
+        """Whether to type the expected columns along with any other. It is False while only dates are read."""
         files = inference.table.files.files
         self.relation = FileRelation(
             f"{self._placeholder}_and_copies",
@@ -116,7 +116,7 @@ class FileColumns:
             yield f"{self._placeholder}_{placeholder}", select
 
     def _batch(self, needed: set[str]) -> Collection[str]:
-        """One scan types all that the run will read. Whatever asks for more is likely to go through every column."""
+        """The columns to type in one scan: those that the run expects, or all of them once another is asked for."""
         foreseen = {*filter(self._is_expected, self._columns), *self._kinds}
         return foreseen if needed <= foreseen else self._columns
 
@@ -165,7 +165,7 @@ class FileColumns:
             self.inference.refuse_misreading(name, _uses(sql, name).needs_of_text)
 
     def _refuse_merging(self, sql: str, name: str, typed: Conversion) -> None:
-        """A user's SQL sees numbers. If it also tells values apart, no two may be one number."""
+        """Refuses SQL that groups or joins on a column in which two different texts are the same number."""
         may_merge = not typed.is_lossless and typed.kind in ("integer", "decimal", "float") and _MAY_COMPARE.search(sql)
         if may_merge and _uses(sql, name).tell_values_apart and not self._keeps_apart(name, typed):
             raise BadFile(

@@ -103,12 +103,15 @@ def _may_be_total(total: Decimal, seen: _Sum, rows: Sequence[Row], place: int) -
 
 
 def _is_no_chance(rows: Sequence[Row], place: int, end: int, matches: list[tuple[Decimal, _Sum]]) -> bool:
-    """Three digits that agree prove it. With fewer, the row also has to look like totals and to adjoin its data."""
-    varied = (total for total, added in matches if len(added.examples) > 2)
-    if sum(len(total.normalize().as_tuple().digits) for total in varied) >= 3:
-        return True
+    """Enough digits that agree prove it. With fewer, the row also has to look like totals and to adjoin its data."""
     row, data, below = rows[place], rows[:place] or rows[1:], rows[place + 1 :] if place else ()
     stands_out, has_label = _stands_out(row, data), not re.match(r"\s*\d", row[0])
+    digits = sum(len(total.normalize().as_tuple().digits) for total, added in matches if len(added.examples) > 2)
+    # A sum of both signs often lands among its own numbers, the more so the more rows are tried.
+    is_unusual = stands_out or any(added.only_grows or abs(total) > 2 * added.largest for total, added in matches)
+    has_long_footer = 0 < end <= len(rows) - end
+    if digits - has_long_footer >= (3 if is_unusual else 4 if place == end and not below else 6):
+        return True
     if place != end or not (stands_out or all(_stands_out(each, data) for each in below)):
         return False
     for total, added in matches:

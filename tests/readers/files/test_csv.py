@@ -309,6 +309,14 @@ def test_other_last_rows_are_data(read, content):
     assert len(read(content)) == 3
 
 
+@pytest.mark.parametrize("rows", [15, 40])
+def test_numbers_of_both_signs_make_no_total_by_chance(read, rows):
+    random = Random(1)
+    for _ in range(25):
+        cells = (f"r{number},{random.gauss(0, 50):.1f},{random.gauss(0, 9):.2f}\n" for number in range(rows))
+        assert len(read("name,a,b\n" + "".join(cells))) == rows
+
+
 def test_a_stray_quote_swallows_no_row(read):
     content = 'id\ttitle\n1\t"Untitled\n2\tCable\n3\tDisk 5"\n'
     titles = ['"Untitled', "Cable", 'Disk 5"']
