@@ -31,10 +31,7 @@ _TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|(\w+)""")
 # Not the star of COUNT(*), nor one that only hands rows on to another part of the statement.
 _EVERY_COLUMN = re.compile(r"(?<!AS \()\b(select|distinct)\s+\*(?! FROM \()|[,.]\s*\*|\bcolumns\s*\(", re.IGNORECASE)
 # What most statements do with a text column. These are spared the parser.
-_PLAINLY_TEXT = (
-    r"(COUNT\(|LENGTH\(|regexp_matches\(|DISTINCT |GROUP BY )NAME(?=[,)\n]|$)|NAME IS (NOT )?NULL"
-    r"|NAME (= '[^\d'][^']*'(?!')|IN \(('[^\d'][^']*'(, )?)+\))"
-)
+_PLAINLY_TEXT = r"(COUNT|LENGTH|regexp_matches)\(NAME[,)]|NAME (IS (NOT )?NULL|COLLATE C)"
 _MAY_COMPARE = re.compile(r"\b(distinct|by|join|union|except|intersect)\b|(=|>|\bin\s*\()\s*'", re.IGNORECASE)
 
 
