@@ -106,7 +106,7 @@ def _batch_key(session: Session, source: Source, partition: Partition) -> Hashab
     try:
         if scope.partition_filter and (faults := scope.partition_filter.faults([partition])):
             return str(faults[partition])
-        return scope.relation if source.files else _offsets(scope)
+        return scope.relation if source.is_embedded else _offsets(scope)
     except MeasureError as error:
         return error
 
@@ -147,7 +147,7 @@ def _shortcut(
     metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: CheckTimeout | None
 ) -> Scan | None:
     try:
-        if scope.source.files and scope.relation and scope.session.parses(scope.source):
+        if scope.file_format in ("csv", "jsonl"):
             return None  # each further statement would parse the files again
         for kind in SHORTCUTS:
             if kind.suits(metric, scope):

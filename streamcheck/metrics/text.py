@@ -6,7 +6,6 @@ from datetime import datetime
 from enum import Enum
 from zoneinfo import ZoneInfo
 
-from streamcheck.config.files import CSV_SUFFIXES, FileOptions
 from streamcheck.engines.catalogue import NESTED, NUMERIC, TEMPORAL, Column
 from streamcheck.engines.column_types import as_number, as_text, comparable, has_nanoseconds, wrong_type
 from streamcheck.engines.dialects import Dialect
@@ -19,7 +18,6 @@ from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import exact, is_nan
 
 _FEW = 16  # texts, up to which `in_few_texts` is quicker than IN
-_CSV_NAME = re.compile(rf"({'|'.join(map(re.escape, CSV_SUFFIXES))})(\.\w+)?$", re.IGNORECASE)
 
 
 class Keyword(Enum):
@@ -82,7 +80,7 @@ class TextIn(OnColumn):
         if written != column:
             test = any_of([test, self._test(written, scope)])
         # An empty field of a CSV file is read as NULL, which would pass `!= EMPTY`.
-        if (Keyword.EMPTY in self.values or "" in self.values) and _reads_csv(scope):
+        if (Keyword.EMPTY in self.values or "" in self.values) and scope.file_format == "csv":
             return any_of([test, f"{column.sql} IS NULL"])
         return test
 
@@ -113,14 +111,6 @@ class TextIn(OnColumn):
         texts = ", ".join(map(dialect.literal, strings))
         listed = [among.format(value=dialect.exact_text.format(text), texts=texts)] if strings else []
         return any_of(listed + tests)
-
-
-def _reads_csv(scope: Scope) -> bool:
-    if not scope.source.files or scope.session.offline:
-        return False
-    if chosen := FileOptions.model_validate_json(scope.source.file_options).format:
-        return chosen == "csv"
-    return any(_CSV_NAME.search(file.label) for file in scope.session.files(scope.render(scope.source.files))[:1])
 
 
 def _literal(text: str, like: Column, dialect: Dialect) -> str:

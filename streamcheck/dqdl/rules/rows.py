@@ -55,7 +55,7 @@ def _extremes(context: RuleContext) -> list[Statistic]:
 
 def _lengths(context: RuleContext) -> list[Statistic]:
     # The ColumnValues analyzer goes by the column's type: it has lengths for text alone.
-    as_written = context.rule.type == "ColumnLength" and bool(context.source.files)
+    as_written = context.rule.type == "ColumnLength" and context.source.has_inferred_types
     metric = ShortestAndLongest(context.source, context.column, context.where, optional=True, as_written=as_written)
     return _ends(context, metric, "Length")
 
@@ -111,7 +111,7 @@ def _meets(context: RuleContext, condition: Condition) -> Predicate:
 @RuleType("ColumnLength", '"zip" = 5', kinds=("number",), where=True, statistics=_lengths)
 def column_length(context: RuleContext) -> Item:
     condition = context.condition
-    good = LengthIs(context.column, condition.operator, fixed_numbers(condition), bool(context.source.files))
+    good = LengthIs(context.column, condition.operator, fixed_numbers(condition), context.source.has_inferred_types)
     compliance = _compliance(context, "LengthCompliance", good, "a length")
     return held_to(context, compliance, ALL, reported=[*_lengths(context), compliance])
 
