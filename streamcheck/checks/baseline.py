@@ -1,4 +1,4 @@
-"""Baselines: what a date is held against, learnt from the good dates before it.
+"""Baselines: what a date is compared with, learnt from the good dates before it.
 
 Stored verdicts are not read. Earlier values are judged again in date order, so a date gets one answer whether the dates
 before it ran one by one, in reverse, or not at all. Dates from before the dataset's first run are taken to be good.
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from streamcheck.engines.errors import MeasureError
 from streamcheck.values.calendar import Partition
-from streamcheck.values.numbers import exact, is_number
+from streamcheck.values.numbers import exact, is_finite
 
 ABSENT = object()
 """The value of a segment that has no rows."""
@@ -96,9 +96,8 @@ class Baseline:
             return plain
         trended = plain._replace(value=_times(last.value, math.exp(growth * skipped)), trend=True)
         should_pass = not self._continues_fault(step)
-        return next(
-            (each for each in (trended, plain) if self.rule.holds(step.value, each.value) == should_pass), trended
-        )
+        suitable = (each for each in (trended, plain) if self.rule.holds(step.value, each.value) == should_pass)
+        return next(suitable, trended)
 
     @property
     def is_due(self) -> bool:
@@ -117,7 +116,7 @@ class Baseline:
         return self.fails(step) and not (self._is_back_to_usual(step) or self._is_chance(step))
 
     def gives_in_to(self, fault: Step) -> bool:
-        """Only to a level that the fault has settled at, so that one wild date is not learnt in its place."""
+        """Whether it has lasted long enough to be the new normal. It must also have settled at a level."""
         if len(self.faults) < FEWEST_REFERENCES or fault.number - self.faults[0].number < self.rule.lasting_steps:
             return False
         return self._continues_fault(fault)
@@ -250,6 +249,7 @@ class Learner:
         They begin with the latest stretch that has been steady for as long as a fault can last, which is good whatever
         came before it. Failing that, they begin where the data does.
         """
+        # A reference from before the first run is good as it is, so nothing further back is measured.
         enough = 2 if self.rule.has_segments else 1
         with suppress(MeasureError):
             steps = self.earlier(date, enough)
@@ -298,9 +298,8 @@ class Learner:
         """For each segment that failed on a date that was accepted as the new normal."""
         if date not in self._changes:
             changes = self._changes[date] = {}
-            for name, baseline in self._replay(
-                date, [each for each in sorted(self.new_normals) if each < date]
-            ).items():
+            earlier_ones = [each for each in sorted(self.new_normals) if each < date]
+            for name, baseline in self._replay(date, earlier_ones).items():
                 value = self.new_normals[date].get(name, ABSENT)
                 if not (baseline.good and baseline.fails(step := Step(0, date, value))):
                     continue
@@ -310,10 +309,6 @@ class Learner:
                 elif is_finite(value) and is_level(expected.value):
                     changes[name] = _Change(fraction(value) / fraction(expected.value), expected.partition)
         return self._changes[date]
-
-
-def is_finite(value: Any) -> bool:
-    return is_number(value) and math.isfinite(value)
 
 
 def is_level(value: Any) -> bool:

@@ -14,7 +14,6 @@ from streamcheck.checks.baseline import (
     Expected,
     Step,
     fraction,
-    is_finite,
     is_level,
 )
 from streamcheck.checks.item import CheckContext, DaysBack, Evidence, Item, Verdict, passes_if
@@ -27,7 +26,7 @@ from streamcheck.metrics.queries import expression_metric
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import ItemStatus
-from streamcheck.values.numbers import is_number, show
+from streamcheck.values.numbers import is_finite, is_number, show
 
 Number = TypeVar("Number", float, Fraction)
 
@@ -54,8 +53,11 @@ def _metric(spec: IntervalCheck, source: Source, sql: Template) -> Metric:
 
 
 class _RatioLimit:
+    """How far a value may be from its reference."""
+
     def __init__(self, is_relative_diff: bool, limit: Fraction) -> None:
-        self.limit, self._float_limit, self._is_relative_diff = limit, float(limit), is_relative_diff
+        self.limit, self._float_limit, self._shown_limit = limit, float(limit), show(limit)
+        self._is_relative_diff = is_relative_diff
 
     def of(self, now: Number, before: Number) -> Number | None:
         """None for a change of sign that has no ratio. Neither may be zero."""
@@ -79,7 +81,7 @@ class _RatioLimit:
         """With two decimals, unless they would put the ratio on the limit or on its other side."""
         short = round(ratio, 2)
         is_clear = max(short, ratio) < self.limit or min(short, ratio) > self.limit
-        return f"ratio {show(short if is_clear and (short or not ratio) else ratio)}, limit {show(self.limit)}"
+        return f"ratio {show(short if is_clear and (short or not ratio) else ratio)}, limit {self._shown_limit}"
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,10 @@ class Item:
 
 @dataclass(frozen=True)
 class CheckContext:
-    """Compiling needs no database. It raises ConfigError, or UsageError to blame the check's first line."""
+    """What a check is compiled with. Compiling needs no database.
+
+    It raises ConfigError, or UsageError to blame the check's first line.
+    """
 
     config: Config
     dataset: Dataset
@@ -163,7 +166,7 @@ class CheckContext:
         """The dataset's partition, as this check's `scope` and `connection` make it."""
         source = Source.of(self.dataset)
         connection = self.check.connection or self.check.conn_id or source.connection
-        if source.files and connection != source.connection:
+        if source.is_embedded and connection != source.connection:
             source = replace(source, files=None, file_options="{}", where=())
         source = replace(source, connection=connection, database=self.check.database)
         return source.whole() if self.check.scope == "table" else source
@@ -208,7 +211,7 @@ class CheckContext:
         forecasts: int = 0,
         analyzer: bool = False,
     ) -> Item:
-        """`metrics` are those of the date itself; what is to be looked back on later must be among them."""
+        """`metrics` are those of the date itself. They must include those that later dates will look back on."""
         check = self.check
         return Item(
             name=check.name,

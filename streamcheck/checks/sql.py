@@ -201,7 +201,7 @@ def _statistic(
         case "unique_check":
             return Distinct(source, column, where), lambda n: n[1] - n[0], Repeated((column,), where)
         case _:
-            of_numbers = bool(source.files) and any(map(is_number, rule.bounds.values()))
+            of_numbers = source.has_inferred_types and any(map(is_number, rule.bounds.values()))
             extreme = Extreme(source, column, where, "MIN" if statistic == "min" else "MAX", of_numbers)
             return extreme, lambda value: value, None
 

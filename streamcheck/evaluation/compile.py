@@ -70,7 +70,7 @@ class Suite:
 
     @cached_property
     def limits(self) -> dict[Metric, CheckTimeout]:
-        """A metric that several checks want gets the most patient one's limit."""
+        """A metric that several checks want gets the longest of their timeouts."""
         limits: dict[Metric, CheckTimeout] = {}
         for item in sorted(self.items, key=lambda item: (item.timeout is None, item.timeout)):
             for metric in (*item.metrics, *(lookback.metric for lookback in item.lookbacks)):
@@ -122,7 +122,7 @@ def _compile_check(context: CheckContext) -> list[Item]:
     has_table = any(metric.source.has_rows for item in items for metric in item.metrics)
     names = {"partition_filter": "1 = 1"} | ({"table": "t"} if has_table else {})
     _try_templates(context.dataset, templates, names)
-    return _told_apart(items)
+    return _with_unique_names(items)
 
 
 def _try_templates(dataset: Dataset, templates: list[Template], names: dict[str, str]) -> None:
@@ -131,7 +131,7 @@ def _try_templates(dataset: Dataset, templates: list[Template], names: dict[str,
         render(template.text, date_variables(dataset.calendar.example, dataset.calendar, template.values) | names)
 
 
-def _told_apart(items: list[Item]) -> list[Item]:
+def _with_unique_names(items: list[Item]) -> list[Item]:
     """A check's name and an item's identify a gauge, so a repeated one is numbered."""
     seen: Counter[str] = Counter()
     numbered = []

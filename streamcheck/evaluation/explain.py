@@ -72,7 +72,7 @@ def connection_problems(evaluator: Evaluator, dataset: Dataset, partition: Parti
         plan = make_plan(session, {partition: suite.metrics}, suite.limits)
         faults = [(metric, error) for _, metric, error in plan.refused]
         faults += [fault for scan in plan.scans for fault in _faults_of(scan)]
-        undated = [error for found in _filters(suite, session, partition) for error in _undated(found)]
+        undated = [error for found in _filters(suite, session, partition) for error in _unreadable_dates(found)]
     if is_made_by_steps(evaluator.config, dataset):
         no_table = any(isinstance(error, NoTable) for _, error in faults)
         if no_table or evaluator.databases.get(suite.source.connection).is_absent_file:
@@ -98,7 +98,7 @@ def connection_warnings(evaluator: Evaluator, dataset: Dataset, partition: Parti
                         "is NULL are in no partition: check them with `scope: table`, or leave them out with `where`"
                     )
         with suppress(MeasureError):  # `connection_problems` tells
-            for name in dataset.private if dataset.table or dataset.files else ():
+            for name in dataset.private if dataset.has_rows else ():
                 if not session.scope(Source.of(dataset), partition).relation.find(name):
                     yield f"{dataset.place_of('private')}: datasets.{dataset.name}: there is no column '{name}'"
 
@@ -110,8 +110,8 @@ def _filters(suite: Suite, session: Session, partition: Partition) -> Iterator[P
                 yield found
 
 
-def _undated(found: PartitionFilter) -> list[MeasureError]:
-    """A run looks only near its own date, and this at the whole column."""
+def _unreadable_dates(found: PartitionFilter) -> list[MeasureError]:
+    """It looks at the whole partition column, whereas a run looks only near its own date."""
     try:
         return [found.refusal(value) for value in found.unreadable()[:1]]
     except MeasureError as error:
@@ -132,7 +132,7 @@ def _faults_of(scan: Scan) -> Iterator[tuple[Metric, MeasureError]]:
 
 
 def _plan(suite: Suite, session: Session, partition: Partition) -> Plan:
-    """As on day one, when the store has nothing and every earlier date is measured."""
+    """As on a first run, when the store is empty and earlier dates have to be measured."""
     lookbacks = Lookbacks(suite, History(suite.dataset, EmptyRepository(), [partition], backfill=False), [partition])
     wanted = lookbacks.first_wanted()
     for date, metrics in lookbacks.still_wanted().items():

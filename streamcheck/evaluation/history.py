@@ -65,6 +65,7 @@ class History:
         self._dataset, self._repository, self._dates, self._backfill = dataset, repository, dates, backfill
         self._wanted: Wanted = defaultdict(dict)
         self._first_asked_by: dict[tuple[str, str], str] = {}
+        self._empty: set[tuple[str, str]] = set()
         self._stored: dict[str, Row] = {}
         self._loaded_from: str | None = None
         self._merged: dict[str, tuple[Row, Row]] = {}
@@ -86,6 +87,11 @@ class History:
     def add(self, wanted: Wanted, readings: Readings) -> None:
         for date, metrics in wanted.items():
             self.readings[date] |= readings[date]
+            for source in {metric.source.key: metric.source for metric in metrics}.values():
+                rows = self._row_count(date, source)
+                # A table with the date in its name does not exist on dates without data.
+                if rows == 0 or isinstance(rows, NoFiles) or (isinstance(rows, NoTable) and source.dated):
+                    self._empty.add((date.name, source.key))
             values = self._fit_to_store(date, metrics)
             self.to_store[date.name] |= values
             if self._merged.pop(date.name, None):
@@ -118,16 +124,17 @@ class History:
 
     def measured(self, date: Partition, metric: Metric) -> Any:
         """An earlier date's reading, which may be a MeasureError. UNKNOWN if there is none, or the date is empty."""
-        if date not in self.readings or not metric.source.has_past or self.is_empty(date, metric.source):
+        if self.is_empty(date, metric.source) or not metric.source.has_past or date not in self.readings:
             return UNKNOWN
-        rows = self.readings[date].get(row_count(metric.source).key)
+        rows = self._row_count(date, metric.source)
         # Without its row count, a zero could be an empty partition's.
         return rows if isinstance(rows, MeasureError) else self.readings[date].get(metric.key, UNKNOWN)
 
     def is_empty(self, date: Partition, source: Source) -> bool:
-        rows = self.readings[date].get(row_count(source).key) if date in self.readings else None
-        # A table with the date in its name does not exist on dates without data.
-        return rows == 0 or isinstance(rows, NoFiles) or (isinstance(rows, NoTable) and source.dated)
+        return (date.name, source.key) in self._empty
+
+    def _row_count(self, date: Partition, source: Source) -> Any:
+        return self.readings[date].get(row_count(source).key)
 
     def _fit_to_store(self, date: Partition, metrics: Iterable[Metric]) -> dict[str, Any]:
         """Neither errors nor what an empty partition gave, which must never replace stored values.
@@ -138,10 +145,8 @@ class History:
         for metric in metrics:
             source, value = metric.source, readings[metric.key]
             if source.key not in is_fit:
-                has_no_rows = self.is_empty(date, source) or isinstance(
-                    readings.get(row_count(source).key), MeasureError
-                )
-                is_fit[source.key] = not has_no_rows and (source.has_past or not self._backfill)
+                has_data = not (self.is_empty(date, source) or isinstance(self._row_count(date, source), MeasureError))
+                is_fit[source.key] = has_data and (source.has_past or not self._backfill)
             if is_fit[source.key] and not isinstance(value, MeasureError) and may_store(metric, value, self._dataset):
                 values[metric.key] = value
         return values

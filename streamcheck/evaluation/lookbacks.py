@@ -60,19 +60,11 @@ class Lookbacks:
 
     def still_wanted(self) -> Wanted:
         """It takes rounds, since a date that turns out to be empty or bad sends a lookback further."""
-        if self._restatements != self._history.restatements:
+        if self._restatements != self._history.restatements:  # finished baselines may rest on a replaced value
             self._restatements = self._history.restatements
             self._open = [(date, lookback) for date in self._dates for lookback in self._suite.lookbacks]
         self._rows.clear()
-        self._open = [
-            (date, lookback)
-            for date, lookback in self._open
-            if not (
-                self._gather_recent(date, lookback)
-                if isinstance(lookback, Recent)
-                else self._gather_days_back(date, lookback)
-            )
-        ]
+        self._open = [(date, lookback) for date, lookback in self._open if not self._gather(date, lookback)]
         return self._history.take_wanted()
 
     def recent(self, date: Partition, lookback: Recent) -> list[Point]:
@@ -124,13 +116,19 @@ class Lookbacks:
         metrics = with_row_count(metric) if metric.source.has_past else []
         return sum(self._history.ask(date, metrics, asked_by) for date in dates) == len(dates)
 
+    def _gather(self, date: Partition, lookback: Lookback) -> bool:
+        """Returns whether the lookback can now be answered. If not, it has asked for what it lacks."""
+        if isinstance(lookback, Recent):
+            return self._gather_recent(date, lookback)
+        return self._gather_days_back(date, lookback)
+
     def _gather_recent(self, date: Partition, lookback: Recent) -> bool:
         """The nearest dates are taken to have data. Further back, a cheap count first finds those that do."""
         history, metric, found, is_done = self._history, lookback.metric, 0, True
         with suppress(KeyError):
             list(map(itemgetter(metric.key), self._earlier(date, lookback.count)[1]))
             return True
-        rows = row_count(metric.source)
+        rows, metrics = row_count(metric.source), with_row_count(metric)
         for distance, (earlier, value) in enumerate(self._values_before(date, lookback)):
             if value is not UNKNOWN:
                 found += not isinstance(value, MeasureError)
@@ -138,7 +136,7 @@ class Lookbacks:
                 has_data = (
                     distance < lookback.count or rows.key in history.readings[earlier] or not rows.source.has_rows
                 )
-                is_done &= self._ask([earlier], metric if has_data else rows, date)
+                is_done &= history.ask(earlier, metrics if has_data else [rows], date)
                 found += has_data
             if found == lookback.count or isinstance(value, Unavailable | TimedOut):
                 break
@@ -209,7 +207,7 @@ class Lookbacks:
             if before != [self._history.row(reference, date) for reference in references]:
                 return self._learn(date, lookback)
             for reference in references:
-                self._measured(reference, lookback.metric)
+                self._measured(reference, lookback.metric)  # an outage must not pass for a purged partition
         return baselines
 
     def _steps(self, lookback: DaysBack, as_of: Partition, date: Partition, depth: int, *, measure: bool) -> list[Step]:

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from streamcheck.checks.baseline import is_finite
 from streamcheck.checks.item import DaysBack
 from streamcheck.config.dataset import Dataset
 from streamcheck.evaluation.compile import Suite
@@ -24,6 +23,7 @@ from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import PASSING, Run
+from streamcheck.values.numbers import is_finite
 
 POLL_SECONDS = 0.1
 

@@ -21,6 +21,11 @@ def is_number(value: object) -> bool:
     return isinstance(value, _NUMBERS)
 
 
+def is_finite(value: object) -> bool:
+    """Whether it is a number, and neither NaN nor infinite."""
+    return math.isfinite(value) if isinstance(value, (float, Decimal)) else isinstance(value, (int, Fraction))
+
+
 def exact(value: object) -> Exact | None:
     """The number that `value` is or spells, or None. A float counts as its shortest decimal, so 0.1 is a tenth."""
     if isinstance(value, int):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, TOLERANCES, Basis, Seasonality, Tolerance
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, TOLERANCES, SampleSize, Seasonality, Tolerance
 from streamcheck.checks.item import CheckContext, Evidence, Item, Point, Recent, Verdict
 from streamcheck.checks.segments import by_segment, of_all_segments
 from streamcheck.config.checks import AnomalyCheck
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from streamcheck.checks.anomaly.forecast import Forecast
 
 EXPECTED = "within the forecast range"
-# A metric that has had no value this often is not missed when it has none again.
+# A metric that has been NULL on more than this share of its dates does not fail when it is NULL again.
 _OFTEN_NULL = 0.2
 
 
@@ -53,12 +53,16 @@ class Detector:
     def shared_by(self, forecasts: int) -> Self:
         return replace(self, tolerance=self.tolerance.shared_by(forecasts))
 
-    def forecast(self, evidence: Evidence, series: Sequence[float], basis: Basis | None = None) -> "Forecast | None":
+    def forecast(
+        self, evidence: Evidence, series: Sequence[float], sample: SampleSize | None = None
+    ) -> "Forecast | None":
         from streamcheck.checks.anomaly.forecast import forecast  # numpy is slow to import
 
-        return forecast(series, self.seasonality, self.tolerance.shared_by(evidence.forecasts * self.weight), basis)
+        return forecast(series, self.seasonality, self.tolerance.shared_by(evidence.forecasts * self.weight), sample)
 
-    def verdict(self, evidence: Evidence, value: Any, history: Sequence[Point], basis: Basis | None = None) -> Verdict:
+    def verdict(
+        self, evidence: Evidence, value: Any, history: Sequence[Point], sample: SampleSize | None = None
+    ) -> Verdict:
         """`history` is newest first."""
         if value is None:
             nulls = sum(point.value is None for point in history)
@@ -68,7 +72,7 @@ class Detector:
             raise MeasureError(f"{self.name} is {show(value)}, not a number")
         if not math.isfinite(value):
             return Verdict("fail", f"{self.name} is {show(value)}", value)
-        return self._compare(evidence, value, self.series(evidence.partition, history), basis)
+        return self._compare(evidence, value, self.series(evidence.partition, history), sample)
 
     def verdict_on_no_rows(self, evidence: Evidence, row_counts: Sequence[Point]) -> Verdict:
         """It is an anomaly only where rows were due: not on a Sunday, nor for a segment that comes and goes."""
@@ -82,8 +86,10 @@ class Detector:
             return None
         return self.verdict_on_no_rows(evidence, evidence.history(self.lookback(rows)))
 
-    def _compare(self, evidence: Evidence, value: Any, series: Sequence[float], basis: Basis | None = None) -> Verdict:
-        found = self.forecast(evidence, series, basis)
+    def _compare(
+        self, evidence: Evidence, value: Any, series: Sequence[float], sample: SampleSize | None = None
+    ) -> Verdict:
+        found = self.forecast(evidence, series, sample)
         if found is None:
             return Verdict(
                 "skip", f"{self.name} is {show(value)}; a forecast needs {FEWEST_POINTS} earlier days", value

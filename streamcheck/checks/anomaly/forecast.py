@@ -20,7 +20,7 @@ from streamcheck.checks.anomaly.model import (
     quantile,
     scale_for,
 )
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Seasonality, Tolerance
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, SampleSize, Seasonality, Tolerance
 
 # Real metrics stray further than a normal distribution says: noise is taken to be Student's t with this many degrees.
 _TAIL_DEGREES = 12
@@ -35,7 +35,7 @@ class Forecast:
 
 
 def forecast(
-    history: Sequence[float], seasonality: Seasonality, tolerance: Tolerance, basis: Basis | None = None
+    history: Sequence[float], seasonality: Seasonality, tolerance: Tolerance, sample: SampleSize | None = None
 ) -> Forecast | None:
     """`history` has one value a partition, oldest first, up to the one before the forecast, and NaN for gaps.
 
@@ -47,20 +47,20 @@ def forecast(
     if known[:: seasonality.day].sum() < FEWEST_POINTS:
         return None
 
-    scale = Shares(basis.usual_rows) if basis and basis.is_share else scale_for(raw[known])
+    scale = Shares(sample.usual_rows) if sample and sample.is_share else scale_for(raw[known])
     model = fit(scale.forward(raw), seasonality)
-    noise = _noise(model, seasonality, tolerance, basis)
+    noise = _noise(model, seasonality, tolerance, sample)
     if isinstance(scale, Counts):
         # Things that come one by one are noisier where they are few, unless the history shows that they are planned.
         randomness = min(1, 1.5 * median(model.errors / scale.chance_error(raw)))
         noise = max(noise, randomness * float(scale.chance_error(scale.back(np.array(model.centres)))[0]))
-    degrees = min(_degrees(noise, basis), model.points + 2)
+    degrees = min(_degrees(noise, sample), model.points + 2)
     below, above = (noise * _multiple(chance, degrees) for chance in (tolerance.below, tolerance.above))
     lowest, highest = min(model.centres), max(model.centres)
     expected, low, high = scale.back(np.array([model.centres[0], lowest - below, highest + above])).tolist()
 
     if isinstance(scale, Shares):
-        least, most = minimum_range_of_share(scale, model, tolerance.slack, basis)
+        least, most = minimum_range_of_share(scale, model, tolerance.slack, sample)
     else:
         least, most = minimum_range_of_amount(scale, model, tolerance.slack)
     low, high = min(low, least), max(high, most)
@@ -76,21 +76,23 @@ def _laid_out(history: Sequence[float], seasonality: Seasonality) -> Floats:
     return whole_weeks
 
 
-def _noise(model: Model, seasonality: Seasonality, tolerance: Tolerance, basis: Basis | None) -> float:
+def _noise(model: Model, seasonality: Seasonality, tolerance: Tolerance, sample: SampleSize | None) -> float:
     """The standard deviation to expect of this forecast's error."""
     # Errors that stayed within the range count in full, so that a metric with long tails gets a wider one.
     farthest = _multiple(tolerance.below, _TAIL_DEGREES) * model.noise
     errors = model.errors
-    if basis:
+    if sample:
         # As if each had been made on as few rows as this partition has.
         errors = (
-            errors * basis.noisier * np.sqrt(np.fmin(_laid_out(basis.earlier_rows, seasonality) / basis.usual_rows, 1))
+            errors
+            * sample.noisier
+            * np.sqrt(np.fmin(_laid_out(sample.earlier_rows, seasonality) / sample.usual_rows, 1))
         )
     # A model fits a short history better than it will fit what follows.
     noise = deviation(errors, farthest) * (1 + max(_OVERFIT / max(model.points, 2 * _OVERFIT) - 0.1, 0))
-    if basis and basis.is_share:
+    if sample and sample.is_share:
         # A share may have been steadier than chance by luck. Even one that is planned keeps most of that room.
-        chance = 0.5 / math.sqrt(basis.rows)
+        chance = 0.5 / math.sqrt(sample.rows)
         noise = max(noise, min(chance, max(0.7 * chance, 1.5 * noise)))
     # Nights and weekends have fewer rows, and so more noise.
     alike = model.errors[:: seasonality.day if seasonality.day > 1 else seasonality.week]
@@ -98,11 +100,11 @@ def _noise(model: Model, seasonality: Seasonality, tolerance: Tolerance, basis: 
     return max(noise, quantile(alike, 0.5)) if len(alike) > 2 * FEWEST_POINTS else noise
 
 
-def _degrees(noise: float, basis: Basis | None) -> float:
+def _degrees(noise: float, sample: SampleSize | None) -> float:
     """Only the part of a value's noise that does not come from the luck of the draw has long tails."""
-    if not (basis and basis.is_of_a_value):
+    if not (sample and sample.is_of_a_value):
         return _TAIL_DEGREES
-    beyond_chance = 1 - 0.25 / basis.rows / noise**2
+    beyond_chance = 1 - 0.25 / sample.rows / noise**2
     return _TAIL_DEGREES / max(beyond_chance, 0.5) ** 2
 
 
@@ -121,6 +123,7 @@ def _whole_range(counts: Floats, expected: float, low: float, high: float) -> tu
     return min(low, round(expected)), max(high, round(expected))
 
 
+# Minimum effects: changes that are too small to page anyone, however steady a metric has been.
 _MINIMUM_EFFECT = 0.05
 _MINIMUM_EFFECT_ON_SHARES = 0.01
 MINIMUM_ANGLE = 0.03  # 3 points of a share near a half
@@ -143,14 +146,14 @@ def minimum_range_of_amount(scale: Amounts, model: Model, slack: float) -> tuple
     return _widened(least, most, 1 + effect * slack)
 
 
-def minimum_range_of_share(scale: Shares, model: Model, slack: float, basis: Basis | None) -> tuple[float, float]:
+def minimum_range_of_share(scale: Shares, model: Model, slack: float, sample: SampleSize | None) -> tuple[float, float]:
     lowest, highest = min(model.centres), max(model.centres)
-    holiday = min(2 * model.swing, _HOLIDAY_ANGLE) if model.weeks_seen or not basis else _HOLIDAY_ANGLE
+    holiday = min(2 * model.swing, _HOLIDAY_ANGLE) if model.weeks_seen or not sample else _HOLIDAY_ANGLE
     angle = max(MINIMUM_ANGLE * slack, holiday * min(slack, 1))
     # Of a small share, that could be all.
     angles = np.array([lowest, highest, max(lowest - angle, lowest / 2), highest + angle])
     least, most, low, high = scale.back(angles).tolist()
-    few_rows = _FEW_ROWS / math.sqrt(basis.rows) if basis else 0
+    few_rows = _FEW_ROWS / math.sqrt(sample.rows) if sample else 0
     narrow_low, narrow_high = _widened(least, most, 1 + _MINIMUM_EFFECT_ON_SHARES * slack)
     return min(low, narrow_low, least - few_rows), max(high, narrow_high, most + few_rows)
 

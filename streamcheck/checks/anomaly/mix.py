@@ -11,7 +11,7 @@ import numpy as np
 from streamcheck.checks.anomaly.detector import Detector
 from streamcheck.checks.anomaly.forecast import MINIMUM_ANGLE, Forecast
 from streamcheck.checks.anomaly.model import Floats, Shares, quantile, row_medians
-from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Basis, Seasonality
+from streamcheck.checks.anomaly.settings import FEWEST_POINTS, SampleSize, Seasonality
 from streamcheck.checks.item import Evidence, Point, Verdict
 from streamcheck.checks.segments import NAMED_SEGMENTS
 from streamcheck.metrics.distribution import Commonest, Mix
@@ -159,22 +159,22 @@ def _with_names_restored(mixes: list[Mix]) -> list[Mix]:
 def _complaints(
     detector: Detector, evidence: Evidence, history: MixHistory, today: Mix, shown: set[str]
 ) -> Iterator[str]:
-    basis = Basis(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True)
+    sample = SampleSize(today.rows, history.rows.tolist(), is_share=True, is_of_a_value=True)
     shares: list[float] = history.shares_of([today])[0].tolist()
-    scale = Shares(basis.usual_rows)
+    scale = Shares(sample.usual_rows)
     angles = scale.forward(np.array(shares))
     distances = np.abs(scale.forward(history.alike) - angles).max(axis=0)
     # Of two values, each share says all about the other; and only a value of some size can stray by chance.
     detector = detector.shared_by(int((history.typical[:OTHER] >= RARE).sum()) - 1)
     few_rows = min(_FEW_ROWS / today.rows, _MOST_FOR_FEW_ROWS)
-    burst = max(_MINIMUM_GAIN, few_rows, _BURSTS * history.large_burst * basis.noisier)
+    burst = max(_MINIMUM_GAIN, few_rows, _BURSTS * history.large_burst * sample.noisier)
     ceiling = history.alike.max(axis=0)
 
     def forecast(row: int) -> Forecast | None:
         """None for a share so near its usual size that no range could leave it out, as nearly all are."""
         effect = min(MINIMUM_ANGLE * detector.tolerance.slack, angles[row]) / 2
         is_near = distances[row] < max(effect, 0.75 / math.sqrt(today.rows))
-        return None if is_near else detector.forecast(evidence, history.shares[row].tolist(), basis)
+        return None if is_near else detector.forecast(evidence, history.shares[row].tolist(), sample)
 
     def complaint(value: str | None, share: float, low: float, high: float) -> Iterator[str]:
         name = value if value is not None and value in shown else "one value"

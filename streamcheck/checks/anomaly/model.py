@@ -1,4 +1,4 @@
-"""A series as trend + season + level + noise."""
+"""Fitting a series as trend + season + level + noise, on a scale that suits its values."""
 
 import math
 from dataclasses import dataclass
@@ -126,12 +126,9 @@ def scale_for(values: Floats) -> Scale:
     return Amounts(max(min(spread, small) if quantile(values, 0.02) > 0 else 3 * spread, 1 / LARGEST))
 
 
-# A series as trend + season + level + noise.
-#
-# Each part is a median, so an incident in the history moves none of them, and nothing has to be remembered between
-# runs. Each is also believed only as far as it stands out from the noise: a part that is not there would, once fitted,
-# only add noise of its own.
-
+# Trend, season and level are each a median, so an incident in the history moves none of them, and nothing has to be
+# remembered between runs. Each is also shrunk by how little it stands out from the noise, since fitting a part that is
+# not there would only add noise.
 
 # The variance of a median of a few values, as a multiple of that of their mean.
 _COST_OF_A_MEDIAN = 1.3
@@ -227,11 +224,11 @@ def _season(series: Floats, period: int) -> _Season:
     seen = effects[np.isfinite(effects)]
     periods = np.isfinite(table).sum() / len(seen)
     middle = float(seen.mean())
-    belief = _belief(seen - middle, deviation(table - others), periods)
+    shrinkage = _shrinkage(seen - middle, deviation(table - others), periods)
     unconfirmed = np.isnan(others)
     past = np.where(unconfirmed, table, others) - middle
-    swing = belief * float(seen.max() - seen.min())
-    return _Season(belief * past.T.ravel(), unconfirmed.T.ravel(), belief * (float(effects[0]) - middle), swing)
+    swing = shrinkage * float(seen.max() - seen.min())
+    return _Season(shrinkage * past.T.ravel(), unconfirmed.T.ravel(), shrinkage * (float(effects[0]) - middle), swing)
 
 
 def _levels(values: Floats, window: int) -> Floats:
@@ -241,10 +238,10 @@ def _levels(values: Floats, window: int) -> Floats:
         return recent
     overall = median(values)
     drift = recent - overall
-    return overall + _belief(drift[window:], deviation(values - recent[:-1]), window) * drift
+    return overall + _shrinkage(drift[window:], deviation(values - recent[:-1]), window) * drift
 
 
-def _belief(effects: Floats, noise: float, points: float) -> float:
-    """How much of the effects' variance is more than medians of so many points would show by chance."""
+def _shrinkage(effects: Floats, noise: float, points: float) -> float:
+    """The factor to scale effects by: how much of their variance is more than chance would give such medians."""
     by_chance, found = _COST_OF_A_MEDIAN * noise**2 / points, float(effects @ effects) / len(effects)
     return 1 - by_chance / found if found > by_chance else 0

@@ -42,7 +42,7 @@ class Tolerance:
     above: float
     """The chances that noise alone leaves the range on either side."""
     slack: float
-    """Scales the changes that count as too slight to report."""
+    """Scales the minimum effect: the size of change that is too small to report."""
 
     def shared_by(self, metrics: float) -> "Tolerance":
         """Each metric's part, such that the chance of any false alarm does not grow with their number."""
@@ -63,7 +63,7 @@ TOLERANCES = {
 
 
 @dataclass(frozen=True)
-class Basis:
+class SampleSize:
     """The rows behind a mean or a share, which is the noisier the fewer they are."""
 
     rows: float

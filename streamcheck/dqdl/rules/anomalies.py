@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamcheck.checks.anomaly.detector import EXPECTED, Detector
-from streamcheck.checks.anomaly.settings import Basis
+from streamcheck.checks.anomaly.settings import SampleSize
 from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
@@ -111,7 +111,7 @@ def _worst(verdicts: list[Verdict]) -> Verdict:
     return replace(worst, message="; ".join(each.message for each in verdicts if each.status == worst.status))
 
 
-def _basis(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -> Basis | None:
+def _basis(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -> SampleSize | None:
     """`counted` is a Count, or a Share of the rows that matter."""
     if kind not in _AVERAGES and kind not in _SHARES:
         return None
@@ -121,7 +121,9 @@ def _basis(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -
         return float(value[1] if isinstance(counted, Share) else value) / (2 if kind == "Uniqueness" else 1)
 
     earlier = [Point(date, draws(value)) for date, value in evidence.history(detector.lookback(counted))]
-    return Basis(draws(evidence.value(counted)), detector.series(evidence.partition, earlier), is_share=kind in _SHARES)
+    return SampleSize(
+        draws(evidence.value(counted)), detector.series(evidence.partition, earlier), is_share=kind in _SHARES
+    )
 
 
 def _below_edges(context: RuleContext) -> list[Statistic]:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamcheck.checks.anomaly.forecast import forecast
-from streamcheck.checks.anomaly.settings import TOLERANCES, Basis, Seasonality
+from streamcheck.checks.anomaly.settings import TOLERANCES, SampleSize, Seasonality
 from streamcheck.values.calendar import Calendar
 
 WEEK = np.array([1, 1.05, 1.02, 1, 0.95, 0.5, 0.3])
@@ -180,6 +180,7 @@ def test_a_noisy_row_count_sees_a_halved_day_and_lets_a_busy_one_pass():
 def test_a_mean_of_few_rows_gets_a_wider_range():
     means = list(100 + np.random.default_rng(0).normal(0, 3, 56))
     usual, few = (
-        forecast(means, Seasonality.of(Calendar()), TOLERANCES["medium"], Basis(rows, [400] * 56)) for rows in (400, 25)
+        forecast(means, Seasonality.of(Calendar()), TOLERANCES["medium"], SampleSize(rows, [400] * 56))
+        for rows in (400, 25)
     )
     assert 3 < (few.high - few.low) / (usual.high - usual.low) < 5
