@@ -106,7 +106,8 @@ class Extreme(OfColumn):
         extreme = f"{self.function}({kept(values, self.where, scope)})"
         if column.kind in ("float", "decimal") and dialect.is_nan:
             greatest = _greatest(column, self.where, scope)
-            return [f"CASE WHEN {dialect.is_nan.format(greatest)} THEN {greatest} ELSE {extreme} END"]
+            unless_nan = f"CASE WHEN {dialect.is_nan.format(greatest)} THEN {greatest} ELSE {extreme} END"
+            return [greatest if self.function == "MAX" else unless_nan]
         if column.family == "interval" and "day to" not in column.type and dialect.enforces_types:
             # Engines order intervals with a year of 360 days, and drivers differ in what they make of one.
             years = f"CAST(EXTRACT(YEAR FROM {extreme}) AS INTEGER)"
