@@ -189,7 +189,7 @@ class _Execution:
 
     def _steps(self, phase: "Phase", partition: Partition, run: Run) -> list[StepResult]:
         from streamcheck.steps.context import StepContext
-        from streamcheck.steps.run import run_steps
+        from streamcheck.steps.run import run_steps, skipped
 
         context, batch = self._context, self._batch
         step_context = StepContext(
@@ -207,12 +207,22 @@ class _Execution:
             is_read_as_number=lambda column: is_read_as_number(context.evaluator, self._dataset, partition, column),
         )
         steps = getattr(self._dataset, phase)
-        return self._in_time(lambda: run_steps(phase, steps, step_context)) if steps else []
+        results: list[StepResult] = []
+        try:
+            is_timed = any(step.timeout for step in steps)
+            return self._in_time(lambda: run_steps(phase, steps, step_context, results), is_timed) if steps else []
+        except TimedOut as error:
+            done = list(results)
+            if len(done) == len(steps) or _failed(done):  # what hangs is the closing of their connections
+                raise
+            hung, *rest = skipped(phase, steps[len(done) :])
+            message = f"{error}; the step has not stopped, but it can no longer commit"
+            return [*done, hung.model_copy(update={"status": "error", "message": message}), *rest]
 
-    def _in_time(self, work: Callable[[], T]) -> T:
-        """Raises TimedOut if the work does not stop at the dataset's timeout. It then goes on, but cannot commit."""
+    def _in_time(self, work: Callable[[], T], has_own_timeout: bool = False) -> T:
+        """Raises TimedOut if the work does not stop at its timeout or the dataset's. It goes on, but cannot commit."""
         time_limit = self._batch.time_limit
-        if time_limit.timeout is None:
+        if time_limit.timeout is None and not has_own_timeout:
             return work()
         future = _threads.submit(work, time_limits=[time_limit])
         try:

@@ -1,13 +1,15 @@
 """Running one of a dataset's lists of steps."""
 
 import logging
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Literal
 
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TransformStep
+from streamcheck.engines import watchdog
 from streamcheck.engines.error_messages import describe
 from streamcheck.engines.errors import Unavailable
 from streamcheck.steps.context import Phase, StepContext
@@ -20,7 +22,7 @@ from streamcheck.steps.transforming import transform
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import StepResult
 from streamcheck.values.secrets import redact
-from streamcheck.values.time_limit import Cancelled
+from streamcheck.values.time_limit import Cancelled, TimeLimit
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,8 @@ def run_steps(
                 session.temporaries.keys() & each.reads for each in steps[position:]
             ):
                 session.close()  # an open DuckDB file would lock the job out
-            results.append(_run(step, session, results))
+            with _given_up_after_timeout(step):
+                results.append(_run(step, session, results))
             if results[-1].status == "error":
                 return results + skipped(phase, steps[position + 1 :])
     return results
@@ -52,6 +55,25 @@ def run_steps(
 
 def skipped(phase: Phase, steps: Sequence[Step]) -> list[StepResult]:
     return [StepResult(phase=phase, type=step.TYPE, name=redact(step.label), status="skipped") for step in steps]
+
+
+@contextmanager
+def _given_up_after_timeout(step: Step) -> Iterator[None]:
+    """Statements and jobs stop at their timeout. A user's function does not, so whoever waits goes on without it."""
+    task, ended = watchdog.current.task, threading.Event()
+    time_limit = TimeLimit(step.timeout)
+
+    def give_up() -> None:
+        if task and not ended.wait(watchdog.GRACE_SECONDS + 2):
+            task.give_up(watchdog.why_over(time_limit))
+
+    if step.timeout and not isinstance(step, JobStep):
+        watchdog.set_alarm(give_up, [time_limit])
+    try:
+        yield
+    finally:
+        watchdog.clear_alarm(give_up)
+        ended.set()
 
 
 def _run(step: Step, session: StepSession, earlier: list[StepResult]) -> StepResult:

@@ -13,6 +13,7 @@ from streamcheck.config.steps import DatabaseStep, JobStep, MergeStep, Transform
 from streamcheck.config.templates import names_in, render
 from streamcheck.engines.catalogue import name_parts
 from streamcheck.engines.database import Database, Statement
+from streamcheck.engines.watchdog import current
 from streamcheck.engines.writing import WriteConnection
 from streamcheck.steps.context import PHASES, Phase, StepContext, step_variables
 from streamcheck.steps.queries import Query, TableName
@@ -102,7 +103,7 @@ def _is_same_table(context: StepContext, conn: WriteConnection, name: str, conne
         if conn.dialect.server:
             # Host names have aliases, and each connection has a search path of its own.
             sql = conn.dialect.server.format(quoted=conn.dialect.literal(conn.dialect.quote(parts[-1])))
-            [(*theirs, schema)] = database.query(Statement(sql), context.time_limit).rows
+            [(*theirs, schema)] = database.query(Statement(sql), context.time_limit, *current.time_limits).rows
             if theirs != list(conn.rows(sql)[0][:-1]):
                 return False
             other = other if parts[1:] or not schema else f"{schema}.{other}"

@@ -158,6 +158,28 @@ def test_a_date_that_met_a_silent_connection_is_checked_again_once(proxied, seco
     assert rig.open_requests("orders") == []
 
 
+def test_a_steps_timeout_covers_asking_another_connection(postgres, tmp_path, quick_polls, monkeypatch, caplog):
+    """A write asks a second connection whether its table of the same name is the same table."""
+    monkeypatch.setattr(watchdog, "GRACE_SECONDS", 0.5)
+    url = postgres.new_database()
+    (tmp_path / "copy.sql").write_text("SELECT ds FROM orders WHERE {{ partition_filter }}")
+    with Proxy(postgres.port) as proxy, Rig(Warehouse(url, tmp_path), f"sqlite:///{tmp_path}/store.db") as rig:
+        rig.configure(
+            {"connections": {"warehouse": url, "other": proxy.url(url)}},
+            orders={"connection": "warehouse", "on_pass": [{"transform": "copy.sql", "into": "copy", "timeout": "2s"}]},
+            bystander={"connection": "other", "table": "orders"},
+        )
+        rig.fill("orders", day(14))
+        rig.worker()
+        rig.land("bystander", day(14))
+        rig.settle()
+        proxy.go_quiet()
+        rig.land("orders", day(14))
+        assert rig.settle() == [("orders", day(14), "error")]
+        assert "connection 'other' does not answer" in caplog.text
+        assert [run["status"] for run in after(rig, 12)] == ["pass"]
+
+
 def test_a_run_ends_although_its_work_never_looks_at_the_clock(sqlite_rig, monkeypatch):
     free = threading.Event()
     monkeypatch.setattr(execute._threads, "_grace", 0.2)

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from streamcheck.engines import watchdog
+from streamcheck.scheduler import execute
 from tests.scheduler.rig import day, eventually
 
 
@@ -90,3 +92,37 @@ def test_a_command_stopped_in_a_step_is_finished_under_its_run_id_before_another
     other = rig.runner().run("orders", day(13))
     interrupted = ("passed", day(14), rig.standing("orders", day(14)).run_id)
     assert notes(rig, 3) == [interrupted, interrupted, ("passed", day(13), other.run_id)]
+
+
+HANGING = """
+import pathlib, time, streamcheck
+
+@streamcheck.transform
+def hang():
+    while not (pathlib.Path(__file__).parent / "go").exists():
+        time.sleep(0.01)
+    return "SELECT 1 AS n"
+"""
+
+
+@pytest.mark.parametrize("whose", ["step", "dataset"])
+def test_a_function_that_hangs_is_left_behind_at_its_timeout_and_named(sqlite_rig, whose, monkeypatch, caplog):
+    rig, timeouts = sqlite_rig, {"step": {}, "dataset": {}} | {whose: {"timeout": "2s"}}
+    monkeypatch.setattr(watchdog, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(execute._threads, "_grace", 0.2)
+    caplog.set_level("INFO")
+    (rig.warehouse.folder / f"hangs_{whose}.py").write_text(HANGING)
+    hang = {"name": "hang", "transform": f"hangs_{whose}:hang", "into": "copy", "mode": "replace_table"}
+    steps = [noting("first"), hang | timeouts["step"], noting("last")]
+    rig.configure(orders={"on_pass": steps, **timeouts["dataset"]})
+    rig.fill("orders", day(14))
+    rig.worker()
+    rig.land("orders", day(14))
+    assert rig.settle() == [("orders", day(14), "error")]
+    assert [step["status"] for step in rig.last[0]["steps"]] == ["ok", "error", "skipped"]
+    assert "the on_pass step 'hang' failed: timed out after 2 s" in rig.last[0]["message"]
+
+    (rig.warehouse.folder / "go").touch()
+    eventually(lambda: "transform hang: error" in caplog.text)
+    assert notes(rig) == [("first", day(14))]
+    rig.warehouse.execute("CREATE TABLE copy (n INTEGER)")  # the function's late return has not made it
