@@ -8,8 +8,6 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from streamcheck.config.base import Names, Secret, Section, Text
 
-CSV_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt")
-
 FileFormat = Literal["csv", "parquet", "jsonl"]
 ColumnKind = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz"]
 

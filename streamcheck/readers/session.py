@@ -212,10 +212,6 @@ class Session(Resources):
     def query(self, source: Source, statement: Statement) -> Answer:
         return self.wait(self.submit(source, statement))
 
-    def parses(self, source: Source) -> bool:
-        scopes = (each for each in list(self._known.values()) if isinstance(each, Scope) and each.source == source)
-        return next(scopes).file_format in ("csv", "jsonl")
-
     def for_people(self, sql: str) -> str:
         """`sql` as it can be run afterwards: it names the files themselves, not this run's copies of them."""
         return redact(self._completed(sql, for_people=True))

@@ -20,7 +20,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-from streamcheck.config.files import CSV_SUFFIXES, FileFormat, FileOptions, StorageSettings
+from streamcheck.config.files import FileFormat, FileOptions, StorageSettings
 from streamcheck.engines.watchdog import raise_if_over
 from streamcheck.readers.files.listing import BadFile, FileInfo, is_http, is_s3
 from streamcheck.readers.files.locate import open_file
@@ -39,7 +39,7 @@ _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".zstd": zstd.open,
 }
 _FORMATS: dict[str, FileFormat] = {
-    **dict.fromkeys(CSV_SUFFIXES, "csv"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
 }

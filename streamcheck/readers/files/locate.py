@@ -8,8 +8,7 @@ from typing import BinaryIO
 
 from streamcheck.config.files import StorageSettings
 from streamcheck.engines.errors import MeasureError, Unavailable
-from streamcheck.readers.files.listing import BadFile, LocalTree, Tree, is_http, is_s3, plain_errors, walk
-from streamcheck.readers.files.listing import FileInfo as FileInfo
+from streamcheck.readers.files.listing import BadFile, FileInfo, LocalTree, Tree, is_http, is_s3, plain_errors, walk
 from streamcheck.readers.files.remote import S3Tree, find_url, open_url
 
 

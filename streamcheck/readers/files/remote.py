@@ -46,7 +46,7 @@ class S3Tree:
             for entry in page.get("Contents", ()):
                 name = entry["Key"][len(key) :]
                 if name and not name.endswith("_$folder$"):  # how the console and EMR mark a folder
-                    yield name, FileInfo(folder + name, entry["ColumnStats"], entry["LastModified"])
+                    yield name, FileInfo(folder + name, entry["Size"], entry["LastModified"])
             if not page.get("IsTruncated"):
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
