@@ -14,10 +14,10 @@ from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.syntax import Condition
 from streamcheck.engines.errors import MeasureError, NoColumn
 from streamcheck.metrics.base import Metric
-from streamcheck.metrics.comparisons import holds, is_finite, is_negative
+from streamcheck.metrics.comparisons import holds, is_negative
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.predicates import Predicate, all_of
-from streamcheck.values.numbers import Exact, exact, share, show
+from streamcheck.values.numbers import Exact, exact, is_finite, share, show
 
 
 class Measured(Protocol):

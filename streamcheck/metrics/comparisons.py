@@ -35,10 +35,6 @@ def holds(comparison: str, value: Any, operands: Sequence[Any]) -> bool:
     return inside != is_negative(comparison)
 
 
-def is_finite(value: Exact) -> bool:
-    return not isinstance(value, float) or math.isfinite(value)
-
-
 def is_negative(comparison: str) -> bool:
     return comparison.startswith(("not ", "!"))
 

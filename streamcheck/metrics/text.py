@@ -10,12 +10,12 @@ from streamcheck.engines.catalogue import NESTED, NUMERIC, TEMPORAL, Column
 from streamcheck.engines.column_types import as_number, as_text, comparable, has_nanoseconds, wrong_type
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
-from streamcheck.metrics.comparisons import compared, is_finite
+from streamcheck.metrics.comparisons import compared
 from streamcheck.metrics.predicates import OnColumn, any_of
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
-from streamcheck.values.numbers import exact, is_nan
+from streamcheck.values.numbers import exact, is_finite, is_nan
 
 _FEW = 16  # texts, up to which `in_few_texts` is quicker than IN
 

@@ -13,13 +13,13 @@ from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import MANY, RULE_TYPES, RuleType, statistics_of
 from streamcheck.dqdl.statistic import Statistic, applicable, named_values
 from streamcheck.metrics.base import Metric
-from streamcheck.metrics.comparisons import NumberIs, is_finite
+from streamcheck.metrics.comparisons import NumberIs
 from streamcheck.metrics.counts import Count, Share
 from streamcheck.metrics.distribution import Commonest, Mix
 from streamcheck.metrics.predicates import Fails, IsNull
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.messages import WORST_FIRST
-from streamcheck.values.numbers import exact, share, show
+from streamcheck.values.numbers import exact, is_finite, share, show
 from streamcheck.values.privacy import is_listed
 
 # These are noisier on a date with few rows.

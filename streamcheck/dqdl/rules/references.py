@@ -11,12 +11,11 @@ from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import RuleType, statistic_rule
 from streamcheck.dqdl.statistic import ALL, Statistic, held_to, share_of_rows
-from streamcheck.metrics.comparisons import is_finite
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.custom_sql import CustomQuery, NotReturned, RowsReturned, is_shifted, one_number
 from streamcheck.metrics.joins import KeysFound, Pairs, RowsMatched, Unmatched
 from streamcheck.metrics.statistics import Mean, Sum
-from streamcheck.values.numbers import exact, share, show
+from streamcheck.values.numbers import exact, is_finite, share, show
 
 _REFERENCE_COLUMNS = re.compile(r"(.+?)\.(\{.+\}|[^.]+)", re.DOTALL)
 _AGGREGATE = re.compile(r"\s*(sum|avg)\s*\(\s*(.+?)\s*\)\s*", re.IGNORECASE | re.DOTALL)
