@@ -1,1 +1,1 @@
-"""Compiling a dataset's checks, measuring their metrics, and judging them against history."""
+"""Compiling a dataset's checks, measuring their metrics, gathering history, and judging. Start at evaluate.py."""

@@ -195,6 +195,8 @@ class Lookbacks:
             for name, row in summary.new_normals.items()
             if key in row
         }
+        # One query, for all the steps that a healthy series needs.
+        self._history.load(list(self._steps_back(date, lookback.days, lookback.rule.memory).values()), sparse=True)
         steps = partial(self._steps, lookback, date, measure=is_last_good)
         first_judged = min(self._dates[0].name, summary.first_date or self._dates[0].name)
         baselines = Learner(lookback.rule, steps, first_judged, new_normals).baselines(date)
