@@ -169,15 +169,14 @@ def _wider(conn: WriteConnection, target: Column, column: Column, rows: Rows) ->
         return _common_type(conn, target, column)
     if target.kind == "text" or column.kind != "text":
         return None
-    if not rows.is_declared_text(column):
-        if not rows.needs_text(column, target):
-            return None
-        if _loses_spelling(conn, target):
-            raise StepError(
-                f"{rows.label} needs text in the column {column.name!r}, whose earlier values are stored as numbers "
-                "and may have lost their spelling, as 250.10 does; in the load's file_options.types, give it the type "
-                "decimal, or else the type text and then run the earlier dates again"
-            )
+    if not rows.needs_text(column, target):
+        return None
+    if _loses_spelling(conn, target) and column.name not in rows.spellings.declared_text:
+        raise StepError(
+            f"{rows.label} needs text in the column {column.name!r}, whose earlier values are stored as numbers and "
+            "may have lost their spelling, as 250.10 does; in the load's file_options.types, give it the type "
+            "decimal, or else the type text and then run the earlier dates again"
+        )
     return conn.dialect.types["text"]
 
 

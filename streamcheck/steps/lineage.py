@@ -1,6 +1,7 @@
 """Column lineage: which columns of a loaded table each later step's columns come from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple, cast
 
 from sqlglot import exp, parse_one
@@ -14,8 +15,9 @@ from streamcheck.engines.catalogue import name_parts
 from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.context import PHASES, StepContext
-from streamcheck.steps.queries import dry_sql
-from streamcheck.steps.writers import in_schema, sources_of, variables_of
+from streamcheck.steps.queries import Query, dry_sql
+from streamcheck.steps.transforms import written_query
+from streamcheck.steps.writers import in_schema, variables_of
 from streamcheck.values.errors import StreamcheckError
 
 _COPYING = (exp.Alias, exp.Paren, exp.Coalesce, exp.Nullif, exp.Trim, exp.Upper, exp.Lower, exp.DPipe, exp.Concat)
@@ -48,36 +50,44 @@ class Flow(NamedTuple):
 
 
 def flows(
-    context: StepContext, conn: WriteConnection, dataset: Dataset, table: str, columns: Iterable[str]
+    context: StepContext,
+    conn: WriteConnection,
+    dataset: Dataset,
+    table: str,
+    columns: Iterable[str],
+    ran: Mapping[int, Query],
 ) -> Iterator[Flow]:
-    """Follows a table's columns through the dataset's transforms and merges, in their order."""
+    """Follows a table's columns through the dataset's transforms and merges, in their order.
+
+    No function of the user's is called. `ran` has the queries of the transforms that have run, by their step's `id`.
+    """
 
     def bare(name: str) -> str:
         return (name_parts(name, conn.dialect) or [name])[-1].casefold()
 
     variables = variables_of(context, dataset)
     tables = {bare(table): {name: {Origin(name, True)} for name in columns}}
-    for phase in PHASES:
-        for step in (each for each in getattr(dataset, phase) if isinstance(each, TransformStep | MergeStep)):
-            connection, query, _ = sources_of(context, dataset, phase, step)
-            if connection != conn.database.name:
-                continue
-            into = render(step.into, variables) if step.into else None
-            if isinstance(step, MergeStep):
-                source = tables.get(bare(render(step.merge, variables)), {})
-                origins = source | {name: _of(source, own) for own, name in step.columns.items()}
-                copied = [*step.keys, *step.columns.values()] if step.columns else origins
-                origins = {name: _of(origins, name) for name in copied}
-            else:
-                try:
+    steps = (
+        step for phase in PHASES for step in getattr(dataset, phase) if isinstance(step, TransformStep | MergeStep)
+    )
+    for step in (step for step in steps if step.connection in (None, conn.database.name)):
+        into = render(step.into, variables) if step.into else None
+        if isinstance(step, MergeStep):
+            source = tables.get(bare(render(step.merge, variables)), {})
+            origins = source | {name: _of(source, own) for own, name in step.columns.items()}
+            copied = [*step.keys, *step.columns.values()] if step.columns else origins
+            origins = {name: _of(origins, name) for name in copied}
+        else:
+            origins = _together(tables.values())  # without SQL that can be read, columns go by their names
+            with suppress(SqlglotError, StreamcheckError):
+                query = ran.get(id(step)) or written_query(step, context.config.folder, variables)
+                into = into and in_schema(context, conn, query.default_schema(conn), into)
+                if query.sql:
                     sql, _ = dry_sql(query, dataset, variables, conn.dialect)
                     origins = _through(parse_one(sql, read=conn.dialect.sqlglot), tables)
-                except (SqlglotError, StreamcheckError):  # only the database knows this SQL; go by the names
-                    origins = _together(tables.values())
-                into = into and in_schema(context, conn, query.default_schema(conn), into)
-            name = bare(into or step.label)
-            tables[name] = _together([tables.get(name, {}), origins])
-            yield Flow(step, into, origins)
+        name = bare(into or step.label)
+        tables[name] = _together([tables.get(name, {}), origins])
+        yield Flow(step, into, origins)
 
 
 def _through(query: exp.Expr, tables: dict[str, Origins]) -> Origins:

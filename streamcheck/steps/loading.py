@@ -12,7 +12,6 @@ from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.files.listing import FileInfo, is_http, is_s3, label_of
 from streamcheck.readers.files.locate import find_files
 from streamcheck.readers.files.reading import open_files
-from streamcheck.readers.files.sql import same_column
 from streamcheck.readers.files.table import Format
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.errors import StepError
@@ -65,14 +64,14 @@ def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Co
     dataset, owners = context.dataset, list(datasets_on(context, conn, into))
     keys, texts = set[str](), set[str]()
     for each in [dataset, *(owner for owner in owners if owner is not dataset)]:
-        for flow in flows(context, conn, each, into, names):
+        for flow in flows(context, conn, each, into, names, {}):
             if isinstance(flow.step, MergeStep):
                 keys.update(*map(flow.copied, flow.step.keys))
             if flow.into and any(flow.origins.values()):
                 texts.update(*(flow.copied(column.name) for column in _text_columns(conn, flow.step, flow.into)))
     dates = [step.partition_column, *(each.partition.column for each in (dataset, *owners) if each.partition)]
-    texts -= {same_column(unquoted(name), names) for name in dates if name}  # they have to be read as dates
-    uses = ColumnUses(keys, texts, {column.name: column.kind for column in conn.look_up(into).columns})
+    stored = {column.name: column.kind for column in conn.look_up(into).columns}
+    uses = ColumnUses(keys, texts, [unquoted(name) for name in dates if name], stored)
     if not owners or owners[0] is not dataset:
         return uses
     outlasts_run = dataset.partition is not None and step.mode != "replace_table"

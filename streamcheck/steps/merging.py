@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 from streamcheck.config.steps import LoadStep, MergeStep
 from streamcheck.engines.catalogue import TEMPORAL, Column
@@ -49,7 +48,7 @@ def merge(step: MergeStep, session: StepSession) -> StepOutput:
         ]
         condition = " AND ".join([taken.condition(conn, source), *(each.condition for each in hidden)])
         keys = [each for each in chosen.columns if same_column(each.name, step.keys)]
-        rows = TableRows(conn, chosen, condition, keys=keys, declared=partial(session.is_declared_text, conn, step))
+        rows = TableRows(conn, chosen, condition, keys=keys, spellings=session.spellings_of(conn, step, chosen))
         shape = target if target.exists else replace(target, columns=tuple(rows.columns()))
         part = replace(slicer, by_date=None, column=_if_present(conn, shape, step.partition_column)).slice_of(shape)
         fit = fit_into(conn, target, rows, part) if target.exists else create_for(conn, target, rows.columns(), part)

@@ -7,7 +7,7 @@ from streamcheck.engines.catalogue import Column
 from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.fitting import create_for, fit_into
-from streamcheck.steps.rows import Rows
+from streamcheck.steps.rows import Rows, Spellings
 from streamcheck.steps.slices import Slice, outside
 
 
@@ -22,6 +22,7 @@ class Written:
     """The columns that the rows lacked, as opposed to having NULL in them."""
     stamped: Sequence[Column]
     """The columns that were given the run's date."""
+    spellings: Spellings
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,11 @@ def replace_rows(
         if strays > 0:
             fix = f"; {late_rows_advice(table, part)}" if part.spec else ""
             raise StepError(f"{strays} of the {written} rows of {rows.label} are not among {part}{fix}")
-    details = Written(conn.database.name, fit.table, part, fit.unfilled(list(stamps)), list(stamps))
+    spellings = Spellings(
+        {target.name for target, column in fit.pairs.items() if column.name in rows.spellings.declared_text},
+        {target.name for target, column in fit.pairs.items() if column.name in rows.spellings.lost},
+    )
+    details = Written(conn.database.name, fit.table, part, fit.unfilled(list(stamps)), list(stamps), spellings)
     return StepOutput(f"replaced {part} in {table.label}{fit.remarks(list(stamps))}", written, written=details)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import compress
@@ -28,18 +28,25 @@ Stamps = Mapping[Column, str]
 """Columns of a table, each with the literal that fills it."""
 
 
+@dataclass(frozen=True)
+class Spellings:
+    """What became of a file's text, by the names of the columns that now hold its values."""
+
+    declared_text: Set[str] = frozenset()
+    """file_options.types makes these text."""
+    lost: Set[str] = frozenset()
+    """These got a type from their values that may not print them as they were written."""
+
+
 class Rows(ABC):
     label: str
+    spellings = Spellings()
     from_query: bool = False
     """They are a transform's result, which may add columns to a user's table and be rounded to a decimal's scale."""
 
     @abstractmethod
     def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
         """Their columns in the target engine's types, read as the kinds in `meant_for`. An empty one is "unknown"."""
-
-    def is_declared_text(self, column: Column) -> bool:
-        """Whether a load's file_options.types makes it text."""
-        return False
 
     @abstractmethod
     def needs_text(self, column: Column, target: Column) -> bool:
@@ -59,7 +66,7 @@ class TableRows(Rows):
         *,
         from_query: bool = False,
         keys: Collection[Column] = (),
-        declared: Callable[[Column], bool] = lambda column: False,
+        spellings: Spellings = Rows.spellings,
     ) -> None:
         self.label = table.label
         self.from_query = from_query
@@ -67,20 +74,21 @@ class TableRows(Rows):
         self._conn = conn
         self._table = table
         self._keys = keys
-        self._declared = declared
+        self.spellings = spellings
 
     def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
         return list(self._table.columns)
 
-    def is_declared_text(self, column: Column) -> bool:
-        # A key that is stored as a fraction has lost its spelling, so as text it might not match the next file's.
-        return column not in self._keys and self._declared(column)
-
     def needs_text(self, column: Column, target: Column) -> bool:
-        if target.kind not in NUMERIC or (column in self._keys and target.kind != "integer"):
+        # A key that is stored as a fraction has lost its spelling, so as text it might not match the next file's.
+        if column in self._keys and target.kind != "integer":
+            return False
+        if column.name in self.spellings.declared_text:
+            return True
+        if target.kind not in NUMERIC:
             return False
         is_number = self._conn.matches(column, r" *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)? *")
-        if self._conn.has_any(f"{self.sql} AND NOT {is_number}") and not self._declared(column):
+        if self._conn.has_any(f"{self.sql} AND NOT {is_number}"):
             raise StepError(
                 f"{self.label} has a value in the column {column.name!r} that is not a number, as those of the target "
                 "are; repair it, or if the column is text, say so in the load's file_options.types"
@@ -95,6 +103,12 @@ class TableRows(Rows):
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
         for target, column in pairs.items():
             self.require_fit(column, target)
+            if target.kind == "text" != column.kind and column.name in self.spellings.lost:
+                raise StepError(
+                    f"the column {column.name!r} of {self.label} was loaded as {column.kind}, so a text column would "
+                    f"not get it as the file has it: in the load's file_options.types, give it the type text, or "
+                    f"{column.kind} if its spelling does not matter"
+                )
         values = {target: self._conn.cast(column, target) for target, column in pairs.items()} | dict(stamps)
         into = f"{table.sql} ({', '.join(target.sql for target in values)})"
         return self._conn.change(
@@ -187,6 +201,8 @@ class ColumnUses:
     """A merge tells rows apart by these."""
     texts: Collection[str] = ()
     """A later step copies these into a text column, which has to get them as they are written."""
+    dates: Collection[str] = ()
+    """The partition columns, which are read as dates wherever they go."""
     stored: Mapping[str, Kind] = field(default_factory=dict)
     """The kinds of the columns that the load's table has now."""
     is_number: Callable[[str], bool] = lambda column: False
@@ -211,13 +227,9 @@ class LoadRows(_DuckDbRows):
         self._find_uses = find_uses
         self._uses = ColumnUses()
 
-    def is_declared_text(self, column: Column) -> bool:
-        types = self._files.options.types
-        return types.get(same_column(self._names[column.name], types) or "") == "text"
-
     def needs_text(self, column: Column, target: Column) -> bool:
         name = self._names[column.name]
-        if name in self._uses.texts:
+        if name in self._uses.texts or column.name in self.spellings.declared_text:
             return True
         try:  # a stray word must not make the column text for good
             self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
@@ -235,7 +247,11 @@ class LoadRows(_DuckDbRows):
         as_text += [name for name in free if self._needs_spelling(reading, name)]
         as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
         changes: dict[str, Kind] = {**dict.fromkeys(as_text, "text"), **dict.fromkeys(as_number, "decimal")}
-        return self._read_as(kinds | changes) if changes else reading
+        reading = self._read_as(kinds | changes) if changes else reading
+        types = self._files.options.types
+        declared = {name for name in reading.types if types.get(same_column(name, types) or "") == "text"}
+        self.spellings = Spellings(declared, {name for name in free if self._is_respelled(reading, name)})
+        return reading
 
     def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
         """The decimal columns that SQLite can hold only as text. A sample leaves them to the test in `insert`."""
@@ -246,23 +262,21 @@ class LoadRows(_DuckDbRows):
         [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
         return list(compress(decimals, found))
 
+    def _is_respelled(self, reading: Reading, name: str) -> bool:
+        """Whether the type that the column's values gave it may print them otherwise than the file does."""
+        kind = duckdb_kind(reading.types[name])
+        if kind == "text" or same_column(name, [*self._files.options.types, *self._uses.dates]):
+            return False
+        if kind in ("integer", "decimal") and self._conn.dialect.any_number and self._uses.is_number(name):
+            return False  # that type keeps each value's own number of places
+        stored = self._uses.stored.get(same_column(name, self._uses.stored) or "", kind)
+        return name not in reading.verbatim or (stored != kind and self._files.files[0].format == "csv")
+
     def _needs_spelling(self, reading: Reading, name: str) -> bool:
         """Whether a column must be text here for a later step's text column to get what the file says."""
-        kind = duckdb_kind(reading.types[name])
-        if name not in self._uses.texts or kind == "text" or same_column(name, self._files.options.types):
+        if name not in self._uses.texts or (self._uses.is_number(name) and name not in self._uses.keys):
             return False
-        stored = self._uses.stored.get(same_column(name, self._uses.stored) or "", kind)
-        if name in reading.verbatim and (stored == kind or self._files.files[0].format != "csv"):
-            return False
-        if name in self._uses.keys or not self._uses.is_number(name):
-            return True
-        if name in reading.verbatim or (kind == "decimal" and self._conn.dialect.any_number):
-            return False
-        raise StepError(
-            f"a check needs the column {name!r} of {self.label} as numbers, which lose their spelling, and a later "
-            "step copies it into a text column: make that column a number, or give it the type decimal in "
-            "file_options.types"
-        )
+        return self._is_respelled(reading, name)
 
     def _is_fraction_key(self, name: str, own_type: str) -> bool:
         """Such a key is loaded as text, so that 4.10 does not match the 4.1 of another date."""

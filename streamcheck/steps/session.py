@@ -6,13 +6,13 @@ from typing import Self
 
 from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep
 from streamcheck.config.templates import render
-from streamcheck.engines.catalogue import Column
 from streamcheck.engines.writing import StoredTable, WriteConnection
-from streamcheck.readers.files.sql import same_column
 from streamcheck.steps.context import Phase, StepContext, step_variables
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.lineage import Flow, flows
+from streamcheck.steps.queries import Query
 from streamcheck.steps.replacing import Written
+from streamcheck.steps.rows import Spellings
 from streamcheck.values.messages import StepResult
 from streamcheck.values.time_limit import TimeLimit
 
@@ -46,6 +46,8 @@ class StepSession:
         """By the name of the step that made them."""
         self.writes = [result for result in context.run.steps if isinstance(result, WriteResult)]
         """The loads and transforms that the run has done so far, in any phase."""
+        self.queries: dict[int, Query] = {}
+        """Of the transforms that have run, by their step's `id`."""
         self._connections: dict[str, WriteConnection] = {}
 
     def conn(self, connection: str | None) -> WriteConnection:
@@ -100,15 +102,19 @@ class StepSession:
             if isinstance(write.step, LoadStep):
                 table = write.written.table
                 names = [column.name for column in table.columns]
-                found = flows(self.context, conn, self.context.dataset, table.label, names)
+                found = flows(self.context, conn, self.context.dataset, table.label, names, self.queries)
                 yield from ((write.step, write.written, flow) for flow in found if flow.step is step)
 
-    def is_declared_text(self, conn: WriteConnection, step: DatabaseStep, column: Column) -> bool:
-        """Whether a column of the step's rows is a copy of one that a load's file_options.types makes text."""
-        return any(
-            kind == "text" and same_column(name, flow.copied(column.name))
-            for load, _, flow in self.loads_behind(conn, step)
-            for name, kind in load.file_options.types.items()
+    def spellings_of(self, conn: WriteConnection, step: DatabaseStep, table: StoredTable) -> Spellings:
+        """What holds for the loaded columns holds for the step's copies of them."""
+        copies = [
+            (column.name, flow.copied(column.name), loaded.spellings)
+            for _, loaded, flow in self.loads_behind(conn, step)
+            for column in table.columns
+        ]
+        return Spellings(
+            {name for name, origins, loaded in copies if origins & loaded.declared_text},
+            {name for name, origins, loaded in copies if origins & loaded.lost},
         )
 
     def newer_to_protect(self, step: DatabaseStep) -> str | None:

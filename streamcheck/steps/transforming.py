@@ -1,7 +1,6 @@
 """The transform step."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from streamcheck.config.steps import TransformStep
@@ -21,7 +20,7 @@ from streamcheck.steps.writers import in_schema
 def transform(step: TransformStep, session: StepSession) -> StepOutput:
     time_limits = session.time_limits(step)
     query, own_connection = query_of(step, session.context.config.folder, session.context.variables)
-    first = query.first_table
+    session.queries[id(step)], first = query, query.first_table
     conn = session.conn(step.connection or own_connection or first.connection or session.connection_of(first.name))
     schema = query.default_schema(conn)
 
@@ -52,7 +51,7 @@ def transform(step: TransformStep, session: StepSession) -> StepOutput:
         if into is None:
             outcome = StepOutput("into a temporary table", conn.count(result.sql))
         else:
-            rows = TableRows(conn, result, from_query=True, declared=partial(session.is_declared_text, conn, step))
+            rows = TableRows(conn, result, from_query=True, spellings=session.spellings_of(conn, step, result))
             outcome = replace_target(session, conn, step, into, rows)
             conn.rows(f"DROP TABLE {result.sql}")
     if into is None:

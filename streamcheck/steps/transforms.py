@@ -269,14 +269,20 @@ def _run_file(path: Path, source: bytes) -> ModuleType:
     return module
 
 
+def written_query(step: TransformStep, folder: Path, variables: dict[str, Any]) -> Query:
+    """What the config and its files say of the step's query. It has no SQL if only a function can give that."""
+    arguments = {name: _argument(value, variables) for name, value in step.args.items()}
+    return Query(read_text(folder / step.transform) if step.is_sql_file else "", arguments)
+
+
 def query_of(step: TransformStep, folder: Path, variables: dict[str, Any]) -> tuple[Query, str | None]:
     """The step's SQL with its arguments, and the connection that its function asks for."""
-    arguments = {name: _argument(value, variables) for name, value in step.args.items()}
+    written = written_query(step, folder, variables)
     if step.is_sql_file:
-        return Query(read_text(folder / step.transform), arguments), None
+        return written, None
     function = _find_transform(step.transform, folder)
     try:
-        return function.query(**arguments), function.connection
+        return function.query(**written.arguments), function.connection
     except StreamcheckError:
         raise
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a user's function can raise anything

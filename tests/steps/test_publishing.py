@@ -80,9 +80,26 @@ def test_a_checked_number_is_respelled_into_text_only_if_it_is_declared_one(site
     site.execute("CREATE TABLE people (name text, id text)")
     merge = MERGE | {"keys": "name"}
     assert run(site, BEFORE, "name,id\na,250\n", merge).status == "pass"
-    assert "give it the type decimal" in run(site, DAY, "name,id\nb,250.10\n", merge).message
+    assert "give it the type text, or decimal" in run(site, DAY, "name,id\nb,250.10\n", merge).message
     run(site, DAY, None, merge, load=LOAD | {"file_options": {"types": {"id": "decimal"}}})
     assert site.rows("people") == [("a", "250"), ("b", "250.1")]
+
+
+@on_one_engine
+def test_a_function_is_not_called_early_and_what_it_renames_is_not_respelled(site):
+    site.execute("CREATE TABLE people (id bigint, code text)")
+    site.write(
+        "p.py",
+        "import pathlib, streamcheck\n\n@streamcheck.transform\ndef cleaned():\n"
+        "    pathlib.Path(__file__).with_name('called').touch()\n"
+        "    return 'SELECT id, icd AS code FROM staging WHERE {{ partition_filter }}'\n",
+    )
+    steps = {"transform": "p:cleaned"}, MERGE | {"merge": "cleaned"}
+    assert run(site, DAY, "id,icd\n0,250.10\n", *steps).status == "fail"
+    assert not (site.folder / "called").exists()
+    assert "give it the type text" in run(site, DAY, "id,icd\n1,250.10\n", *steps).message
+    run(site, DAY, None, *steps, load=LOAD | {"file_options": {"types": {"icd": "text"}}})
+    assert site.rows("people") == [(1, "250.10")]
 
 
 @on_one_engine
