@@ -12,7 +12,7 @@ from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.metrics.planner import make_plan
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.sql import same_column
-from streamcheck.readers.session import Session
+from streamcheck.readers.session import Scope, Session
 from streamcheck.store import partitions, runs
 from streamcheck.store.partitions import PartitionState
 from streamcheck.store.store import Store, StoreUnavailable
@@ -67,6 +67,8 @@ def is_read_as_number(evaluator: Evaluator, dataset: Dataset, partition: Partiti
 
 @dataclass(frozen=True, eq=False)
 class _Supposed(Relation):
+    """A table of which only one column's kind is known."""
+
     name: str = ""
     kind: Kind = "unknown"
 
@@ -84,5 +86,8 @@ class _Supposing(Session):
         super().__init__(evaluator.config, evaluator.databases, TimeLimit(), lambda date: date.end, offline=True)
         self._column, self._kind = column, kind
 
-    def table_relation(self, source: Source, name: str) -> Relation:
-        return _Supposed(name, name, self.dialect(source), None, name=self._column, kind=self._kind)
+    def scope(self, source: Source, partition: Partition) -> Scope:
+        scope = super().scope(source, partition)
+        supposed = _Supposed("t", "t", self.dialect(source), None, name=self._column, kind=self._kind)
+        vars(scope).setdefault("relation", supposed)  # where the lazy property keeps its value
+        return scope
