@@ -28,7 +28,8 @@ class Worker:
     def __init__(self, args, contestant, engine, target, size):
         name, _, variant = contestant.partition(":")
         script = HERE / ("floor.py" if name == "floor" else f"peer_{name}.py")
-        python = args.streamcheck if name == "streamcheck" else args.venvs / name / "bin" / "python"
+        ours = args.baseline if variant == "baseline" else args.streamcheck
+        python = ours if name == "streamcheck" else args.venvs / name / "bin" / "python"
         self.contestant, self.size = contestant, size
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed with the worker
         self.process = subprocess.Popen(
@@ -108,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--venvs", type=Path, required=True)
     parser.add_argument("--streamcheck", required=True, help="the Python that has streamcheck installed")
+    parser.add_argument("--baseline", help="a Python that has another version, to run as streamcheck:baseline")
     parser.add_argument("--data", type=Path, help="folder of DuckDB files; without it DuckDB is skipped")
     parser.add_argument("--pg", help="server URL without a database; without it PostgreSQL is skipped")
     parser.add_argument("--sizes", nargs="+", choices=s.SIZES, default=list(s.SIZES))
@@ -116,6 +118,8 @@ def main():
     parser.add_argument("--cold", type=int, default=5, help="cold starts at size 1k (one at other sizes)")
     parser.add_argument("--json", type=Path, help="write every sample here")
     args = parser.parse_args()
+    if args.baseline:
+        args.contestants.append("streamcheck:baseline")
     print("| engine | size | contestant | warm s | min-max s | ratio | statements | peak RSS MB | cold s |")
     print("|---" * 9 + "|")
     everything = []
