@@ -84,7 +84,8 @@ def _matches(dataset: Dataset, query: PageQuery) -> bool:
 
 
 def _cells(connection: Connection, names: Sequence[str], window: Window) -> dict[str, dict[str, Cell]]:
-    dates = views.dates_between(connection, names, window.dates[0], f"{window.dates[-1]}T23")
+    # "U" sorts after the "T" of a time, so this takes in every partition of the last day.
+    dates = views.dates_between(connection, names, window.dates[0], f"{window.dates[-1]}U")
     dates.sort(key=lambda date: (-MARKS.index(mark_of(date)), date.partition))
     # The worst of a day's hours comes last, and stays.
     worst = {(date.dataset, date.partition[_DAY]): date for date in dates}
