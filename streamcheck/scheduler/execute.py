@@ -17,7 +17,7 @@ from streamcheck.evaluation.evaluate import Evaluation
 from streamcheck.evaluation.repository import Chunk, StoreRepository
 from streamcheck.scheduler import deadlines
 from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, RunContext, runs_steps
-from streamcheck.scheduler.step_inputs import failed_dates, is_read_as_number
+from streamcheck.scheduler.step_inputs import UNCHECKED_ROWS, failed_dates, is_read_as_number
 from streamcheck.store.requests import Request
 from streamcheck.store.store import StoreUnavailable
 from streamcheck.values.calendar import Calendar, Partition
@@ -183,6 +183,10 @@ class _Execution:
             if isinstance(failed, RetryableFailure) and self._postponed(request, failed.message):
                 return
             message = f"the {failed.phase} step '{failed.name}' failed: {failed.message}"
+            # A try that died or was postponed stores no run, and a database that fell silent may have committed.
+            was_interrupted = request.started or request.attempts or self._batch.time_limit.met_silence
+            if failed.phase == "before" and was_interrupted:
+                message += f"; {UNCHECKED_ROWS}"
             run = run.model_copy(update={"status": "error", "message": redact(message)})
         wrote = run.status in PASSING or any(step.phase == "on_pass" and step.status == "ok" for step in steps)
         self._conclude(request, partition, run, evaluation, wrote=wrote)

@@ -22,6 +22,9 @@ from streamcheck.values.time_limit import Cancelled, TimeLimit
 
 _MOST_RUNS = 100
 
+UNCHECKED_ROWS = "an interrupted try may have written rows that have not been checked"
+"""Ends the message of a run whose `before` step failed. Stored runs are searched for these words, so they must stay."""
+
 
 def failed_dates(store: Store, dataset: Dataset, running: Partition) -> list[str]:
     """The other dates whose rows have not passed, and that nobody has accepted."""
@@ -42,6 +45,8 @@ def _rows_passed(connection: Connection, state: PartitionState) -> bool:
         first = run.steps[0] if run.steps else None
         # A failed write is rolled back whole, but nobody knows what a failed job did.
         if first and first.phase == "before" and first.status == "error" and first.type != "job":
+            if UNCHECKED_ROWS in run.message:
+                return False
             continue
         return run.status in PASSING or any(step.phase == "on_pass" and step.status != "skipped" for step in run.steps)
     return False

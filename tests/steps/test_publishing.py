@@ -1,7 +1,13 @@
 """Whole runs over several dates, in which a staging table keeps each date's file."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
+from streamcheck.engines.errors import Unavailable
+from streamcheck.steps import run as steps_run
 from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY
 
@@ -182,6 +188,38 @@ def test_an_error_withholds_only_rows_that_have_not_passed(site):
     last = run(site, days[4], "id\n4\n", publish, load=load)
     assert last.steps[-1].message.endswith(f"left out: {days[0]}, {days[3]}")
     assert site.rows("people") == [(1,), (2,), (4,)]
+
+
+@on_one_engine
+@pytest.mark.parametrize("interruption", ["killed", "postponed"])
+def test_rows_that_an_interrupted_try_loaded_do_not_inherit_the_dates_pass(site, monkeypatch, interruption):
+    site.write("q.sql", "SELECT id FROM staging")
+    publish, load = {"transform": "q.sql", "into": "people", **WHOLE}, LOAD | {"mode": "replace_partition"}
+    assert run(site, DAY, "id\n1\n", load=load).status == "pass"
+    site.write(f"{DAY}.csv", "id\n-1\n")
+    if interruption == "killed":
+        config = site.warehouse.config({"d": {"table": "staging", "before": [load], "checks": [PAID]}})
+        command = ["-m", "tests.steps.dying", "1", "after", "run", "d", "--date", DAY, "--config", config]
+        assert subprocess.run([sys.executable, *command], cwd=Path(__file__).parents[2]).returncode == -9
+        (site.folder / f"{DAY}.csv").unlink()
+    else:
+
+        def load_and_lose_the_answer(*arguments):
+            monkeypatch.undo()
+            steps_run.load(*arguments)
+            (site.folder / f"{DAY}.csv").unlink()
+            raise Unavailable("lost the connection")
+
+        monkeypatch.setattr(steps_run, "load", load_and_lose_the_answer)
+    retry = run(site, DAY, None, load=load)
+    assert "no file matches" in retry.message
+    assert site.rows("staging", "id") == [(-1,)]
+    assert run(site, DAY, None, load=load).status == "error"  # which wrote nothing, and must not bring the pass back
+
+    last = run(site, NEXT, "id\n2\n", publish, load=load)
+    assert site.rows("people") == [(2,)]
+    assert last.steps[-1].message.endswith(f"left out: {DAY}")
+    assert retry.message.endswith("may have written rows that have not been checked")
 
 
 def test_a_users_table_needs_no_place_for_the_date(site_on):
