@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from streamcheck.recommend.recommender import Recommendation
     from streamcheck.scheduler.outbox import Publisher
     from streamcheck.scheduler.runner import Runner
+    from streamcheck.store.store import Store
 
 
 def load_checked_config(path: str | Path) -> Config:
@@ -55,14 +56,24 @@ class Project:
         publisher = self._make_publisher(self.config) if self._make_publisher and self.config.kafka else None
         return Runner(self.config, self.evaluator, publisher)
 
+    @cached_property
+    def _read_only_store(self) -> "Store":
+        from streamcheck.store.store import Store
+
+        return Store(self.config.store, create=False, allow_older=True)
+
+    def repository(self, dataset: str) -> Repository:
+        """The dataset's history. Reading it neither creates nor migrates a store."""
+        from streamcheck.evaluation.repository import StoreRepository
+
+        return StoreRepository(self._read_only_store, dataset)
+
     def check(self, dataset: str | Dataset, date: str | date, *, past: Repository | None = None) -> Run:
         """Measure and judge one date. Nothing is stored, published or changed, and no step runs."""
         dataset = self.config.dataset(dataset) if isinstance(dataset, str) else dataset
         partition, started = dataset.calendar.parse(date), datetime.now(UTC)
         if past is None:  # most checks never look back, and need not wait for the store's imports
-            past = (
-                self.runner.repository(dataset.name) if self.evaluator.suite(dataset).lookbacks else EmptyRepository()
-            )
+            past = self.repository(dataset.name) if self.evaluator.suite(dataset).lookbacks else EmptyRepository()
         [evaluation] = self.evaluator.evaluate(
             dataset, [partition], past, clock=started, time_limit=TimeLimit(dataset.timeout)
         )
@@ -102,6 +113,8 @@ class Project:
     def close(self) -> None:
         if "runner" in vars(self):
             self.runner.close()
+        if "_read_only_store" in vars(self):
+            self._read_only_store.close()
         self.evaluator.close()
 
     def __enter__(self) -> Self:

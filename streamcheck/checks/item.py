@@ -89,7 +89,7 @@ class Evidence(Protocol):
     def render(self, template: Template) -> str: ...
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which takes three times as long to make
 class Verdict:
     """A judge says `fail` whatever the severity; that is applied afterwards. Values need not be fit for JSON."""
 

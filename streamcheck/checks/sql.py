@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -165,11 +166,15 @@ def _column_item(spec: ColumnCheck, context: CheckContext, column: str, statisti
     meaning = _MEANING[statistic].format(unquoted(column))
     lacking = f"there are no {'rows' if statistic == 'null_check' else 'values'}, so {meaning}"
 
+    @lru_cache(maxsize=1)  # most bounds are the same on every date
+    def limits_of(**rendered: Any) -> tuple[dict[str, Any], str]:
+        limits = _with_tolerance(rule.bounds | rendered, rule.tolerance)
+        return limits, " and ".join(f"{_BOUNDS[name][0]} {show(limit)}" for name, limit in limits.items())
+
     def judge(evidence: Evidence) -> Verdict:
         value = read(evidence.value(metric))
         rendered = {name: _typed_like(value, evidence.render(bound)) for name, bound in bounds.items()}
-        limits = _with_tolerance(rule.bounds | rendered, rule.tolerance)
-        expected = " and ".join(f"{_BOUNDS[name][0]} {show(limit)}" for name, limit in limits.items())
+        limits, expected = limits_of(**rendered)
         if value is None and not spec.accept_none:
             return Verdict("fail", f"{lacking} cannot be worked out", expected=expected)
         met = all(_meets(0 if value is None else value, name, limit, source.timezone) for name, limit in limits.items())
@@ -274,8 +279,8 @@ def band(centre: Exact, tolerance: Fraction | None) -> tuple[Exact, Exact]:
 
 def in_like_terms(value: Any, bound: Any, timezone: str) -> tuple[Any, Any]:
     """The two as things that Python can order. Only texts that spell no date or time are compared as texts."""
-    if is_number(value) and exact(bound) is not None:
-        return exact(value), exact(bound)
+    if is_number(value) and (number := exact(bound)) is not None:
+        return exact(value), number
     pair = value, bound
     with suppress(ValueError):
         if any(isinstance(each, date) for each in pair) or _both_spell(_DAY, pair):

@@ -91,9 +91,9 @@ class Evaluator:
         with self.session(dataset, clock, time_limit) as session:
             # 1. Measure the dates, and then whatever history their items need and the repository lacks.
             wanted = lookbacks.first_wanted()
-            while wanted:
-                history.add(wanted, measure(session, wanted, suite.limits))
-                wanted = lookbacks.still_wanted()
+            history.add(wanted, measure(session, wanted, suite.limits))
+            while wanted := lookbacks.still_wanted():
+                history.add(wanted, measure(session, wanted, suite.limits, skip_empty=True))
 
             # 2. Judge.
             def render(template: Template, date: Partition) -> str:

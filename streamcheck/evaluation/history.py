@@ -64,20 +64,22 @@ class History:
         """How often a reading has differed from a stored value that was in use."""
         self._dataset, self._repository, self._dates, self._backfill = dataset, repository, dates, backfill
         self._wanted: Wanted = defaultdict(dict)
-        self._first_asked_by: dict[tuple[str, str], str] = {}
+        self._first_asked_by: dict[str, dict[str, str]] = defaultdict(dict)
         self._empty: set[tuple[str, str]] = set()
         self._stored: dict[str, Row] = {}
         self._loaded_from: str | None = None
         self._merged: dict[str, tuple[Row, Row]] = {}
 
-    def ask(self, date: Partition, metrics: Iterable[Metric], asked_by: Partition) -> bool:
+    def ask(self, dates: Iterable[Partition], metrics: Sequence[Metric], asked_by: Partition) -> bool:
         """Returns whether they have all been measured already."""
-        readings, is_measured = self.readings[date], True
-        for metric in metrics:
-            value = date.name, metric.key
-            self._first_asked_by[value] = min(self._first_asked_by.get(value, asked_by.name), asked_by.name)
-            if metric.key not in readings:
-                self._wanted[date][metric], is_measured = None, False
+        is_measured = True
+        for date in dates:
+            readings, first_asked_by = self.readings[date], self._first_asked_by[date.name]
+            for metric in metrics:
+                if metric.key not in first_asked_by or asked_by.name < first_asked_by[metric.key]:
+                    first_asked_by[metric.key] = asked_by.name
+                if metric.key not in readings:
+                    self._wanted[date][metric], is_measured = None, False
         return is_measured
 
     def take_wanted(self) -> Wanted:
@@ -120,7 +122,7 @@ class History:
         row, replaced = self._merged[name]
         if not replaced:
             return row
-        return {**row, **{key: old for key, old in replaced.items() if self._first_asked_by[name, key] > as_of.name}}
+        return {**row, **{key: old for key, old in replaced.items() if self._first_asked_by[name][key] > as_of.name}}
 
     def measured(self, date: Partition, metric: Metric) -> Any:
         """An earlier date's reading, which may be a MeasureError. UNKNOWN if there is none, or the date is empty."""

@@ -46,13 +46,13 @@ class Lookbacks:
         self._restatements = 0
         self._baselines: dict[tuple[str, DaysBack], Mapping[str, Baseline] | Exception] = {}
         self._rows: dict[tuple[str, int], list[Row]] = {}
-        self._days_before: dict[tuple[str, int], Partition] = {}
+        self._dates_back: dict[tuple[str, int, int], dict[int, Partition]] = {}
         self._segments: dict[tuple[str, str], tuple[Any, Segments]] = {}
 
     def first_wanted(self) -> Wanted:
         """The dates themselves, and the references that are measured whatever the repository holds."""
         for date in self._dates:
-            self._history.ask(date, self._suite.metrics, date)
+            self._history.ask([date], self._suite.metrics, date)
         for date, lookback in self._open:
             if isinstance(lookback, DaysBack) and lookback.reference != "stored":
                 self._ask(list(self._steps_back(date, lookback.days, 1).values()), lookback.metric, date)
@@ -114,7 +114,7 @@ class Lookbacks:
     def _ask(self, dates: Sequence[Partition], metric: Metric, asked_by: Partition) -> bool:
         """Returns whether there is nothing to wait for. A source with no past cannot be measured for other dates."""
         metrics = with_row_count(metric) if metric.source.has_past else []
-        return sum(self._history.ask(date, metrics, asked_by) for date in dates) == len(dates)
+        return self._history.ask(dates, metrics, asked_by)
 
     def _gather(self, date: Partition, lookback: Lookback) -> bool:
         """Returns whether the lookback can now be answered. If not, it has asked for what it lacks."""
@@ -136,7 +136,7 @@ class Lookbacks:
                 has_data = (
                     distance < lookback.count or rows.key in history.readings[earlier] or not rows.source.has_rows
                 )
-                is_done &= history.ask(earlier, metrics if has_data else [rows], date)
+                is_done &= history.ask([earlier], metrics if has_data else [rows], date)
                 found += has_data
             if found == lookback.count or isinstance(value, Unavailable | TimedOut):
                 break
@@ -216,30 +216,35 @@ class Lookbacks:
         """The dates with data, up to `depth` steps before `date`, nearest first."""
         history, metric, dates = self._history, lookback.metric, self._steps_back(date, lookback.days, depth)
         history.load(list(dates.values()), sparse=True)
-        values = {number: history.row(earlier, as_of).get(metric.key, UNKNOWN) for number, earlier in dates.items()}
-        unstored = [number for number, value in values.items() if value is UNKNOWN] if measure else []
+        steps, unstored, faults = [], [], []
+        for number, earlier in dates.items():
+            value = history.row(earlier, as_of).get(metric.key, UNKNOWN)
+            if value is not UNKNOWN:
+                steps.append(Step(number, earlier, self._segments_on(earlier, metric, value)))
+            elif measure and not history.is_empty(earlier, metric.source):
+                unstored.append(number)
         if unstored and not self._ask([dates[number] for number in unstored], metric, as_of):
             raise _NotMeasured
-        values |= {number: self._measured(dates[number], metric) for number in unstored}
-        steps = [
-            Step(number, dates[number], self._segments_on(dates[number], metric, value))
-            for number, value in values.items()
-            if value is not UNKNOWN and not isinstance(value, MeasureError)
-        ]
-        if not steps and (faults := [value for value in values.values() if isinstance(value, MeasureError)]):
+        for number in unstored:
+            value = self._measured(dates[number], metric)
+            if isinstance(value, MeasureError):
+                faults.append(value)
+            elif value is not UNKNOWN:
+                steps.append(Step(number, dates[number], self._segments_on(dates[number], metric, value)))
+        if faults and not steps:
             raise faults[0]
-        return steps
+        return sorted(steps, reverse=True) if unstored else steps
 
     def _steps_back(self, date: Partition, days: int, depth: int) -> dict[int, Partition]:
         """By their number, from -1 on, the dates that exist and are not before the dataset's start."""
-        steps = {}
-        for number in range(-1, -depth - 1, -1):
-            if (date.name, days) not in self._days_before:
-                self._days_before[date.name, days] = self._calendar.days_before(date, days)
-            date = self._days_before[date.name, days]
-            if date.start < date.end and (self._first is None or date >= self._first):
-                steps[number] = date
-        return steps
+        key = date.name, days, depth
+        if key not in self._dates_back:
+            self._dates_back[key] = {}
+            for number in range(-1, -depth - 1, -1):
+                date = self._calendar.days_before(date, days)
+                if date.start < date.end and (self._first is None or date >= self._first):
+                    self._dates_back[key][number] = date
+        return self._dates_back[key]
 
     def _segments_on(self, date: Partition, metric: Metric, value: Any) -> Segments:
         """Kept, since naming segments is slow and the dates of a backfill share most of their steps."""

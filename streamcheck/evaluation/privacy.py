@@ -1,12 +1,11 @@
 """Keeping rows' values out of results and the store, where a metric's value is one: MIN(name), or a query's cell."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
-from itertools import product
 from typing import Any
 
 from streamcheck.checks.item import Item
@@ -26,6 +25,7 @@ from streamcheck.values.secrets import redact, redact_within
 
 HIDDEN = "(hidden)"
 _FIGURES = (int, float, Decimal, Fraction, date, time, timedelta, type(None))
+_WITH_ROW_VALUES = (Extreme, Expression, PlainAggregate, OneNumber, PerSegment, FirstRow)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}[\d.]*(Z|[+-][\d:]+)?)?")  # SQLite has them as text
 _EXTREME = re.compile(r"Column\.(.+)\.(Minimum|Maximum)")
 _PARTITION_OR_NUMBER = re.compile(r"(\d{4}-\d\d-\d\d\w*)|(?<![\w.])-?\d+(?:[.,]\d+)*(?:[eE][+-]?\d+)?(?!\w)")
@@ -39,7 +39,9 @@ def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Reading
     dates = readings.values() if item.lookbacks and result.status not in ("pass", "skip") else [readings[partition]]
     hidden = [
         cell
-        for metric, date in product(item.metrics, dates)
+        for metric in item.metrics
+        if isinstance(metric, _WITH_ROW_VALUES)
+        for date in dates
         for cell in _row_values(metric, date.get(metric.key), dataset)
         if not (isinstance(cell, str) and (show(cell) in given or _is_in_sql(cell, metric)))
     ]
@@ -86,29 +88,34 @@ def screened_metrics(
 
 def may_store(metric: Metric, value: Any, dataset: Dataset) -> bool:
     """Of rows' values, only the numbers that a baseline may need are stored."""
-    may_be_looked_back_on = not isinstance(metric, Extreme | FirstRow)
-    return all(may_be_looked_back_on and exact(cell) is not None for cell in _row_values(metric, value, dataset))
+    hidden = _row_values(metric, value, dataset)
+    return not hidden or (not isinstance(metric, Extreme | FirstRow) and None not in map(exact, hidden))
 
 
-def _row_values(metric: Metric, value: Any, dataset: Dataset) -> Iterator[Any]:
+def _row_values(metric: Metric, value: Any, dataset: Dataset) -> list[Any]:
     """The parts of a metric's value that must not be shown."""
-    if value is None or isinstance(value, MeasureError):
-        return
+    if not isinstance(metric, _WITH_ROW_VALUES) or value is None or isinstance(value, MeasureError):
+        return []
+    if isinstance(metric, PerSegment):
+        return [cell for _, each in value for cell in _row_values(metric.metric, each, dataset)]
+    if isinstance(metric, FirstRow):
+        return _hidden_cells(metric, value, dataset)
     if isinstance(metric, Extreme):
-        if _is_private(metric, dataset) or not (_is_figure(value) or is_listed(metric.column, dataset.sample_columns)):
-            yield value
-    elif isinstance(metric, Expression | PlainAggregate | OneNumber):
-        if _is_private(metric, dataset) or not _is_computed(value):
-            yield value
-    elif isinstance(metric, PerSegment):
-        yield from (cell for _, each in value for cell in _row_values(metric.metric, each, dataset))
-    elif isinstance(metric, FirstRow):
-        origins = _origins(metric.sql.text) if dataset.private or dataset.sample_columns else ()
-        for number, cell in enumerate(value):
-            columns = origins[number] if len(origins) == len(value) else frozenset().union(*origins)
-            is_named = bool(columns) and all(is_listed(column, dataset.sample_columns) for column in columns)
-            if cell is not None and (_has_private(columns, dataset) or not (is_named or _is_computed(cell))):
-                yield cell
+        may_show = _is_figure(value) or is_listed(metric.column, dataset.sample_columns)
+    else:
+        may_show = _is_computed(value)
+    return [] if may_show and not _is_private(metric, dataset) else [value]
+
+
+def _hidden_cells(metric: FirstRow, row: tuple[Any, ...], dataset: Dataset) -> list[Any]:
+    origins = _origins(metric.sql.text) if dataset.private or dataset.sample_columns else ()
+    hidden = []
+    for number, cell in enumerate(row):
+        columns = origins[number] if len(origins) == len(row) else frozenset().union(*origins)
+        is_named = bool(columns) and all(is_listed(column, dataset.sample_columns) for column in columns)
+        if cell is not None and (_has_private(columns, dataset) or not (is_named or _is_computed(cell))):
+            hidden.append(cell)
+    return hidden
 
 
 def _is_private(metric: Metric, dataset: Dataset) -> bool:

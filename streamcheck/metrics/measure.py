@@ -21,10 +21,15 @@ Readings = dict[Partition, dict[str, Any]]
 """By date and metric key: a value, or the MeasureError that stands in its place."""
 
 
-def measure(session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout] | None = None) -> Readings:
-    """Plans and runs the statements for `wanted`. Raises only Cancelled."""
+def measure(
+    session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeout] | None = None, *, skip_empty: bool = False
+) -> Readings:
+    """Plans and runs the statements for `wanted`. Raises only Cancelled.
+
+    With `skip_empty`, a date whose row count is 0 may get None for its other metrics, which saves a statement.
+    """
     plan = make_plan(session, wanted, limits or {}, shortcuts=True)
-    runner = _Runner(session)
+    runner = _Runner(session, skip_empty)
     for partition, metric, error in plan.refused:
         runner.fail([partition], [metric], error)
     try:
@@ -44,8 +49,8 @@ def measure(session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTimeo
 
 
 class _Runner:
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: Session, skip_empty: bool) -> None:
+        self.session, self.skip_empty = session, skip_empty
         self.readings: Readings = defaultdict(dict)
         self.waiting: list[Scan] = []
         self.running: dict[Future[Answer], Scan] = {}
@@ -94,6 +99,9 @@ class _Runner:
                 self.readings[date][metric.key] = value
         if unanswered and isinstance(scan, Shortcut):
             self.waiting.append(scan.plain().on(tuple(unanswered)))
+        elif unanswered and self.skip_empty and (rows := Count(scan.scope.source)) in scan.metrics:
+            for date in unanswered:
+                self.readings[date] |= {metric.key: None for metric in scan.metrics} | {rows.key: 0}
         elif unanswered:
             # Only the engine knows what an aggregate makes of no rows, but that is the same on every date.
             first, *others = unanswered

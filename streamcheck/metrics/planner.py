@@ -76,7 +76,7 @@ def _look_at_dates(session: Session, wanted: Wanted) -> None:
     """Has each filter look at its column once for all of its dates, rather than once for each."""
     dates_of: dict[PartitionFilter, list[Partition]] = defaultdict(list)
     for partition in sorted(wanted):
-        for source in {metric.source for metric in wanted[partition]}:
+        for source in {metric.source.key: metric.source for metric in wanted[partition]}.values():
             with suppress(MeasureError):  # each metric will say so
                 if found := session.scope(source, partition).partition_filter:
                     dates_of[found].append(partition)

@@ -92,8 +92,9 @@ class Scope:
         if self.source.column is None:
             return None
         ask = None if self.session.offline else self._ask
+        rows = (self.relation.sql, self.conditions) if self.source.dated or self.source.is_embedded else ()
         return self.session.once(
-            ("filter", self.source.key, self.relation.sql, self.conditions),
+            ("filter", self.source.key, *rows),
             lambda: PartitionFilter.of(self.source, self.relation, ask, self.conditions),
         )
 
@@ -193,9 +194,8 @@ class Session(Resources):
     def expect(self, wanted: Mapping[Partition, Collection[Measured]]) -> None:
         """Tells the readers what will be measured."""
         by_source = defaultdict(set)
-        for metrics in () if self.offline else wanted.values():
-            for metric in metrics:
-                by_source[metric.source].add(metric)
+        for metric in () if self.offline else set().union(*wanted.values()):
+            by_source[metric.source].add(metric)
         for source, metrics in by_source.items():
             self.reader(source).expect(metrics, wanted)
 

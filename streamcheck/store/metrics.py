@@ -82,7 +82,7 @@ def new_normals_of(connection: Connection, dataset: str) -> dict[str, NewNormal]
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
-    "tuple": lambda items: tuple(map(_read, items)),
+    "tuple": lambda items: tuple([_read(item) if type(item) is list else item for item in items]),
     "Decimal": Decimal,
     "Fraction": Fraction,
     "datetime": datetime.fromisoformat,
@@ -105,9 +105,9 @@ def decode(body: str) -> dict[str, Any]:
 
 
 def _write(value: Any) -> Any:
-    if value is None or isinstance(value, int | float | str):
+    if value is None or isinstance(value, (int, float, str)):
         return value
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return "tuple", [_write(item) for item in value]
     if isinstance(value, timedelta):
         return "timedelta", (value.days, value.seconds, value.microseconds)
@@ -117,5 +117,5 @@ def _write(value: Any) -> Any:
     return (kind, str(value)) if kind in _READERS else str(value)
 
 
-def _read(value: Any) -> Any:
-    return _READERS[value[0]](value[1]) if isinstance(value, list) else value
+def _read(pair: list[Any]) -> Any:
+    return _READERS[pair[0]](pair[1])

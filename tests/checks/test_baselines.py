@@ -46,7 +46,7 @@ class Series:
                 dataset = project.config.dataset("t")
                 partitions = [dataset.calendar.parse(ds) for ds in self.dates]
                 found = project.evaluator.evaluate(
-                    dataset, partitions, project.runner.repository("t"), clock=datetime.now(UTC), time_limit=TimeLimit()
+                    dataset, partitions, project.repository("t"), clock=datetime.now(UTC), time_limit=TimeLimit()
                 )
                 return [each.items[-1] for each in found if each.partition.name in (dates or self.dates)]
             return [own_items(getattr(project, how)("t", ds))[0] for ds in dates or self.dates]
