@@ -15,7 +15,6 @@ from streamcheck.engines.dialects.duckdb import DUCKDB
 from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.spellings import (
     FLOAT_DIGITS,
-    ROWS,
     ColumnSpellings,
     ColumnStats,
     Spelling,
@@ -24,7 +23,7 @@ from streamcheck.readers.files.spellings import (
     significant_digits,
     spellings_for,
 )
-from streamcheck.readers.files.sql import literal, quoted, same_column, trimmed
+from streamcheck.readers.files.sql import ROWS, literal, quoted, same_column, trimmed
 from streamcheck.readers.files.table import FILE, Format, RawTable
 from streamcheck.values.errors import did_you_mean
 
@@ -145,16 +144,14 @@ class TypeInference:
 
     def stay_distinct(self, conversions: Mapping[str, Conversion]) -> dict[str, bool]:
         """Whether each column's different values, such as 4.1 and 4.10, still differ in the type that they prove."""
-        if unproved := [name for name, each in conversions.items() if each.is_lossless is None]:
-            counts = {
-                name: f"count(DISTINCT {trimmed(self.text(name))}) = "
-                f"count(DISTINCT {self.guarded(name, conversions[name].sql, conversions[name])})"
-                for name in unproved
-                if name not in self._distinct
-            }
-            if counts:
-                [answers] = self.table.query(lambda rows: f"SELECT {', '.join(counts.values())} FROM {rows}")
-                self._distinct |= dict(zip(counts, answers, strict=True))
+        counts = {
+            name: f"count(DISTINCT {trimmed(self.text(name))}) = count(DISTINCT {self.guarded(name, each.sql, each)})"
+            for name, each in conversions.items()
+            if each.is_lossless is None and name not in self._distinct
+        }
+        if counts:
+            [answers] = self.table.query(f"SELECT {', '.join(counts.values())} FROM {ROWS}")
+            self._distinct |= dict(zip(counts, answers, strict=True))
         return {name: self._distinct.get(name, bool(each.is_lossless)) for name, each in conversions.items()}
 
     def refuse_misreading(self, name: str, needs: Collection[Need]) -> None:
@@ -209,8 +206,7 @@ class TypeInference:
         return self._profiles
 
     def _select(self, sql: str) -> list[tuple[object, ...]]:
-        sample = f"(FROM {{}} LIMIT {_SAMPLE_ROWS})" if self._from_sample else "{}"
-        return self.table.query(lambda rows: sql.replace(ROWS, sample.format(rows)))
+        return self.table.query(sql.replace(ROWS, f"(FROM {ROWS} LIMIT {_SAMPLE_ROWS})") if self._from_sample else sql)
 
     def _first(self, column: str, condition: str) -> str | None:
         """A value of the column that meets the condition."""
@@ -336,7 +332,7 @@ class TypeInference:
     def _bad_value(self, name: str, value: str, complaint: str) -> BadFile:
         """An error that names the value's file, line and column, but never the value."""
         where = f"{trimmed(self.text(name))} = {literal(value)}"
-        found = self.table.query(lambda rows: f"SELECT {FILE} FROM {rows} WHERE {where} LIMIT 1", with_file=True)
+        found = self.table.query(f"SELECT {FILE} FROM {ROWS} WHERE {where} LIMIT 1", with_file=True)
         file = [*self.table.files_at([row[0] for row in found]), *self.table.files.files][0]
         line = self.table.files.line_of(file, name, value)
         return BadFile(f"{file.label}{f', line {line}' if line else ''}: a value in the column {name!r} {complaint}")

@@ -118,8 +118,13 @@ def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scr
             path = scratch.copy(stream, file.label)
     stored, compression = path, {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}.get(name.suffix)
     if decompress := _DECOMPRESSORS.get(name.suffix):
-        with _damage_reported(file), decompress(path) as stream:
-            path, name = scratch.copy(stream, file.label), name.with_suffix("")
+        try:
+            with decompress(path) as stream:
+                path, name = scratch.copy(stream, file.label), name.with_suffix("")
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError):
+            raise BadFile(
+                f"{file.label} cannot be decompressed: it is damaged, cut short, or of another kind"
+            ) from None
     with path.open("rb") as stream:
         start = stream.read(4)
     file_format = options.format or _FORMATS.get(name.suffix) or ("parquet" if start == b"PAR1" else None)
@@ -133,14 +138,6 @@ def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scr
         )
     is_utf_16 = options.encoding == "utf-8" and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return LocalFile(file.label, path, file_format, "utf-16" if is_utf_16 else options.encoding, stored, compression)
-
-
-@contextmanager
-def _damage_reported(file: FileInfo) -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError):
-        raise BadFile(f"{file.label} cannot be decompressed: it is damaged, cut short, or of another kind") from None
 
 
 _PREFIX = "streamcheck-files-"

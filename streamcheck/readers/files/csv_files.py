@@ -113,14 +113,13 @@ class Csv(Format):
 
     def _survey(self, file: LocalFile) -> bool:
         """Looks for bad bytes, empty rows and repeated headers. True if a quote may be an ordinary character."""
-        layout, has_open_quote, has_other_rows, headers = self._layouts[file], False, False, 0
+        layout, has_open_quote, headers = self._layouts[file], False, 0
         empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % re.escape(layout.delimiter.encode()))
         # A line that starts with the header's first word, in any letter case or quoting.
         word_end = rb'[\s"\x80-\xff%b]|$' % re.escape(layout.delimiter.encode())
         word = re.escape(re.split(word_end, layout.names[0].encode())[0])
         repeated = re.compile(rb'\n(?:\xef\xbb\xbf)?[" ]*%b(?=%b)' % (word, word_end), re.IGNORECASE)
-        if len(layout.names) == 1:
-            has_other_rows = not self._keeps_empty_rows(layout)
+        has_other_rows = len(layout.names) == 1 and not self._keeps_empty_rows(layout)
         with file.path.open("rb") as stream, file.decoding():
             header = stream.readline(MAX_ROW_BYTES).removeprefix(b"\xef\xbb\xbf").strip()
             stream.seek(0)
@@ -198,14 +197,15 @@ class Csv(Format):
                         last.insert(0, cells[:width])
                 if len(last) == LAST_ROWS:
                     break
-        if totals := find_totals(first, last, every_row):
-            places = (line for line, cells in self._rows(file) if "".join(cells).strip())
-            if count := totals.rows_at_end:
-                place = f"line {deque(places, count)[0]}{' or one below it' * (count > 1)}"
-                raise BadFile(
-                    f"{file.label}, {place} has the total of the rows above it, which would be counted twice. "
-                    f"Set file_options.skip_footer to {count} to leave it out, or to 0 if it is data"
-                )
+        count = find_totals(first, last, every_row)
+        places = (line for line, cells in self._rows(file) if "".join(cells).strip())
+        if count:
+            place = f"line {deque(places, count)[0]}{' or one below it' * (count > 1)}"
+            raise BadFile(
+                f"{file.label}, {place} has the total of the rows above it, which would be counted twice. "
+                f"Set file_options.skip_footer to {count} to leave it out, or to 0 if it is data"
+            )
+        if count == 0:
             line = next(places)
             raise BadFile(
                 f"{file.label}, line {line} has the total of the rows below it, which would be counted twice. To "

@@ -78,14 +78,14 @@ class JsonLines(Format):
         call = ReaderCall(
             "read_json", f"{layout}, columns = {column_types({each.name: each.type for each in columns})}"
         )
-        if _has_renamed_twin(list(types)):
+        if has_twins := _has_renamed_twin(list(types)):
             self._refuse_twins(files)
         folders = {name.casefold() for file in files for name in folder_values(file.label)}
         absent = " OR ".join(_is_absent([name]) for name in types if name.casefold() in folders)
         is_partly_absent = absent and duckdb.execute(f"SELECT 1 FROM {objects} WHERE {absent} LIMIT 1").fetchall()
         # DuckDB's JSON reader takes neither a byte order mark nor UTF-16, but its CSV reader can hand it the lines.
         by_line = "newline" in layout and any(file in self._as_utf_8 for file in files)
-        if by_line or is_partly_absent or _has_renamed_twin(list(types)):
+        if by_line or is_partly_absent or has_twins:
             columns, call = _by_key(duckdb, objects, columns), ReaderCall("read_json_objects", layout)
         if "long" in found:
             self._copies |= {file: self._copy(file, _with_long_numbers_quoted) for file in files}

@@ -73,35 +73,27 @@ class Tree(Protocol):
 
 def walk(tree: Tree, folder: str, parts: Sequence[str]) -> Iterator[FileInfo]:
     """The files that `parts` match below `folder`. A folder that matches stands for every file in it."""
-    part, rest = parts[0], parts[1:]
+    part, *rest = parts or ["*"]
     wildcard = _WILDCARD.search(part)
-    if wildcard and "*" not in part and "?" not in part and _exists(tree, folder, part):
+    if wildcard and "*" not in part and "?" not in part and part in dict(tree.entries(folder, part)):
         wildcard = None  # brackets that are part of a name, as in "report [1].csv"
     if part == "**":
-        yield from _at_any_depth(tree, folder, rest or ["*"])
+        yield from walk(tree, folder, rest)
+        for name, file in tree.entries(folder, ""):
+            if file is None and _matches(name, "*"):
+                yield from walk(tree, f"{folder}{name}/", parts)
     elif wildcard:
         for name, file in tree.entries(folder, part[: wildcard.start()]):
             if not _matches(name, part):
                 continue
             if file is None:
-                yield from walk(tree, f"{folder}{name}/", rest or ["*"])
+                yield from walk(tree, f"{folder}{name}/", rest)
             elif not rest:
                 yield file
     elif not rest and (file := tree.file(folder + part)):
         yield file
     else:
-        yield from walk(tree, f"{folder}{part}/", rest or ["*"])
-
-
-def _exists(tree: Tree, folder: str, name: str) -> bool:
-    return any(found == name for found, _ in tree.entries(folder, name))
-
-
-def _at_any_depth(tree: Tree, folder: str, parts: Sequence[str]) -> Iterator[FileInfo]:
-    yield from walk(tree, folder, parts)
-    for name, file in tree.entries(folder, ""):
-        if file is None and _matches(name, "*"):
-            yield from _at_any_depth(tree, f"{folder}{name}/", parts)
+        yield from walk(tree, f"{folder}{part}/", rest)
 
 
 def _matches(name: str, pattern: str) -> bool:

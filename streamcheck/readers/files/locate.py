@@ -22,14 +22,14 @@ def find_files(pattern: str, folder: Path, storage: StorageSettings) -> tuple[Fi
         return (file,) if file else ()
     if is_s3(pattern):
         bucket, _, key = pattern.partition("://")[2].partition("/")
-        found = walk(S3Tree(storage.s3), f"s3://{bucket}/", key.rstrip("/").split("/") if key else ["*"])
+        found = walk(S3Tree(storage.s3), f"s3://{bucket}/", key.rstrip("/").split("/") if key else [])
     elif "://" in pattern.removeprefix("file://"):
         scheme = pattern.partition("://")[0]
         raise MeasureError(f"{scheme}:// is not supported: files are local, or at s3://, http:// or https://")
     else:
         path = Path(pattern.removeprefix("file://")).expanduser()
         start = path.anchor or f"{folder.absolute()}/"
-        found = walk(LocalTree(), start, path.relative_to(path.anchor).parts or ["*"])
+        found = walk(LocalTree(), start, path.relative_to(path.anchor).parts)
     return tuple(sorted(set(found), key=lambda file: file.path))
 
 
@@ -45,6 +45,9 @@ def open_file(file: FileInfo, storage: StorageSettings) -> Iterator[BinaryIO]:
     if is_http(file.path):
         with open_url(file.path) as response:
             yield response
+            # http.client ends a download that was cut short as if it were whole.
+            if response.length and not response.read(1):
+                raise Unavailable(f"the download of {file.label} stopped {response.length} bytes short")
     elif is_s3(file.path):
         with S3Tree(storage.s3).open(file.path) as stream:
             yield stream
@@ -54,7 +57,7 @@ def open_file(file: FileInfo, storage: StorageSettings) -> Iterator[BinaryIO]:
 
 
 def refuse_tables(paths: Iterable[str], storage: StorageSettings) -> None:
-    """Raises a BadFile if any of these absolute paths or URLs is inside such a table."""
+    """Raises a BadFile if any of these absolute paths or URLs is inside a Delta or Iceberg table."""
     logs: dict[tuple[str, str], None] = {}
     for path in paths:
         if is_http(path):

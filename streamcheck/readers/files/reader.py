@@ -60,9 +60,12 @@ class FileReader(Reader):
         assert isinstance(relation, FileRelation)
         return relation.file_columns.inference.table.files.format
 
-    def new_columns(
-        self, inference: TypeInference, texts: Collection[str], own_rows: TypeInference | None = None
-    ) -> FileColumns:
+    def new_columns(self, source: Source, inference: TypeInference, own_rows: TypeInference | None) -> FileColumns:
+        columns, texts = inference.table.columns, []
+        # A partition column that has its own `format` stays text, for that format to read.
+        if source.format and not inference.table.files.options.date_format:
+            name = same_column(unquoted(source.column or ""), columns)
+            texts = [name] if name and columns[name].type == "VARCHAR" else []
         self._columns.append(
             FileColumns(inference, f"sc_files_{len(self._columns)}", self._is_expected, texts, own_rows)
         )
@@ -116,7 +119,7 @@ class _MatchedFiles:
         relation = Relation(inference.table.sql(), columns.relation.label, columns.relation.dialect, dated)
         where = self._filter(relation, partition).condition(partition)
         own_rows = TypeInference(self._duckdb, inference.table.files, where=where)
-        return self._reader.new_columns(inference, self._texts(inference), own_rows)
+        return self._reader.new_columns(self._source, inference, own_rows)
 
     def _by_rows(self, partitions: list[Partition]) -> dict[Partition, Labels]:
         columns = self._columns_of(frozenset(self._found))
@@ -173,14 +176,8 @@ class _MatchedFiles:
     def _columns_of(self, labels: Labels) -> FileColumns:
         if labels not in self._columns:
             inference = TypeInference(self._duckdb, self._open(labels))
-            self._columns[labels] = self._reader.new_columns(inference, self._texts(inference))
+            self._columns[labels] = self._reader.new_columns(self._source, inference, None)
         return self._columns[labels]
-
-    def _texts(self, inference: TypeInference) -> list[str]:
-        """A partition column that has its own `format` stays text, for that format to read."""
-        has_format = self._source.format and not self._options.date_format
-        name = same_column(unquoted(self._source.column or ""), inference.table.columns) if has_format else None
-        return [name] if name and inference.table.columns[name].type == "VARCHAR" else []
 
     def _open(self, labels: Labels) -> Format:
         for more, opened in self._opened.items():

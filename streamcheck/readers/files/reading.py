@@ -26,8 +26,6 @@ def open_files(
     files: Sequence[FileInfo], options: FileOptions, storage: StorageSettings, *time_limits: TimeLimit
 ) -> Iterator[Format]:
     """The files, ready to be read. Any temporary copies of them last until the block ends."""
-    if not files:
-        raise NoFiles("there are no files")
     refuse_tables((file.path for file in files), storage)
     with ExitStack() as cleanup:
         scratch = Scratch(cleanup, time_limits)
@@ -37,7 +35,7 @@ def open_files(
                 if found := localise(file, options, storage, scratch):
                     local.append(found)
         if not local:
-            raise NoFiles(f"{files[0].label} is empty")
+            raise NoFiles(f"{files[0].label} is empty" if files else "there are no files")
         if other := next((file for file in local if file.format != local[0].format), None):
             raise BadFile(f"{local[0].label} and {other.label} differ in format; use a pattern that matches only one")
         with plain_errors(local[0].label):

@@ -68,8 +68,11 @@ class FileColumns:
     def typed(self, names: Collection[str]) -> dict[str, Conversion | BadFile]:
         """Each column in the type that is declared for it, or that its values prove."""
         requests = {name: (name, self._kinds.get(name)) for name in self._columns}
-        if new := {name for name in names if not self.inference.is_known(requests[name])}:
-            self.inference.convert([requests[name] for name in (self._batch(new) if self.types_ahead else new)])
+        new = {name for name in names if not self.inference.is_known(requests[name])}
+        if new and self.types_ahead:
+            # One scan types the columns that the run expects, or all of them once another is asked for.
+            foreseen = {*filter(self._is_expected, self._columns), *self._kinds}
+            self.inference.convert([requests[name] for name in (foreseen if new <= foreseen else self._columns)])
         return self.inference.convert([requests[name] for name in names])
 
     def read_as(self, column: Column, use: Use) -> Column:
@@ -111,11 +114,6 @@ class FileColumns:
         for placeholder, selected in (("alone", [own]), ("and_copies", [own, *self._copies(sql)])):
             select = rows if selected == ["*"] else f"(SELECT {', '.join(selected)} FROM {rows})"
             yield f"{self._placeholder}_{placeholder}", select
-
-    def _batch(self, needed: set[str]) -> Collection[str]:
-        """The columns to type in one scan: those that the run expects, or all of them once another is asked for."""
-        foreseen = {*filter(self._is_expected, self._columns), *self._kinds}
-        return foreseen if needed <= foreseen else self._columns
 
     def _copies(self, sql: str) -> Iterator[str]:
         for name in self._columns:

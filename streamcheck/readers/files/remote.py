@@ -18,6 +18,7 @@ from streamcheck.readers.files.listing import FileInfo, label_of
 from streamcheck.values.secrets import redact
 
 _BLOCK_BYTES = 8 << 20
+_SILENCE_SECONDS = 30
 
 
 class S3Tree:
@@ -105,14 +106,11 @@ def _plain_errors(path: str) -> Iterator[None]:
         raise MeasureError(redact(f"cannot read {path}: {error}")) from None
 
 
-_SILENCE_SECONDS = 30
-
-
 def find_url(url: str) -> FileInfo | None:
     if "*" in urlsplit(url).path:
         raise MeasureError(f"{label_of(url)}: a web server cannot be searched with a wildcard; name one file")
     try:
-        with _get(url) as response:  # not HEAD, for which a signed URL is not valid
+        with open_url(url) as response:  # not HEAD, for which a signed URL is not valid
             stamp = parsedate_tz(response.headers.get("Last-Modified"))
             return FileInfo(url, response.length, datetime.fromtimestamp(mktime_tz(stamp), UTC) if stamp else None)
     except NoFiles:
@@ -121,15 +119,6 @@ def find_url(url: str) -> FileInfo | None:
 
 @contextmanager
 def open_url(url: str) -> Iterator[HTTPResponse]:
-    with _get(url) as response:
-        yield response
-        # http.client ends a download that was cut short as if it were whole.
-        if response.length and not response.read(1):
-            raise Unavailable(f"the download of {label_of(url)} stopped {response.length} bytes short")
-
-
-@contextmanager
-def _get(url: str) -> Iterator[HTTPResponse]:
     label = label_of(url)
     try:
         with urlopen(_request(url), timeout=_SILENCE_SECONDS) as response:

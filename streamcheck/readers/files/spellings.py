@@ -8,7 +8,7 @@ from typing import Any
 
 from streamcheck.config.files import ColumnKind, FileOptions
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL
-from streamcheck.readers.files.sql import literal, literals, trimmed
+from streamcheck.readers.files.sql import ROWS, literal, literals, trimmed
 
 _TEXT = "\0"  # stands for the column in a spelling's SQL; no option or format can hold it
 
@@ -178,10 +178,6 @@ def _strptime(
 # it rules out more, so a clean file is scanned once.
 
 
-Select = Callable[[str], list[Any]]
-"""Gives the rows of a query in which ROWS stands for the table."""
-ROWS = "\0rows"
-
 FLOAT_DIGITS = 17
 _FIRST_ROWS = 200
 
@@ -259,7 +255,7 @@ def significant_digits(digits: str) -> str:
     return f"CASE WHEN strlen({digits}) > {FLOAT_DIGITS} THEN {exactly} ELSE strlen({digits}) END"
 
 
-def profile(select: Select, profiles: Sequence[ColumnSpellings]) -> int:
+def profile(select: Callable[[str], list[Any]], profiles: Sequence[ColumnSpellings]) -> int:
     """Leave each profile with rivals that all the values fit, or with none. Gives the number of scans."""
     first_rows = select(f"SELECT {', '.join(each.text for each in profiles)} FROM {ROWS} LIMIT {_FIRST_ROWS}")
     for index, each in enumerate(profiles):

@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+ROWS = "\0rows"
+"""Stands for the files' rows in a statement."""
+
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'

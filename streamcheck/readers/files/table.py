@@ -15,7 +15,7 @@ from streamcheck.config.files import FileOptions
 from streamcheck.engines.error_messages import database_message
 from streamcheck.readers.files.copies import LocalFile, Scratch
 from streamcheck.readers.files.listing import NO_FOLDER_VALUE, BadFile, folder_values
-from streamcheck.readers.files.sql import literal, path_list, quoted
+from streamcheck.readers.files.sql import ROWS, literal, path_list, quoted
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,8 @@ class RawTable:
         self.files = files
         self.where = where
         self._duckdb = duckdb
-        self.own_names: set[str] = set()
-        """The columns that are in the files, and not in their folders' names."""
         self._is_same: dict[tuple[LocalFile, ...], bool] = {}
-        self._groups = self._recovering(self._find_groups)
+        self._groups: list[FileGroup] = self._recovering(self._find_groups)
         by_name = defaultdict(list)
         for group in self._groups:
             for column in group.columns:
@@ -130,9 +128,11 @@ class RawTable:
         rows = f"({' UNION ALL BY NAME '.join(selects)})"
         return f"(FROM {rows} WHERE {self.where})" if self.where else rows
 
-    def query(self, sql: Callable[[str], str], *, with_file: bool = False) -> list[Any]:
-        """Runs what `sql` makes of the table's SQL. A malformed file is a BadFile."""
-        return self._recovering(lambda: self._duckdb.execute(sql(self.sql(with_file=with_file))).fetchall())
+    def query(self, sql: str, *, with_file: bool = False) -> list[Any]:
+        """The rows of a statement in which ROWS stands for the table. A malformed file is a BadFile."""
+        return self._recovering(
+            lambda: self._duckdb.execute(sql.replace(ROWS, self.sql(with_file=with_file))).fetchall()
+        )
 
     def files_at(self, paths: Sequence[str]) -> list[LocalFile]:
         """The files that values of the column FILE stand for."""
@@ -175,6 +175,7 @@ class RawTable:
     def _find_groups(self) -> list[FileGroup]:
         groups = self.files.groups(self._duckdb)
         self.own_names = {column.name for group in groups for column in group.columns}
+        """The columns that are in the files, and not in their folders' names."""
         return list(map(_with_folder_columns, groups))
 
     def _recovering(self, work: Callable[[], list[Any]]) -> list[Any]:

@@ -39,14 +39,11 @@ class _Sum:
         return self.count > 1 and abs(self.value - total) <= max(rounding, abs(total) / 10**12)
 
 
-@dataclass(frozen=True)
-class Totals:
-    rows_at_end: int
-    """How many of the last rows are not data. It is 0 if the totals are the first row."""
+def find_totals(first: Sequence[Row], last: Sequence[Row], every_row: Callable[[], Iterable[Row]]) -> int | None:
+    """How many of the last rows are not data, or 0 if the totals are the first row, or None if there are none.
 
-
-def find_totals(first: Sequence[Row], last: Sequence[Row], every_row: Callable[[], Iterable[Row]]) -> Totals | None:
-    """`last` are the last rows, and `first` up to FIRST_ROWS before them. The rest are read only if these allow it."""
+    `last` are the last rows, and `first` up to FIRST_ROWS before them. The rest are read only if these allow it.
+    """
     rows = [*first, *last]
     for point in ".,":
         # By the row that has the totals and the row before which their sums end: each total with its sum.
@@ -56,7 +53,7 @@ def find_totals(first: Sequence[Row], last: Sequence[Row], every_row: Callable[[
                 matches[place, end].append((total, added))
         for place, end in sorted(matches):
             if _is_no_chance(rows, place, end, matches[place, end]):
-                return Totals(len(rows) - end if place else 0)
+                return len(rows) - end if place else 0
     return None
 
 
