@@ -16,7 +16,7 @@ def command(config_path: str, http: str | None) -> None:
     import asyncio
 
     from streamcheck.config.loader import load_config
-    from streamcheck.config.model import Config, parse_address
+    from streamcheck.config.model import parse_address
     from streamcheck.web.app import serve_until_stopped
     from streamcheck.worker.logs import configure_logging
     from streamcheck.worker.reloading import LiveConfig
@@ -26,9 +26,7 @@ def command(config_path: str, http: str | None) -> None:
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--http") from None
     live = LiveConfig(lambda: load_config(config_path).model_copy(update=overrides))
-
-    def get_config() -> Config:
-        return live.current
-
     configure_logging(as_json=False)
-    asyncio.run(serve_until_stopped(get_config, live.refresh, lambda url: click.echo(f"The status page is at {url}")))
+    asyncio.run(
+        serve_until_stopped(lambda: live.current, live.refresh, lambda url: click.echo(f"The status page is at {url}"))
+    )

@@ -1,24 +1,35 @@
 """The HTTP server of a worker, and of `streamcheck ui`."""
 
 import asyncio
+import logging
 import os
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, generate_latest
 
 from streamcheck.config.model import Config
-from streamcheck.store.store import Store
+from streamcheck.store.store import Store, StoreError
 from streamcheck.values.errors import StreamcheckError, UsageError
+from streamcheck.values.secrets import redact
 from streamcheck.web.access import admit, is_loopback
-from streamcheck.web.pages import Pages
-from streamcheck.web.probes import Probe, Probes
-from streamcheck.web.reader import Reader
+from streamcheck.web.gauges import process_metrics, store_metrics
+from streamcheck.web.pages import explain_errors, page_routes
+from streamcheck.web.reader import StoreReader
 
+log = logging.getLogger(__name__)
+
+Probe = Callable[[], str | None]
+"""Returns what is wrong, or None."""
+
+_SHUTDOWN_SECONDS = 2
+_RELOAD_SECONDS = 1
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -40,8 +51,26 @@ def create_app(
     It needs no store to start. `health` and `ready` are called on the event loop, so they must not block.
     """
     # A reader each, so that visitors cannot delay a scrape.
-    probes = Probes(Reader(get_config, get_store), get_config, registry, health, ready).routes()
-    pages = Pages(Reader(get_config, get_store))
+    for_metrics, for_pages = StoreReader(get_config, get_store), StoreReader(get_config, get_store)
+
+    async def metrics(request: web.Request) -> web.Response:
+        try:
+            from_store = await for_metrics.read(store_metrics)
+        except StoreError as error:
+            log.warning("/metrics lacks the metrics of datasets: %s", error)
+            from_store = b""
+        store_up = bool(from_store) and not get_store().is_read_only
+        own = process_metrics(get_config(), healthy=health() is None, ready=ready() is None, store_up=store_up)
+        body = own + generate_latest(registry) + from_store
+        response = web.Response(body=body, headers={"Content-Type": _METRICS_TYPE})
+        response.enable_compression()
+        return response
+
+    probes = [
+        web.get("/metrics", metrics),
+        web.get("/healthz", partial(_answer, health)),
+        web.get("/readyz", partial(_answer, ready)),
+    ]
     open_paths = {route.path for route in probes}
     bound_to = get_config().http.host  # a reloaded config does not move the socket
 
@@ -51,17 +80,19 @@ def create_app(
             admit(request, get_config(), bound_to)
         return await handler(request)
 
-    app = web.Application(middlewares=[guard, pages.explain_errors])
-    app.add_routes([*probes, *pages.routes(), web.static("/static", Path(__file__).with_name("static"))])
+    app = web.Application(middlewares=[guard, explain_errors])
+    app.add_routes([*probes, *page_routes(for_pages), web.static("/static", Path(__file__).with_name("static"))])
     app.on_response_prepare.append(_add_headers)
     return app
 
 
+async def _answer(probe: Probe, request: web.Request) -> web.Response:
+    problem = probe()
+    return web.Response(text="ok\n") if problem is None else web.Response(status=503, text=f"{redact(problem)}\n")
+
+
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
-
-
-_SHUTDOWN_SECONDS = 2
 
 
 @asynccontextmanager
@@ -78,9 +109,6 @@ async def serve(app: web.Application, host: str, port: int) -> AsyncIterator[str
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
-
-
-_RELOAD_SECONDS = 1
 
 
 async def serve_until_stopped(

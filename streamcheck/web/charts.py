@@ -7,7 +7,7 @@ from itertools import groupby
 from statistics import median
 
 from streamcheck.values.calendar import Calendar
-from streamcheck.web.dataset_view import Point, Series
+from streamcheck.web.dataset_view import Series, SeriesPoint
 from streamcheck.web.summaries import as_float
 
 WIDTH, HEIGHT = 440, 170
@@ -17,14 +17,12 @@ _FEWEST_DATES = 7
 _LARGEST = 1e300  # leaves room to subtract
 _UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
-Spot = tuple[float, float]
-
 
 @dataclass(frozen=True)
 class Mark:
     x: float
     y: float
-    point: Point
+    point: SeriesPoint
     has_value: bool
     """Without one, the mark sits on the axis."""
 
@@ -92,7 +90,7 @@ def chart_of(series: Series, dates: Sequence[str]) -> Chart:
         top = [(x, scale.y(highs[date])) for date, x in edges]
         return _path([*top, *((x, scale.y(lows[date])) for date, x in reversed(edges))]) + "Z"
 
-    def mark(point: Point) -> Mark:
+    def mark(point: SeriesPoint) -> Mark:
         value = values.get(point.partition)
         return Mark(xs[point.partition], BOTTOM if value is None else scale.y(value), point, value is not None)
 
@@ -118,6 +116,6 @@ def _finite(values: Iterable[tuple[str, object]]) -> dict[str, float]:
     return {date: number for date, number in numbers if number is not None and abs(number) < _LARGEST}
 
 
-def _path(spots: Iterable[Spot]) -> str:
+def _path(spots: Iterable[tuple[float, float]]) -> str:
     # "h0" gives a lone spot a length, so that its round cap is drawn.
     return "M" + "L".join(f"{x} {y}" for x, y in spots) + "h0"

@@ -1,4 +1,4 @@
-"""A dataset's page: its dates, and a series for each metric."""
+"""A dataset's page, with its dates and a series for each metric, and the page of one of its runs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +9,15 @@ from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
-from streamcheck.store import views
-from streamcheck.store.views import DateStatus
+from streamcheck.store import metrics, views
+from streamcheck.store.views import DateStatus, RunEntry
 from streamcheck.values.calendar import Calendar
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import ItemResult, Run
 from streamcheck.web.query import NotFound, Page, PageQuery, Window
 from streamcheck.web.summaries import (
     MARKS,
-    Problem,
+    DateSummary,
     Problems,
     Work,
     as_float,
@@ -28,10 +28,11 @@ from streamcheck.web.summaries import (
 )
 
 CHARTS_PER_PAGE = 24
+_MOST_RUNS = 20
 
 
 @dataclass(frozen=True)
-class Point:
+class SeriesPoint:
     partition: str
     run_id: str
     status: str | None
@@ -46,7 +47,7 @@ class Series:
     check: str | None
     item: str
     expected: str
-    points: list[Point] = field(default_factory=list)
+    points: list[SeriesPoint] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class DatasetView:
     problems: Problems
     work: Work
     window: Window
-    dates: list[Problem]
+    dates: list[DateSummary]
     """The newest first."""
     series: Page[Series]
     """Those with the worst status first."""
@@ -113,13 +114,13 @@ def _series(runs: Sequence[Run]) -> list[Series]:
     return sorted(found.values(), key=_urgency)
 
 
-def _points(run: Run) -> Iterator[tuple[str | None, str, str, Point]]:
+def _points(run: Run) -> Iterator[tuple[str | None, str, str, SeriesPoint]]:
     for item in run.checks:
         for name, value in _values(item):
-            point = Point(run.partition, run.run_id, item.status, value, item.reference, item.expected_range)
+            point = SeriesPoint(run.partition, run.run_id, item.status, value, item.reference, item.expected_range)
             yield item.name, name, item.expected, point
     for name, value in run.metrics.items():
-        yield None, name, "", Point(run.partition, run.run_id, None, value)
+        yield None, name, "", SeriesPoint(run.partition, run.run_id, None, value)
 
 
 def _values(item: ItemResult) -> list[tuple[str, Any]]:
@@ -132,3 +133,21 @@ def _values(item: ItemResult) -> list[tuple[str, Any]]:
 def _urgency(series: Series) -> int:
     """Series that only passed or skipped keep the config's order."""
     return min(MARKS.index("pass"), *(MARKS.index(point.status or "none") for point in series.points))
+
+
+@dataclass(frozen=True)
+class RunView:
+    run: Run
+    date: DateStatus
+    """Where the run's date stands now, which a later run may have changed."""
+    runs_of_date: list[RunEntry]
+    new_normal: metrics.NewNormal | None
+
+
+def run_view(connection: Connection, config: Config, now: datetime, query: PageQuery) -> RunView:
+    run = views.runs_by_id(connection, [query.name]).get(query.name) if query.name.isprintable() else None
+    if run is None:
+        raise NotFound("there is no such run; it may be older than the store's retention")
+    [date] = views.dates_between(connection, [run.dataset], run.partition, run.partition)
+    new_normal = metrics.new_normals_of(connection, run.dataset).get(run.partition)
+    return RunView(run, date, views.runs_of_date(connection, run.dataset, run.partition, _MOST_RUNS), new_normal)

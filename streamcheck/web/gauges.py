@@ -1,9 +1,10 @@
-"""The metrics that come from the store. Every worker exports the same ones, for every configured dataset."""
+"""What /metrics says. Every worker exports the same metrics from the store, for every configured dataset."""
 
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
+from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ from streamcheck.values.messages import FAILING, PASSING
 from streamcheck.web.summaries import as_float
 
 PREFIX = "streamcheck_"
+_VERSION = version("streamcheck")
 
 
 def labels(**values: str) -> str:
@@ -52,6 +54,12 @@ def _number(value: float) -> str:
     return str(value) if type(value) is int else floatToGoString(value)  # type: ignore[no-untyped-call]
 
 
+PROCESS_DESCRIPTIONS = {
+    "info": "This process's version, and the address of the status page. Always 1.",
+    "healthy": "1 while /healthz answers 200.",
+    "ready": "1 while /readyz answers 200.",
+    "store_up": "0 if the store is read-only, or this scrape could not read it and so lacks its metrics.",
+}
 DESCRIPTIONS = {
     "dataset_info": "A configured dataset's owner, runbook and page. Always 1.",
     "dataset_status": "1 for the status of the dataset's newest partition, 0 for the others.",
@@ -76,6 +84,14 @@ DESCRIPTIONS = {
 _STATUSES = (*PASSING, *FAILING)
 _NUMBERS = ("check_value", "check_reference_value", "check_expected_min", "check_expected_max")
 _PASSED = {"pass": 1, "warn": 0, "fail": 0}
+
+
+def process_metrics(config: Config, **states: bool) -> bytes:
+    series = Exposition(PROCESS_DESCRIPTIONS)
+    series["info"][labels(version=_VERSION, url=config.public_url or "")] = 1
+    for name, state in states.items():
+        series[name][""] = state
+    return series.render()
 
 
 def store_metrics(connection: Connection, config: Config, now: datetime) -> bytes:

@@ -1,6 +1,6 @@
 """The front page: a grid of datasets by date."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -65,7 +65,7 @@ def overview(connection: Connection, config: Config, now: datetime, query: PageQ
     page = query.page_of(order, DATASETS_PER_PAGE)
     cells = _cells(connection, page.entries, window)
     rows = [
-        Row(name, chosen[name].owner, newest.get(name), [cells[name].get(day) for day in window.dates])
+        Row(name, chosen[name].owner, newest.get(name), [cells.get((name, day)) for day in window.dates])
         for name in page.entries
     ]
     return Overview(
@@ -83,13 +83,10 @@ def _matches(dataset: Dataset, query: PageQuery) -> bool:
     return query.owner in ("", dataset.owner) and query.search.casefold() in dataset.name.casefold()
 
 
-def _cells(connection: Connection, names: Sequence[str], window: Window) -> dict[str, dict[str, Cell]]:
+def _cells(connection: Connection, names: Sequence[str], window: Window) -> dict[tuple[str, str], Cell]:
+    """By dataset and day."""
     # "U" sorts after the "T" of a time, so this takes in every partition of the last day.
     dates = views.dates_between(connection, names, window.dates[0], f"{window.dates[-1]}U")
     dates.sort(key=lambda date: (-MARKS.index(mark_of(date)), date.partition))
     # The worst of a day's hours comes last, and stays.
-    worst = {(date.dataset, date.partition[_DAY]): date for date in dates}
-    cells: dict[str, dict[str, Cell]] = defaultdict(dict)
-    for (name, day), date in worst.items():
-        cells[name][day] = Cell(date.partition, mark_of(date), date.run_id)
-    return cells
+    return {(date.dataset, date.partition[_DAY]): Cell(date.partition, mark_of(date), date.run_id) for date in dates}

@@ -1,23 +1,30 @@
 """The status page's routes. Each page is one view of the store, as HTML, or as JSON under /api."""
 
+import shlex
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
+from urllib.parse import quote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic_core import to_json
 from sqlalchemy import Connection
+from yarl import URL
 
 from streamcheck.config.model import Config
 from streamcheck.store.store import StoreError
+from streamcheck.values.calendar import Calendar
 from streamcheck.values.errors import UsageError
-from streamcheck.web.dataset_view import dataset_view
+from streamcheck.values.numbers import count_of, show
+from streamcheck.web import charts
+from streamcheck.web.dataset_view import dataset_view, run_view
 from streamcheck.web.overview import overview
 from streamcheck.web.query import NotFound, PageQuery
-from streamcheck.web.reader import Reader
-from streamcheck.web.rendering import render
-from streamcheck.web.run_view import run_view
+from streamcheck.web.reader import StoreReader
+from streamcheck.web.summaries import mark_of, worst_first
 
 View = Callable[[Connection, Config, datetime, PageQuery], object]
 
@@ -26,51 +33,101 @@ _PAGES: list[tuple[str, str, View, str]] = [
     ("/datasets/{name}", "/api/datasets/{name}", dataset_view, "dataset.html"),
     ("/runs/{name}", "/api/runs/{name}", run_view, "run.html"),
 ]
+_SPANS = (("day", timedelta(days=1)), ("hour", timedelta(hours=1)), ("minute", timedelta(minutes=1)))
 
 
-class Pages:
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+def page_routes(reader: StoreReader) -> list[web.RouteDef]:
+    return [
+        web.get(path, partial(_show, reader, view, template))
+        for page_path, api_path, view, page_template in _PAGES
+        for path, template in ((page_path, page_template), (api_path, None))
+    ]
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get(path, partial(self._show, view, template))
-            for page_path, api_path, view, page_template in _PAGES
-            for path, template in ((page_path, page_template), (api_path, None))
-        ]
 
-    @web.middleware
-    async def explain_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except web.HTTPNotFound:
-            return _error(request, 404, "Not found", "there is no such page")
-        except NotFound as error:
-            return _error(request, 404, "Not found", str(error))
-        except UsageError as error:
-            return _error(request, 400, "That address makes no sense", str(error))
-        except StoreError as error:
-            response = _error(request, 503, "The store cannot be read", str(error))
-            response.headers["Refresh"] = "5"  # so that a screen on a wall comes back by itself
-            return response
+@web.middleware
+async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPNotFound:
+        return _error(request, 404, "Not found", "there is no such page")
+    except NotFound as error:
+        return _error(request, 404, "Not found", str(error))
+    except UsageError as error:
+        return _error(request, 400, "That address makes no sense", str(error))
+    except StoreError as error:
+        response = _error(request, 503, "The store cannot be read", str(error))
+        response.headers["Refresh"] = "5"  # so that a screen on a wall comes back by itself
+        return response
 
-    async def _show(self, view: View, template: str | None, request: web.Request) -> web.Response:
-        query = PageQuery.of(request)
 
-        def respond(connection: Connection, config: Config, now: datetime) -> web.Response:
-            shown = view(connection, config, now, query)
-            if template is None:
-                return web.Response(body=to_json(shown, inf_nan_mode="strings"), content_type="application/json")
-            return _html(render(template, request.rel_url, view=shown, query=query, now=now))
+async def _show(reader: StoreReader, view: View, template: str | None, request: web.Request) -> web.Response:
+    query = PageQuery.of(request)
 
-        return await self._reader.read(respond)
+    def respond(connection: Connection, config: Config, now: datetime) -> web.Response:
+        shown = view(connection, config, now, query)
+        if template is None:
+            return web.Response(body=to_json(shown, inf_nan_mode="strings"), content_type="application/json")
+        return _html(template, request.rel_url, view=shown, query=query, now=now)
+
+    return await reader.read(respond)
 
 
 def _error(request: web.Request, status: int, title: str, message: str) -> web.Response:
     if request.path.startswith("/api/"):
         return web.json_response({"error": message}, status=status)
-    return _html(render("error.html", request.rel_url, title=title, message=message), status)
+    return _html("error.html", request.rel_url, status, title=title, message=message)
 
 
-def _html(text: str, status: int = 200) -> web.Response:
+def _html(template: str, url: URL, status: int = 200, **variables: Any) -> web.Response:
+    """Links are relative, so that the pages work under any path behind a proxy."""
+    root = "../" * (url.raw_path.count("/") - 1) or "./"
+    text = _templates.get_template(template).render(root=root, query_with=partial(_changed_query, url), **variables)
     return web.Response(body=text.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
+
+
+def relative(moment: datetime, now: datetime) -> str:
+    """Coarse, so that a page that refreshes itself seldom changes."""
+    distance = abs(now - moment)
+    span = next((count_of(distance // size, unit) for unit, size in _SPANS if distance >= size), None)
+    if moment > now:
+        return f"in {span or 'under a minute'}"
+    return f"{span} ago" if span else "just now"
+
+
+def short_date(partition: str) -> str:
+    calendar = Calendar.of_name(partition)
+    return calendar.label(calendar.parse(partition))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def _changed_query(url: URL, **changes: object) -> str:
+    query = {name: str(value) for name, value in {**url.query, **changes}.items() if value}
+    return f"?{URL.build(query=query).raw_query_string}"
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(charts=charts)
+_templates.filters.update(
+    counted=count_of,
+    relative=relative,
+    short_date=short_date,
+    duration=duration,
+    show=show,
+    mark=mark_of,
+    worst_first=worst_first,
+    moment=datetime.fromisoformat,
+    segment=partial(quote, safe=""),
+    shell_word=shlex.quote,
+)

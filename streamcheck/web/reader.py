@@ -17,17 +17,13 @@ READ_SECONDS = 8
 Result = TypeVar("Result")
 
 
-class Reader:
+class StoreReader:
     """Has two threads of its own: no crowd of visitors can take the threads or connections that runs need."""
 
     def __init__(self, get_config: Callable[[], Config], get_store: Callable[[], Store]) -> None:
         self._get_config = get_config
         self._get_store = get_store
         self._threads = ThreadPoolExecutor(2, thread_name_prefix="web")
-
-    @property
-    def store(self) -> Store:
-        return self._get_store()
 
     async def read(self, view: Callable[[Connection, Config, datetime], Result]) -> Result:
         """Raises StoreError."""

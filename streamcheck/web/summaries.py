@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -21,7 +22,7 @@ _STOPPED_BACKFILLS_SHOW_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class Problem:
+class DateSummary:
     date: DateStatus
     check: str | None
     """The check that `reason` is about."""
@@ -31,7 +32,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Problems:
-    newest: list[Problem]
+    newest: list[DateSummary]
     total: int
 
 
@@ -53,13 +54,13 @@ def worst_first(items: Sequence[ItemResult]) -> list[ItemResult]:
     return sorted(items, key=lambda item: MARKS.index(item.status))
 
 
-def explain(date: DateStatus, run: Run | None) -> Problem:
+def explain(date: DateStatus, run: Run | None) -> DateSummary:
     if run is None:
-        return Problem(date, None, "the run is older than the store's retention", 0)
+        return DateSummary(date, None, "the run is older than the store's retention", 0)
     if faults := worst_first([item for item in run.checks if item.status not in ("pass", "skip")]):
-        return Problem(date, faults[0].name, faults[0].message or faults[0].item, len(faults) - 1)
+        return DateSummary(date, faults[0].name, faults[0].message or faults[0].item, len(faults) - 1)
     broken_steps = (f"{step.name}: {step.message}" for step in run.steps if step.status == "error")
-    return Problem(date, None, run.message or next(broken_steps, ""), 0)
+    return DateSummary(date, None, run.message or next(broken_steps, ""), 0)
 
 
 def bad_dates(connection: Connection, newest: Collection[DateStatus], now: datetime) -> list[DateStatus]:
@@ -92,8 +93,6 @@ def as_float(value: object) -> float | None:
     if isinstance(value, list) and len(value) == 1:  # the row of a one-column query
         return as_float(value[0])
     if isinstance(value, int | float) or (isinstance(value, str) and _SPELT.fullmatch(value)):
-        try:
+        with suppress(OverflowError, ValueError):
             return float(value)
-        except (OverflowError, ValueError):
-            return None
     return None

@@ -11,7 +11,7 @@ from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.store import backfills, owners, requests, schema
 from streamcheck.store.requests import Request
 from streamcheck.web import charts, overview
-from streamcheck.web.dataset_view import Point, Series
+from streamcheck.web.dataset_view import Series, SeriesPoint
 from tests.web.conftest import ORDERS
 
 
@@ -176,7 +176,7 @@ _values = st.none() | st.floats() | st.integers() | st.text(max_size=3)
 @given(st.lists(st.tuples(_values, _values, st.none() | st.tuples(st.floats(), st.floats())), min_size=1, max_size=9))
 def test_any_values_are_drawn_inside_the_chart(rows):
     dates = [f"2026-03-0{day}" for day in range(1, 10)]
-    points = [Point(date, "id", "pass", *row) for date, row in zip(dates, rows, strict=False)]
+    points = [SeriesPoint(date, "id", "pass", *row) for date, row in zip(dates, rows, strict=False)]
     chart = charts.chart_of(Series("check", "item", "", points), dates)
     spots = re.findall(r"[ML]([^ ]+) ([^MLh]+)", chart.values + chart.references + chart.ranges)
     for x, y in [*spots, *((mark.x, mark.y) for mark in chart.marks)]:
@@ -201,7 +201,7 @@ def test_axes_have_round_ticks(numbers, labels):
 
 def test_a_date_without_a_number_breaks_the_line():
     dates = ["2026-03-01", "2026-03-02", "2026-03-03"]
-    points = [Point(date, "id", "fail", value) for date, value in zip(dates, [1, math.nan, 2], strict=True)]
+    points = [SeriesPoint(date, "id", "fail", value) for date, value in zip(dates, [1, math.nan, 2], strict=True)]
     chart = charts.chart_of(Series("check", "item", "", points), dates)
     assert chart.values.count("M") == 2
     assert [mark.has_value for mark in chart.marks] == [True, False, True]
