@@ -22,11 +22,10 @@ def command(dataset: str, date: str | None, reason: str, new_normal: bool, confi
     """
     with streamcheck.load(config_path) as project:
         partition = partition_of(project.config.dataset(dataset), date)
-        stood = project.runner.accept(dataset, partition, reason, new_normal=new_normal)
+        state = project.runner.accept(dataset, partition, reason, new_normal=new_normal)
     if as_json:
-        about = {"dataset": dataset, "partition": stood.partition, "run_id": stood.run_id, "status": stood.status}
+        about = {"dataset": dataset, "partition": state.partition, "run_id": state.run_id, "status": state.status}
         print_json({**about, "reason": reason, "new_normal": new_normal})
     else:
-        click.echo(
-            f"Accepted {dataset} {stood.partition} ({stood.status}){' as the new normal' if new_normal else ''}."
-        )
+        how = " as the new normal" if new_normal else ""
+        click.echo(f"Accepted {dataset} {state.partition} ({state.status}){how}.")

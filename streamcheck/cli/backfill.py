@@ -12,13 +12,7 @@ import streamcheck
 from streamcheck.cli.history import what_went_wrong
 from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json, status_text
-from streamcheck.cli.run import (
-    checks_only_option,
-    force_option,
-    ignore_order_option,
-    showing_progress,
-    stopping_cleanly,
-)
+from streamcheck.cli.run import checks_only_option, force_option, ignore_order_option, in_foreground
 from streamcheck.scheduler.errors import NoVerdict
 from streamcheck.values.messages import EXIT_STATUS, WORST_FIRST, Run
 
@@ -53,7 +47,7 @@ def command(dataset: str, start: str, end: str, dry_run: bool, config_path: str,
     """
     from streamcheck.scheduler.backfills import BackfillOptions
 
-    with streamcheck.load(config_path) as project, stopping_cleanly(), showing_progress():
+    with streamcheck.load(config_path) as project, in_foreground():
         plan = project.runner.plan_backfill(dataset, start, end, BackfillOptions(**options))
         _explain(plan)
         if dry_run:

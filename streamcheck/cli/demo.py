@@ -34,6 +34,8 @@ DATASET = "flights"
 FIRST_LANDING = "2013-01-25"  # the week before it is in the table from the start, to compare with
 
 _VERDICT_SECONDS = 60
+_BAR_WIDTH = 25
+_FLIGHTS_IN_A_CELL = 40
 
 
 class Pipeline:
@@ -75,10 +77,6 @@ class Pipeline:
             warehouse.executemany(f"INSERT INTO flights VALUES ({', '.join('?' * len(rows[0]))})", rows)
 
 
-_BAR_WIDTH = 25
-_FLIGHTS_IN_A_CELL = 40
-
-
 @click.command()
 @click.option("--serve", is_flag=True, help="Keep running afterwards, with the status page and /metrics.")
 @click.option("--port", type=click.IntRange(0, 65535), default=9464, show_default=True, help="For --serve.")
@@ -87,7 +85,6 @@ def command(serve: bool, port: int, as_json: bool) -> None:
     """Land three weeks of real flights, and watch the verdicts come back from Kafka. Nothing is left behind."""
     if not as_json:
         _introduce()  # before the slow imports
-    from streamcheck.cli.demo import Pipeline
     from streamcheck.project import load_checked_config
     from streamcheck.worker.worker import Worker
 
@@ -102,7 +99,7 @@ def command(serve: bool, port: int, as_json: bool) -> None:
         asyncio.run(_run(Worker(load, grace=5), pipeline, load(), serve=serve, as_json=as_json))
 
 
-async def _run(worker: "Worker", pipeline: "Pipeline", config: Config, *, serve: bool, as_json: bool) -> None:
+async def _run(worker: "Worker", pipeline: Pipeline, config: Config, *, serve: bool, as_json: bool) -> None:
     def show() -> None:
         runs = []
         for run in pipeline.land(config, stopped=working.done):
@@ -130,9 +127,7 @@ async def _run(worker: "Worker", pipeline: "Pipeline", config: Config, *, serve:
 
 
 def _say(*parts: str | tuple[str, str]) -> None:
-    line = plain("")
-    for part in parts:
-        line += plain(part) if isinstance(part, str) else plain(*part)
+    line = plain("").join(plain(part) if isinstance(part, str) else plain(*part) for part in parts)
     line.rstrip()
     console().print(line, soft_wrap=True)
 

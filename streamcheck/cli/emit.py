@@ -11,7 +11,6 @@ from streamcheck.cli.options import DURATION, config_option, date_option, json_o
 from streamcheck.cli.render import print_json, print_run
 from streamcheck.cli.tail import print_line
 from streamcheck.config.dataset import Dataset
-from streamcheck.config.model import Config
 from streamcheck.events.formats.landing import LandingMessage
 from streamcheck.events.router import Router
 from streamcheck.project import Project
@@ -49,7 +48,9 @@ def command(
         cluster = Cluster(project.config)
         topic = cluster.settings.landed_topic
         dates = _dates(project.config.dataset(dataset), date, start, end)
-        _refuse_a_dead_letter(project.config, topic, {"dataset": dataset, "partition": dates[-1], "id": event_id})
+        last = json.dumps({"dataset": dataset, "partition": dates[-1], "id": event_id})
+        if reason := Router(project.config).route(topic, last.encode()).rejected:  # it would become a dead letter
+            raise UsageError(reason)
         landings = [LandingMessage(dataset=dataset, partition=name, id=event_id) for name in dates]
         origins = announce(cluster, landings)
         if wait:
@@ -68,11 +69,6 @@ def _dates(dataset: Dataset, date: str | None, start: str | None, end: str | Non
     if date is not None or start is None or end is None:
         raise click.UsageError("give --date, or both --from and --to")
     return [partition.name for partition in dates_between(dataset, start, end)]
-
-
-def _refuse_a_dead_letter(config: Config, topic: str, landing: dict[str, str | None]) -> None:
-    if reason := Router(config).route(topic, json.dumps(landing).encode()).rejected:
-        raise UsageError(reason)
 
 
 def _await(project: Project, dataset: str, origins: dict[str, str], timeout: timedelta, as_json: bool) -> int:

@@ -9,11 +9,11 @@ import streamcheck
 from streamcheck.cli.options import config_option, json_option
 from streamcheck.cli.render import console, plain, print_json, print_table, status_text
 from streamcheck.values.errors import UsageError
+from streamcheck.values.messages import Run
 
 if TYPE_CHECKING:
     from streamcheck.scheduler.verdicts import RunHistory
     from streamcheck.store.requests import Request
-    from streamcheck.values.messages import Run
 
 
 @click.command()
@@ -57,15 +57,15 @@ def command(
         print_json(run.to_dict() | ({"accepted": note} if note else {}))
 
 
-def _acceptance(history: "RunHistory", run: "Run") -> dict[str, Any] | None:
+def _acceptance(history: "RunHistory", run: Run) -> dict[str, Any] | None:
     if run.run_id in history.counting and (normal := history.new_normals.get(run.partition)):
         return {"at": normal.accepted_at.isoformat(), "reason": normal.reason, "new_normal": True}
-    if (standing := history.accepted.get(run.run_id)) and standing.accepted_at:
-        return {"at": standing.accepted_at.isoformat(), "reason": standing.accepted_reason}
+    if (state := history.accepted.get(run.run_id)) and state.accepted_at:
+        return {"at": state.accepted_at.isoformat(), "reason": state.accepted_reason}
     return None
 
 
-def what_went_wrong(run: "Run") -> str:
+def what_went_wrong(run: Run) -> str:
     """In one line."""
     faults = [item for status in ("fail", "error", "warn") for item in run.checks if item.status == status]
     text = run.message or (f"{faults[0].name}: {faults[0].message}" if faults else "")

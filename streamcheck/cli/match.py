@@ -66,9 +66,8 @@ def _how_well_understood(routed: Routed) -> tuple[bool, bool, bool]:
 
 def _print(topic: str, routed: Routed, config: Config) -> None:
     formats = ", ".join(source.format for source in config.sources if source.topic == topic) or "our own format"
-    effects = [count_of(len(routed.landings), "landing")] * bool(routed.landings) + ["a dead letter"] * bool(
-        routed.rejected
-    )
+    effects = [count_of(len(routed.landings), "landing")] if routed.landings else []
+    effects += ["a dead letter"] if routed.rejected else []
     console().print(plain(f"On {topic} ({formats}): {' and '.join(effects) or 'skipped'}", "bold"))
     for finding in routed.findings:
         label = plain(f"  {finding.outcome.upper():9}", _COLOURS[finding.outcome])

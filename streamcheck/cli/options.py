@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from pydantic import TypeAdapter, ValidationError
 
 from streamcheck import DEFAULT_CONFIG
-from streamcheck.config.base import Duration
+from streamcheck.config.base import parse_duration
 from streamcheck.values.errors import ConfigError, UsageError
 
 if TYPE_CHECKING:
@@ -57,9 +56,9 @@ class _Duration(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
         try:
-            return TypeAdapter[timedelta](Duration).validate_python(value)
-        except ValidationError:
-            self.fail(f"{value!r} is not a duration of up to a year, such as 90s or 2h", param, ctx)
+            return parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
 DURATION = _Duration()

@@ -1,9 +1,8 @@
 """streamcheck recommend"""
 
 import json
-from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -50,7 +49,6 @@ def command(
             return
         if save is not None and rulesets.path(save).exists() and not update:
             raise UsageError(f"the ruleset '{save}' exists already; --update replaces it")
-        result: Mapping[str, Any]
         if run_id:
             kept = {run.id: run for run in _kept_runs(project, dataset)}
             if run_id not in kept:

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import click
 
@@ -13,6 +13,7 @@ import streamcheck
 from streamcheck.cli.options import config_option, date_option, json_option, partition_of
 from streamcheck.cli.render import print_run
 from streamcheck.engines.error_messages import RedactingFormatter
+from streamcheck.values.messages import EXIT_STATUS
 
 checks_only_option = click.option("--checks-only", is_flag=True, help="Leave out the dataset's steps.")
 force_option = click.option("--force", is_flag=True, help="Let steps overwrite what a newer date has published.")
@@ -34,29 +35,19 @@ class _ToTerminal(logging.Handler):
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
-    """Jobs' output, retries and waits go to standard error."""
+def in_foreground() -> Iterator[None]:
+    """Jobs' output, retries and waits go to standard error, and SIGTERM acts like Ctrl-C."""
     handler = _ToTerminal()
-    logging.getLogger("streamcheck").addHandler(handler)
     for name in _PROGRESS_LOGGERS:
         logging.getLogger(name).setLevel(logging.INFO)
-    try:
+    with ExitStack() as undo:
+        logging.getLogger("streamcheck").addHandler(handler)
+        undo.callback(logging.getLogger("streamcheck").removeHandler, handler)
+        # Schedulers stop a task with SIGTERM, which has to end our jobs and give up our lease.
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, before)
         yield
-    finally:
-        logging.getLogger("streamcheck").removeHandler(handler)
-
-
-@contextmanager
-def stopping_cleanly() -> Iterator[None]:
-    """Schedulers stop a task with SIGTERM. Like Ctrl-C, it has to end our jobs and give up our lease."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @click.command()
@@ -72,9 +63,7 @@ def command(dataset: str, date: str | None, config_path: str, as_json: bool, **o
 
     If the date has to wait for another, it exits with 4 and leaves a request behind.
     """
-    from streamcheck.values.messages import EXIT_STATUS
-
-    with streamcheck.load(config_path) as project, stopping_cleanly(), showing_progress():
+    with streamcheck.load(config_path) as project, in_foreground():
         partition = partition_of(project.config.dataset(dataset), date)
         # Printed as soon as it is stored, so that it is seen even if Kafka then refuses it.
         run = project.runner.run(dataset, partition, on_run=lambda run: print_run(run, as_json), **options)

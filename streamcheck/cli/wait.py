@@ -25,9 +25,9 @@ def command(dataset: str, date: str | None, timeout: timedelta, config_path: str
     with streamcheck.load(config_path) as project:
         partition = partition_of(project.config.dataset(dataset), date)
         run = project.runner.wait(dataset, partition, timeout)
-        standing = project.runner.state(dataset, partition)
+        state = project.runner.state(dataset, partition)
     print_run(run, as_json)
-    if standing and standing.accepted_at and standing.run_id == run.run_id:
-        click.echo(f"accepted: {standing.accepted_reason}", err=True)
+    if state and state.accepted_at and state.run_id == run.run_id:
+        click.echo(f"accepted: {state.accepted_reason}", err=True)
         return
     sys.exit(EXIT_STATUS[run.status])

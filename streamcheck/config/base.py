@@ -52,7 +52,7 @@ def read_beside_config(name: str | Path, info: ValidationInfo) -> str:
     return read_text(path)
 
 
-def _duration(value: Any) -> timedelta:
+def parse_duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     seconds = pytimeparse2.parse(value) if isinstance(value, str | int | float) else None
@@ -74,7 +74,7 @@ def _as_text(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration, json_schema_input_type=str | float)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration, json_schema_input_type=str | float)]
 FilePath = Annotated[Path, AfterValidator(lambda path, info: config_folder(info) / path.expanduser())]
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float)]
 Secret = Annotated[Text, AfterValidator(_secret)]

@@ -1,10 +1,9 @@
 """The arguments of each check type. The SQL ones are those of Airflow's operators."""
 
 import math
-from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -63,7 +62,7 @@ class PlacedSection(Section):
 
 
 class CheckBase(PlacedSection):
-    REFUSED: ClassVar[Mapping[str, str]] = {
+    REFUSED = {
         "task_id": "write `name` instead",
         "hook_params": "put driver options in the connection's URL, under `connections`",
         "retry_on_failure": "leave it out; a failed check runs again when its date lands again",
@@ -174,12 +173,12 @@ class ThresholdCheck(QueryCheck):
     max_threshold: SqlOrFile
 
 
-class TableReader(CheckBase):
+class RowsCheck(CheckBase):
     table: Code | None = None
     """The default is the dataset's partition. A table named here is filtered only as Airflow would filter it."""
 
 
-class IntervalCheck(TableReader):
+class IntervalCheck(RowsCheck):
     """Compares metrics with those of an earlier partition."""
 
     type: Literal["interval"]
@@ -230,7 +229,7 @@ class ColumnRule(Section):
 Statistic = Literal["null_check", "distinct_check", "unique_check", "min", "max"]
 
 
-class ColumnCheck(TableReader):
+class ColumnCheck(RowsCheck):
     """Holds statistics of columns to bounds."""
 
     type: Literal["column"]
@@ -245,7 +244,7 @@ class TableRule(Section):
     partition_clause: Text | None = None
 
 
-class TableCheck(TableReader):
+class TableCheck(RowsCheck):
     """Each statement must be true: of every row, or once if it aggregates."""
 
     type: Literal["table"]
@@ -255,7 +254,7 @@ class TableCheck(TableReader):
     """A statement passes when there are no rows."""
 
 
-class DqdlCheck(TableReader):
+class DqdlCheck(RowsCheck):
     """Rules in AWS Glue's Data Quality Definition Language."""
 
     type: Literal["dqdl"]

@@ -1,10 +1,9 @@
 """One dataset: where its rows are, how they are partitioned, and what happens when a partition lands."""
 
 from collections import Counter
-from collections.abc import Mapping
 from datetime import date, datetime
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -88,7 +87,7 @@ def _deadline_shorthand(value: Any) -> Any:
 
 
 class Dataset(PlacedSection):
-    REFUSED: ClassVar[Mapping[str, str]] = {
+    REFUSED = {
         "conn_id": "write `connection` instead",
         "dagrun_timeout": "write `timeout` instead",
         "schedule": "leave it out; a landing starts a run, and `deadline` reports one that never comes",

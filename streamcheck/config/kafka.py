@@ -1,9 +1,8 @@
 """The `kafka` section: where the brokers are, how to reach them, and what the topics are called."""
 
 import re
-from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -77,7 +76,7 @@ class OpenLineageSettings(Section):
 class KafkaSettings(Section):
     """The Kafka cluster. `check`, `run` and `backfill` work without one."""
 
-    REFUSED: ClassVar[Mapping[str, str]] = {
+    REFUSED = {
         "bootstrap_servers": "write `brokers`",
         "group_id": "write `group`",
         "security_protocol": "write `tls: true`, `sasl: {username: ..., password: ...}`, or both",

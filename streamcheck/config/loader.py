@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from streamcheck.config.base import as_list, read_text
-from streamcheck.config.checks import QueryCheck, TableReader
+from streamcheck.config.checks import QueryCheck, RowsCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.environment import expand
 from streamcheck.config.model import Config
@@ -20,6 +20,12 @@ from streamcheck.config.yaml_reader import Key, read_yaml
 from streamcheck.values.errors import ConfigError, Place, Problem, UsageError, did_you_mean
 from streamcheck.values.secrets import redact
 
+Model = TypeVar("Model", bound=BaseModel)
+
+MAX_TEMPLATES = 50  # behind one dataset, at any depth
+_MERGED_BY_KEY = ("params", "partition", "file_options")
+_INCLUDABLE = ("datasets", "templates")
+_DATASET_NAME = re.compile(r"\w[\w.-]{0,199}")
 _PLAIN = {
     "dict_type": "expected a mapping of keys and values",
     "model_type": "expected a mapping of keys and values",
@@ -75,10 +81,6 @@ def _describe(details: ErrorDetails) -> str:
     if kind == "value_error":
         return str(context["error"])
     return _PLAIN.get(kind) or details["msg"].replace("Input should be", "expected")
-
-
-MAX_TEMPLATES = 50  # behind one dataset, at any depth
-_MERGED_BY_KEY = ("params", "partition", "file_options")
 
 
 def inherit(settings: dict[Key, Any], templates: dict[Key, Any]) -> dict[Key, Any]:
@@ -156,7 +158,7 @@ def _connection_problems(dataset: Dataset, known: Collection[str]) -> Iterator[P
         yield Problem(dataset.place_of("table"), f"`connection` is missing: {fix}")
     for check in () if dataset.has_rows else dataset.checks:
         if not (isinstance(check, QueryCheck) or getattr(check, "table", None)):
-            either = "the check a `table`, or " * isinstance(check, TableReader)
+            either = "the check a `table`, or " * isinstance(check, RowsCheck)
             yield Problem(
                 check.place_of(), f"'{check.name}' has no rows to read: give {either}the dataset `table` or `files`"
             )
@@ -169,11 +171,6 @@ def _upstream_problems(dataset: Dataset, config: Config, known: Collection[str])
             yield Problem(place, f"there is no upstream dataset '{name}'{did_you_mean(name, known)}")
         elif name in config.datasets and config.datasets[name].calendar.grain != dataset.calendar.grain:
             yield Problem(place, f"the upstream dataset '{name}' has another grain, so the two share no dates")
-
-
-_INCLUDABLE = ("datasets", "templates")
-_DATASET_NAME = re.compile(r"\w[\w.-]{0,199}")
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def load_config(path: str | Path) -> Config:

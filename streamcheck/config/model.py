@@ -96,9 +96,6 @@ class Config(Section):
         return self.datasets[name]
 
 
-_VARIABLE = {"type": "string", "pattern": r"\$\{"}
-
-
 class _AsWritten(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -121,7 +118,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def _or_variable(schema: JsonSchemaValue) -> JsonSchemaValue:
-    return {"anyOf": [schema, _VARIABLE]}
+    return {"anyOf": [schema, {"type": "string", "pattern": r"\$\{"}]}
 
 
 def config_schema() -> dict[str, Any]:

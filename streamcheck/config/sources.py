@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -86,16 +86,13 @@ def _nodes(node: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
             yield from _nodes(child)
 
 
-def _path(text: str) -> str:
-    return PathPattern(text).text
-
-
 def _partition_values(value: Any) -> Any:
     """YAML reads `5` and `true` as other things than text, which is all that partition keys hold."""
     return [str(each).lower() if isinstance(each, int | float) else each for each in as_list(value)]
 
 
 Expression = Annotated[str, StringConstraints(min_length=1, max_length=2000), AfterValidator(_checked)]
+PathText = Annotated[str, StringConstraints(max_length=2000), AfterValidator(lambda text: PathPattern(text).text)]
 PartitionValues = Annotated[
     tuple[str, ...],
     Field(min_length=1),
@@ -106,7 +103,7 @@ PartitionValues = Annotated[
 class EventSource(Section):
     """A topic on which another system announces new data."""
 
-    REFUSED: ClassVar[Mapping[str, str]] = {"partition": "write `date`"}
+    REFUSED = {"partition": "write `date`"}
 
     topic: TopicName
     format: Literal[FileFormat, TableFormat, "json"]
@@ -142,9 +139,9 @@ class EventSource(Section):
 class LandedWhen(Section):
     """Which events mean that a partition of this dataset has landed."""
 
-    REFUSED: ClassVar[Mapping[str, str]] = {"table": "write `name`", "dataset": "write `name`"}
+    REFUSED = {"table": "write `name`", "dataset": "write `name`"}
 
-    path: Annotated[str, StringConstraints(max_length=2000), AfterValidator(_path)] | None = None
+    path: PathText | None = None
     """A file's path, with {date}, {year}, {month}, {day}, {hour} and the globs *, ** and ?."""
     name: Name | None = None
     """The name that events give the table, in any case."""

@@ -60,7 +60,8 @@ class Claim:
                 self._require_match(parts | {key.lower(): unquote(value) for key, equals, value in folders if equals})
                 if not parts:
                     raise Undated("the path names no date")
-                return partition_in_path(self.dataset, parts)
+                date = unquote(parts["date"]) if "date" in parts else _filled(_SPLIT_DATE_TEMPLATE, parts)
+                return partition_at(self.dataset, date, parts.get("hour"))
             if (
                 self.dataset.partition
                 and self.rule.names_marker_file
@@ -173,11 +174,6 @@ def partition_in_keys(dataset: Dataset, keys: Mapping[str, Any], template: str |
     else:
         date = keys[column] if column in keys else _only_date(dataset, keys)
     return partition_at(dataset, date, keys.get(hour_key) if dataset.calendar.splits_days else None)
-
-
-def partition_in_path(dataset: Dataset, placeholders: Mapping[str, str]) -> Partition:
-    date = unquote(placeholders["date"]) if "date" in placeholders else _filled(_SPLIT_DATE_TEMPLATE, placeholders)
-    return partition_at(dataset, date, placeholders.get("hour"))
 
 
 def key_value(keys: Mapping[str, Any], name: str) -> Any:

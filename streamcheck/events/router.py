@@ -34,9 +34,15 @@ from streamcheck.events.formats.json import apply_filter
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError, did_you_mean
 
-FindingKind = Literal["landing", "skipped", "undated", "rejected"]
+log = logging.getLogger(__name__)
 
+FindingKind = Literal["landing", "skipped", "undated", "rejected"]
+_T = TypeVar("_T")
+_Reader = Callable[[Event, EventSource], Iterator[Announcement | NotALanding | Malformed]]
+
+OUR_FAULT = "a fault in streamcheck kept it from reading the message"
 _REASONS_SHOWN = 3
+_ID: TypeAdapter[str | None] = TypeAdapter(landing.EventId | None)
 
 
 @dataclass(frozen=True)
@@ -98,15 +104,6 @@ class Routed:
         reasons = list(dict.fromkeys(finding.reason for finding in self.findings if finding.outcome in outcomes))
         more = [f"and {len(reasons) - _REASONS_SHOWN:,} more"] if len(reasons) > _REASONS_SHOWN else []
         return "; ".join(reasons[:_REASONS_SHOWN] + more) or None
-
-
-log = logging.getLogger(__name__)
-
-OUR_FAULT = "a fault in streamcheck kept it from reading the message"
-
-_T = TypeVar("_T")
-_Reader = Callable[[Event, EventSource], Iterator[Announcement | NotALanding | Malformed]]
-_ID: TypeAdapter[str | None] = TypeAdapter(landing.EventId | None)
 
 
 class Router:

@@ -143,12 +143,12 @@ class _ClusterCheck:
         """Kafka does not say what is allowed before version 2.3, nor for a group that it has never seen."""
         if not allowed:
             return None
+        also = resource.also if resource.also and resource.also[0].upper() not in allowed else None
         if lacking := tuple(operation for operation in resource.operations if operation.upper() not in allowed):
-            also = resource.also if resource.also and resource.also[0].upper() not in allowed else None
             return self._denied(_Resource(resource.kind, resource.name, lacking, also))
-        if resource.also and resource.also[0].upper() not in allowed:
-            message = f"no permission to {resource.also[0]}, which only `{resource.also[1]}` needs"
-            return Diagnosis(resource.subject, "warn", message, self._grant(resource, resource.also[:1]))
+        if also:
+            message = f"no permission to {also[0]}, which only `{also[1]}` needs"
+            return Diagnosis(resource.subject, "warn", message, self._grant(resource, also[:1]))
         return None
 
     def _denied(self, resource: _Resource, remark: str = "") -> Diagnosis:

@@ -6,7 +6,7 @@ It listens on a random loopback port, which it writes to a file beside the confi
 import ctypes
 import fcntl
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from streamcheck.values.errors import StreamcheckError
@@ -31,14 +31,11 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
 
 def find_embedded_broker(folder: Path) -> str | None:
     """The address of the broker that runs for this folder. Its lock tells it from a file left by a crash."""
-    try:
-        with (folder / ADDRESS_FILE).open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return file.read() or None
-    except FileNotFoundError:
-        pass
+    with suppress(FileNotFoundError), (folder / ADDRESS_FILE).open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return file.read() or None
     return None
 
 

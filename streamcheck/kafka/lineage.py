@@ -83,8 +83,9 @@ def _metrics(run: Run, dataset: Dataset) -> dict[str, Any]:
     """Only figures that are about the whole partition: readers chart them as the dataset's own."""
     values = {(item.name, item.item): item.value for item in run.checks if type(item.value) in (int, float)}
     columns: dict[str, dict[str, Any]] = {}
-    for check in filter(_reads_the_partition, dataset.checks):
-        assert isinstance(check, ColumnCheck)
+    for check in dataset.checks:
+        if not isinstance(check, ColumnCheck) or check.table or check.partition_clause or check.scope == "table":
+            continue
         for column, rules in check.column_mapping.items():
             for statistic, rule in rules.items():
                 value = values.get((check.name, f"{unquoted(column)}.{statistic}"))
@@ -92,10 +93,6 @@ def _metrics(run: Run, dataset: Dataset) -> dict[str, Any]:
                     columns.setdefault(unquoted(column), {})[_COLUMN_METRICS[statistic]] = value
     rows = values.get((NOT_EMPTY, "rows"))
     return {"columnMetrics": columns} | ({} if rows is None else {"rowCount": rows})
-
-
-def _reads_the_partition(check: object) -> bool:
-    return isinstance(check, ColumnCheck) and not (check.table or check.partition_clause or check.scope == "table")
 
 
 def _identity(dataset: Dataset, config: Config) -> tuple[str, str] | None:
