@@ -86,19 +86,19 @@ constant constraint contain context conversion convert copy correct corrupt coun
 database datatype date/time day deadlock decode default deferred define delete delimiter deny depend dependency
 destination detail detect dialect differ different digit dimension directory disk displacement distinct divide division
 domain drop duplicate element empty encode end enough entry equal error escape evaluate exceed exception exclusion
-execute exhausted exist expect explicit expression extension extra extract fail failure false few field file find
-finite first foreign format found full function generate generated give given got group handle header hexadecimal hour
-identity illegal image implement implicit incompatible incomplete incorrect index indices inexact infinite infinity
-inherit input insert instance internal interrupt invalid io item iterable key large length limit line literal load lock
+execute exhausted exist expect explicit expression extension extra extract fail failure false few field file find finite
+first foreign format found full function generate generated give given got group handle header hexadecimal hour identity
+illegal image implement implicit incompatible incomplete incorrect index indices inexact infinite infinity inherit input
+insert instance internal interrupt invalid io isoformat item iterable key large length limit line literal load lock
 logarithm long magic malformed marked match math maximum memory minimum minute mismatch miss misuse mode modify modulo
 month multiple multiplication name nan near need negative nest new not-null nothing null nullable number object occur
 offset open operand operation operator option order output overflow owner parameter parentheses parenthesis parquet
 parse parser partition path pattern perform permission policy position positional positive possible present previous
 primary privilege process provide query quote raise random range read read-only readonly recognize record recursion
-refer reference regex regexp regular relation remain rename repeat replace representation require resolve restrict
-result return revert root round routine row row-level rule scalar scale schema second security select sequence
-serialization serialize server short single size small sniff source space specifier specify square start statement
-store strict subquery subscript subscriptable subtraction supply support surrogate syntax table take target temporary
+refer reference regex regexp regular relation remain rename repeat replace representation request require resolve
+restrict result return revert root round routine row row-level rule scalar scale schema second security select sequence
+serialization serialize server short single size small sniff source space specifier specify square start statement store
+strict subquery subscript subscriptable subtraction supply support surrogate syntax table take target temporary
 terminate timeout timezone token transaction trigger true truncate try tuple twice type unable undefined underflow
 unexpected unicode unique unit unknown unnest unpack unrecognized unsigned unsupported unterminated update valid value
 variable view violate violation window write wrong year zero

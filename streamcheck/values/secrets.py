@@ -4,7 +4,7 @@ import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from streamcheck.values.numbers import LONGEST_SHOWN
 
@@ -15,6 +15,8 @@ _SHORTEST_PASSWORD = 4
 # Such values are everywhere in messages and SQL for other reasons: prod, 5432, 2026-03-14.
 _PLAIN = re.compile(r".{0,5}|[A-Z]?[a-z]{1,11}|[a-z]{12}|[A-Z]{1,12}|\d{4}-\d\d-\d\d", re.DOTALL)
 _PASSWORD_NAME = re.compile(r"PASS|PWD|SECRET|TOKEN|CREDENTIAL|(API|ACCESS|PRIVATE|SIGNING)_?KEY", re.IGNORECASE)
+# Not a URL, a path, JSON or a sentence, whose words name other things too.
+_TOKEN = re.compile(r"(?![/{\[]|.*://)\S+")
 _REFERENCE = r"\$\{\w+\}"
 _PASSWORD_IN_URL = re.compile(rf"(://[^:/@\s]*:)(?!{_REFERENCE}@)\S+(?=@)")
 
@@ -68,11 +70,23 @@ class Masks:
             text = re.sub(pattern, lambda match: shown_as.get(match[0], match[0]), text)
         return _PASSWORD_IN_URL.sub(rf"\1{MASK}", text) if "://" in text else text
 
+    def redact_words(self, text: str) -> str:
+        """`redact` for a database's error, which may quote just one word of a hidden text."""
+        shown_as = {
+            word.lower(): mask
+            for hidden, mask in self._shown_as.items()
+            if _TOKEN.fullmatch(hidden)
+            for word in re.findall(r"\w+", hidden)
+            if not _PLAIN.fullmatch(word)
+        }
+        return re.sub(rf"{_REFERENCE}|\w+", lambda word: shown_as.get(word[0].lower(), word[0]), self.redact(text))
+
 
 def _spellings(text: str) -> Iterator[str]:
     """As URLs, JSON, Python, SQL and our own messages write it."""
     yield from (text, text.strip(), text.lower(), " ".join(text.split()), text[:LONGEST_SHOWN])
-    yield from (unquote(text), quote(text, safe="", errors="replace"), quote_plus(text, errors="replace"))
+    yield from (quote(text, safe="", errors="replace"), quote_plus(text, errors="replace"))
+    yield from (unquote(text), unquote_plus(text))
     yield from (json.dumps(text)[1:-1], repr(text)[1:-1], text.replace("'", "''"))
     yield from (line.strip() for line in text.splitlines())  # a job's output comes a line at a time
     if url := re.fullmatch(r"https?://[^/]+(/[^?]{12,})?(\?.+)?", text):  # errors leave out its host or its query

@@ -92,6 +92,7 @@ def test_plain_values_garble_nothing(value):
         ("DB_PASSWORD", "PASSWORD", "PASSWORD", "${DB_PASSWORD}"),
         ("X", "100000", "100000 of 1000000", "${X} of 1000000"),
         ("X", "it's a/b", "'it''s a/b' it%27s%20a%2Fb", "'${X}' ${X}"),
+        ("X", "ab12/cd+34=", 'sslmode "ab12/cd 34="', 'sslmode "${X}"'),
         ("X", "first-line\nsecond-line", "second-line", "${X}"),
         ("X", "Mixed_Case", 'no table "mixed_case"', 'no table "${X}"'),
         ("X", "https://h.example/T0/B0/invented?a=1", "404 for /T0/B0/invented", "404 for ${X}"),
@@ -102,6 +103,22 @@ def test_any_other_value_is_shown_as_its_variable(name, value, text, shown):
     masks = Masks()
     masks.add_variable(name, value)
     assert masks.redact(text) == masks.redact(shown) == shown
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "shown"),
+    [
+        ("ZQXtenant-4471", "no such column: ZQXtenant", "no such column: ${X}"),
+        ("ZQXtenant-4471", 'column "zqxtenant" does not exist', 'column "${X}" does not exist'),
+        ("ZQXab99&cd", 'invalid sslmode value: "ZQXab99"', 'invalid sslmode value: "${X}"'),
+        ("column-4471", "no such column: n", "no such column: n"),
+        ("s3://lake/order_items", "no such table: order_items", "no such table: order_items"),
+    ],
+)
+def test_a_databases_error_shows_no_word_of_a_variable(value, text, shown):
+    masks = Masks()
+    masks.add_variable("X", value)
+    assert masks.redact_words(text) == shown
 
 
 @pytest.mark.parametrize(
