@@ -52,6 +52,9 @@ class Partition:
     def __str__(self) -> str:
         return self.name
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # the generated one builds a tuple each time
+
 
 @dataclass(frozen=True)
 class Calendar:
