@@ -1,4 +1,4 @@
-"""`streamcheck schema`"""
+"""streamcheck schema"""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""`streamcheck ui`"""
+"""streamcheck ui"""
 
 import click
 

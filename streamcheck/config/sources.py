@@ -18,8 +18,8 @@ from streamcheck.values.calendar import Calendar
 from streamcheck.values.errors import did_you_mean
 
 # Each format is read by the module of its name in events/formats. Its events announce either files or tables.
-FileFormat = Literal["s3", "gcs"]
-TableFormat = Literal["glue", "openlineage"]
+FileEventFormat = Literal["s3", "gcs"]
+TableEventFormat = Literal["glue", "openlineage"]
 
 KEY_IN_BRACES = re.compile(r"\{([^{}]+)\}")
 _EPOCH = datetime(1970, 1, 1)
@@ -106,7 +106,7 @@ class EventSource(Section):
     REFUSED = {"partition": "write `date`"}
 
     topic: TopicName
-    format: Literal[FileFormat, TableFormat, "json"]
+    format: Literal[FileEventFormat, TableEventFormat, "json"]
     """`s3` also reads MinIO and EventBridge. Each format may come inside a CloudEvent."""
     start: Literal["latest", "earliest"] = "latest"
     """Where to begin reading a topic that the group has never read."""
@@ -124,7 +124,7 @@ class EventSource(Section):
     @property
     def gives_paths(self) -> bool:
         """Whether its events name files, and not tables."""
-        return self.format in get_args(FileFormat) or self.path is not None
+        return self.format in get_args(FileEventFormat) or self.path is not None
 
     @model_validator(mode="after")
     def _expressions_suit_the_format(self) -> Self:

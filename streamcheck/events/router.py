@@ -15,7 +15,6 @@ from pydantic import TypeAdapter, ValidationError
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.sources import EventSource
-from streamcheck.events.claims import Claim, Claims
 from streamcheck.events.event import (
     MAX_FAN_OUT,
     Announcement,
@@ -31,6 +30,7 @@ from streamcheck.events.event import (
 )
 from streamcheck.events.formats import landing
 from streamcheck.events.formats.json import apply_filter
+from streamcheck.events.matching import Claim, Claims
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError, did_you_mean
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from streamcheck.config.path_patterns import PathPattern, words_of
 from streamcheck.config.sources import LandedWhen
-from streamcheck.events.claims import Claims
 from streamcheck.events.event import FileWritten
+from streamcheck.events.matching import Claims
 from tests.events.support import config_of, landed, route, router_for, s3_event
 
 
