@@ -7,7 +7,7 @@ from typing import Any
 from streamcheck.engines.dialects import driver_named
 from streamcheck.engines.drivers import package_of
 from streamcheck.values.errors import StreamcheckError
-from streamcheck.values.secrets import redact
+from streamcheck.values.secrets import MASKS, redact
 
 MAX_LENGTH = 600
 
@@ -25,7 +25,7 @@ def connection_message(error: BaseException) -> str:
 
 
 def _one_line(message: str) -> str:
-    return " ".join(redact(message).split())[:MAX_LENGTH]
+    return " ".join(MASKS.redact_words(message).split())[:MAX_LENGTH]
 
 
 # These are about code, files or the network.
