@@ -137,6 +137,11 @@ class Item:
     analyzer: bool = False
     """It gives no verdict: its `metrics` go to the run's, and it shows as an item only if it ends as `error`."""
 
+    @property
+    def all_metrics(self) -> tuple[Metric, ...]:
+        """With those of earlier dates."""
+        return (*self.metrics, *(lookback.metric for lookback in self.lookbacks))
+
 
 @dataclass(frozen=True)
 class CheckContext:

@@ -103,8 +103,8 @@ def digits_of(column: Column) -> tuple[int, int] | None:
     """The precision and scale of a decimal that declares them, or of a 128-bit integer."""
     if column.type.endswith("hugeint"):
         return 39, 0
-    found = re.search(r"\((\d+)(?:, ?(\d+))?\)", column.type) if column.kind == "decimal" else None
-    return (int(found[1]), int(found[2] or 0)) if found else None
+    size = decimal_size(column) if column.kind == "decimal" else None
+    return (sum(size), size[1]) if size else None
 
 
 def decimal_size(column: Column) -> tuple[int, int] | None:

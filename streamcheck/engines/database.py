@@ -75,7 +75,7 @@ class Database:
 
     @contextmanager
     def hold(self, *, write: bool = False) -> Iterator[None]:
-        """Keeps such a file open, read-only unless some holder writes, and closes it after the last holder."""
+        """Keeps such a file open, read-only unless some caller writes, and closes it when the last one leaves."""
         if not self._locks_writers_out:
             yield
             return
@@ -122,11 +122,10 @@ class Database:
             one_statement(statement.sql, self.dialect)
 
         def query() -> Answer:
-            try:
+            with suppress(_Disconnected):
                 return self._query(statement, time_limits)
-            except _Disconnected:
-                self.engine.dispose()  # the pool's other connections are as old
-                return self._query(statement, time_limits)
+            self.engine.dispose()  # the pool's other connections are as old
+            return self._query(statement, time_limits)
 
         return self.threads.run(query, time_limits=time_limits)
 
@@ -213,8 +212,8 @@ class Database:
             with self.watching(connection, cursor, statement.timeout, *time_limits, is_new=is_new):
                 still_open = self._execute(pooled, cursor, statement)
                 rows = [tuple(row) for row in cursor.fetchmany(statement.max_rows)]
-                rows = with_short_floats(rows, cursor.description or ())
-                answer = Answer(rows, tuple(column[0] for column in cursor.description or ()))
+                columns = cursor.description or ()  # some drivers work it out anew each time
+                answer = Answer(with_short_floats(rows, columns), tuple(column[0] for column in columns))
                 cursor.close()
             if still_open:
                 self._roll_back(pooled)

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from queue import SimpleQueue
@@ -55,32 +55,25 @@ _alarms: dict[Callable[[], None], Sequence[TimeLimit]] = {}
 _any_alarm_set = threading.Event()
 
 
-def watched(
-    interrupt: Callable[[], None] | None,
-    timeout: timedelta | None,
-    *time_limits: TimeLimit,
-    hang_up: Callable[[], MeasureError | None] | None = None,
-) -> AbstractContextManager[None]:
+class watched:
     """Calls `interrupt` if the block outlasts `timeout` or a time limit, then raises TimedOut or Cancelled.
 
     A block that waits for a server needs `hang_up`, which must not block, and may return an error to raise instead.
     If the block still goes on, the thread's task ends without it.
     """
-    raise_if_over(*time_limits)
-    return _Watchdog(interrupt, hang_up, (*time_limits, TimeLimit(timeout)))
 
-
-class _Watchdog:
     _interrupted = _ended = False
     _silence: MeasureError | None = None
 
     def __init__(
         self,
         interrupt: Callable[[], None] | None,
-        hang_up: Callable[[], MeasureError | None] | None,
-        time_limits: tuple[TimeLimit, ...],
+        timeout: timedelta | None,
+        *time_limits: TimeLimit,
+        hang_up: Callable[[], MeasureError | None] | None = None,
     ) -> None:
-        self._interrupt, self._hang_up, self._time_limits = interrupt, hang_up, time_limits
+        raise_if_over(*time_limits)
+        self._interrupt, self._hang_up, self._time_limits = interrupt, hang_up, (*time_limits, TimeLimit(timeout))
         self._task, self._outer = current.task, current.time_limits
         self._state, self._interrupting = threading.Lock(), threading.Lock()
 

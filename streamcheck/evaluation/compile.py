@@ -32,12 +32,8 @@ def not_empty_item(dataset: Dataset) -> Item:
 
 # By name, so that a project pays for importing only the types that it uses.
 _COMPILERS = {
-    "sql": "checks.sql",
-    "value": "checks.sql",
-    "threshold": "checks.sql",
+    **dict.fromkeys(("sql", "value", "threshold", "column", "table"), "checks.sql"),
     "interval": "checks.interval",
-    "column": "checks.sql",
-    "table": "checks.sql",
     "anomaly": "checks.anomaly.detector",
     "dqdl": "dqdl.compile",
 }
@@ -73,7 +69,7 @@ class Suite:
         """A metric that several checks want gets the longest of their timeouts."""
         limits: dict[Metric, CheckTimeout] = {}
         for item in sorted(self.items, key=lambda item: (item.timeout is None, item.timeout)):
-            for metric in (*item.metrics, *(lookback.metric for lookback in item.lookbacks)):
+            for metric in item.all_metrics:
                 if item.timeout is None:
                     limits.pop(metric, None)
                 else:

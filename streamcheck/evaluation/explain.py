@@ -143,10 +143,4 @@ def _plan(suite: Suite, session: Session, partition: Partition) -> Plan:
 
 
 def _checks_wanting(suite: Suite, *metrics: Metric) -> list[str]:
-    wanted = set(metrics)
-    names = (
-        item.name
-        for item in suite.items
-        if not wanted.isdisjoint((*item.metrics, *(lookback.metric for lookback in item.lookbacks)))
-    )
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(item.name for item in suite.items if set(metrics).intersection(item.all_metrics)))

@@ -94,7 +94,7 @@ class _Runner:
         for partition, metric, value in list(scan.read(answer)):
             unanswered.pop(partition, None)
             if type(metric) is Count and value and not (metric.where or metric.column):
-                self.session.last_rows[metric.source] = value
+                self.session.databases.row_counts[metric.source] = value
             for date in (partition, *copies):
                 self.readings[date][metric.key] = value
         if unanswered and isinstance(scan, Shortcut):

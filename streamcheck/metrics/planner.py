@@ -53,7 +53,8 @@ def make_plan(
     _look_at_dates(session, wanted)
     for source, partitions, metrics in _batches(session, wanted):
         scope = session.scope(source, partitions[0])
-        splits = scope.dialect.splits_distinct and session.last_rows.get(source, FEW_ROWS) * len(partitions) >= FEW_ROWS
+        expected_rows = session.databases.row_counts.get(source, FEW_ROWS) * len(partitions)
+        splits = scope.dialect.splits_distinct and expected_rows >= FEW_ROWS
         clocks_change = source.has_rows and len(_offsets(scope)) > 1
         shares: dict[tuple[type[Scan], Hashable, CheckTimeout | None], list[Metric]] = defaultdict(list)
         for metric in metrics:
@@ -146,15 +147,13 @@ def _zone_error(metric: Metric, scope: Scope) -> MeasureError | None:
 def _shortcut(
     metric: Metric, scope: Scope, partitions: tuple[Partition, ...], limit: CheckTimeout | None
 ) -> Scan | None:
-    try:
+    with suppress(MeasureError):  # the plain scan will say what is wrong
         if scope.file_format in ("csv", "jsonl"):
             return None  # each further statement would parse the files again
         for kind in SHORTCUTS:
             if kind.suits(metric, scope):
                 shortcut = kind(scope, partitions, (metric,), limit.timeout if limit else None)
                 return shortcut if shortcut.is_worth_it() else None
-    except MeasureError:
-        pass  # the plain scan will say what is wrong
     return None
 
 

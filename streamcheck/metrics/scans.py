@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from streamcheck.engines.database import Answer, Row, Statement
 from streamcheck.engines.errors import MeasureError
@@ -59,8 +59,7 @@ class Scan:
 
     @classmethod
     def _compile(cls, metric: Any, scope: Scope) -> Sequence[str]:
-        aggregate: Aggregate = metric
-        return aggregate.expressions(scope)
+        return cast(Aggregate, metric).expressions(scope)
 
     @lazy
     def _expressions(self) -> list[Sequence[str]]:

@@ -38,11 +38,11 @@ class Shortcut(Scan):
         return kind(self.scope, self.partitions, self.metrics, self.timeout)
 
     def remember(self, pays: bool) -> None:
-        self.scope.session.lessons[self._cache_key] = pays, time.monotonic()
+        self.scope.session.databases.shortcut_pays[self._cache_key] = pays, time.monotonic()
 
     def is_worth_it(self) -> bool:
         """What `pays` said, for up to an hour."""
-        pays, checked_at = self.scope.session.lessons.get(self._cache_key, (False, -math.inf))
+        pays, checked_at = self.scope.session.databases.shortcut_pays.get(self._cache_key, (False, -math.inf))
         if time.monotonic() - checked_at < REMEMBER_SECONDS:
             return pays
         found = self.pays()

@@ -30,7 +30,7 @@ class Resources:
         self.cleanup = ExitStack()
         # The second limit stops the run's statements when it is left early.
         self.time_limits = (time_limit, TimeLimit())
-        self._databases = databases
+        self.databases = databases
         self._known: dict[tuple[object, ...], Any] = {}
 
     def __enter__(self) -> Self:
@@ -46,7 +46,7 @@ class Resources:
         """It is held open until the run ends."""
 
         def held() -> Database:
-            database = self._databases.get(source.connection, source.database)
+            database = self.databases.get(source.connection, source.database)
             self.cleanup.enter_context(database.hold())
             return database
 

@@ -20,9 +20,9 @@ def connection_dialect(config: Config, connection: str) -> Dialect:
 
 class Databases:
     def __init__(self, config: Config) -> None:
-        self.lessons: dict[tuple[object, ...], tuple[bool, float]] = {}
+        self.shortcut_pays: dict[tuple[object, ...], tuple[bool, float]] = {}
         """Whether each shortcut paid when last tried, and when that was."""
-        self.last_rows: dict[Source, int] = {}
+        self.row_counts: dict[Source, int] = {}
         """How many rows each source had on the last date that had any."""
         self._config = config
         self._open: dict[tuple[str, str | None], Database] = {}

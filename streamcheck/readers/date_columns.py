@@ -138,8 +138,7 @@ class EpochColumn(EncodedColumn):
         return [(None, first), (near, past), (last, None)]
 
     def sample_groups(self, value: str) -> list[str]:
-        first, near, past, last = self._limits
-        return [" ".join(["CASE", *(f"WHEN {value} < {n} THEN {n}" for n in (first, near, past, last)), "END"])]
+        return [first_of([f"{value} < {limit}" for limit in self._limits])]
 
     def can_read(self, value: Any) -> bool:
         first, near, past, last = self._limits

@@ -13,7 +13,7 @@ from streamcheck.config.model import Config
 from streamcheck.config.templates import TemplateError, date_variables, names_in, render
 from streamcheck.engines.catalogue import Column, Kind, Relation, unchecked_relation
 from streamcheck.engines.column_types import as_number, comparable, wrong_type
-from streamcheck.engines.database import Answer, Row, Statement
+from streamcheck.engines.database import Answer, Statement
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.user_sql import bracketed, with_names_quoted
@@ -56,7 +56,7 @@ class Scope:
             return Relation(self.dialect.literal(location), location, self.dialect, None)
         return unchecked_relation(location, self.dialect)
 
-    @property
+    @lazy
     def file_format(self) -> FileFormat | None:
         """None unless each statement reads the rows from files."""
         if self.session.offline or not self.source.has_rows:
@@ -91,7 +91,7 @@ class Scope:
         """One for all the dates that read the same rows, so that they share its look at the column."""
         if self.source.column is None:
             return None
-        ask = None if self.session.offline else self._ask
+        ask = None if self.session.offline else lambda sql: self.query(Statement(sql, MOST_SPELLINGS)).rows
         rows = (self.relation.sql, self.conditions) if self.source.dated or self.source.is_embedded else ()
         return self.session.once(
             ("filter", self.source.key, *rows),
@@ -104,9 +104,6 @@ class Scope:
 
     def in_zone(self, statement: Statement) -> Statement:
         return replace(statement, timezone=self.source.timezone, at=self.partition.start)
-
-    def _ask(self, sql: str) -> list[Row]:
-        return self.query(Statement(sql, MOST_SPELLINGS)).rows
 
     @lazy
     def conditions(self) -> tuple[str, ...]:
@@ -144,11 +141,10 @@ class Scope:
         variables: dict[str, Any] = date_variables(partition, calendar, template.values)
         # The source's own name and filters cannot be made from themselves.
         if template not in (self.source.location, *self.source.where):
-            makers: dict[str, Callable[[], str]] = {
-                "table": lambda: self.relation.sql_for_users,
-                "partition_filter": self._filter,
-            }
-            variables |= {name: make() for name, make in makers.items() if name in names_in(template.text)}
+            if "table" in names_in(template.text):
+                variables["table"] = self.relation.sql_for_users
+            if "partition_filter" in names_in(template.text):
+                variables["partition_filter"] = self._filter()
         try:
             return render(template.text, variables)
         except TemplateError as error:
@@ -177,14 +173,13 @@ class Session(Resources):
         super().__init__(config, databases, time_limit)
         self.now = now
         self.offline = offline
-        self.lessons, self.last_rows = databases.lessons, databases.last_rows
         self._readers: dict[str, Reader] = {}
 
     def scope(self, source: Source, partition: Partition) -> Scope:
         return self.once(("scope", source.key, partition.name), lambda: Scope(self, source, partition))
 
     def dialect(self, source: Source) -> Dialect:
-        return self._databases.get(source.connection, source.database).dialect
+        return self.databases.get(source.connection, source.database).dialect
 
     def reader(self, source: Source) -> Reader:
         if source.reader not in self._readers:

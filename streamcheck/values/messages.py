@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from operator import is_
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -38,7 +40,7 @@ EXIT_STATUS: dict[RunStatus, int] = {"pass": 0, "warn": 0, "fail": 1, "missing":
 
 
 def _only_if_set(description: str) -> Any:
-    return Field(default=None, description=description, exclude_if=lambda value: value is None)
+    return Field(default=None, description=description, exclude_if=partial(is_, None))
 
 
 class Message(BaseModel):
