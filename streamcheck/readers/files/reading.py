@@ -1,4 +1,4 @@
-"""Turning files into SQL that DuckDB can run."""
+"""Opening files of any format, and the SQL that reads all their columns for a load."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
