@@ -167,7 +167,7 @@ class _Judge:
         value = None if self.spec.by else current
         if is_number(value) and not is_finite(value):
             return Verdict("fail", f"{self.name} is {show(value)}", value, reference_partition=date)
-        message = f"nothing to compare with: no data for {empty}"
+        message = f"nothing to compare with: no usable data for {empty}"
         return Verdict(self._when_incomparable, message, value, reference_partition=date)
 
     def _compare(self, current: Any, reference: Any) -> Verdict:

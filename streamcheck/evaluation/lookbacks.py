@@ -78,7 +78,7 @@ class Lookbacks:
                 raise value
             if isinstance(value, MeasureError):
                 # That date's own fault, such as a file from before the column was added.
-                if not isinstance(value, NoColumn):
+                if not isinstance(value, NoColumn) and earlier.name < self._first_judged:
                     fault = fault or MeasureError(f"cannot measure {earlier}: {value}")
             elif value is not UNKNOWN:
                 points.append(Point(earlier, value))
@@ -100,8 +100,9 @@ class Lookbacks:
             if value is UNKNOWN:
                 value = self._measured(earlier, metric)
             if isinstance(value, MeasureError):
-                raise value
-            if value is not UNKNOWN:
+                if lookback.reference != "last_good":
+                    raise value
+            elif value is not UNKNOWN:
                 return Reference(earlier, True, value)
         return Reference(self._calendar.days_before(date, lookback.days), False)
 
@@ -160,6 +161,11 @@ class Lookbacks:
         return dates, self._rows[date.name, count]
 
     @lazy
+    def _first_judged(self) -> str:
+        """From this date on, one that cannot be measured reports that itself, so later ones pass over it."""
+        return min(self._dates[0].name, self._history.summary.first_date or self._dates[0].name)
+
+    @lazy
     def _timeline(self) -> Sequence[Partition]:
         reach = max(reach_of(each, self._calendar) for each in self._suite.lookbacks if isinstance(each, Recent))
         return timeline(self._calendar, self._dates[0], self._dates[-1], reach, self._first)
@@ -198,8 +204,7 @@ class Lookbacks:
         # One query, for all the steps that a healthy series needs.
         self._history.load(list(self._steps_back(date, lookback.days, lookback.rule.memory).values()), sparse=True)
         steps = partial(self._steps, lookback, date, measure=is_last_good)
-        first_judged = min(self._dates[0].name, summary.first_date or self._dates[0].name)
-        baselines = Learner(lookback.rule, steps, first_judged, new_normals).baselines(date)
+        baselines = Learner(lookback.rule, steps, self._first_judged, new_normals).baselines(date)
         if is_last_good:
             # Stored values will do for the dates in between, but those that the verdict rests on may be restated.
             references = sorted({each.good[-1].partition for each in baselines.values() if each.is_due})
@@ -228,7 +233,8 @@ class Lookbacks:
         for number in unstored:
             value = self._measured(dates[number], metric)
             if isinstance(value, MeasureError):
-                faults.append(value)
+                if dates[number].name < self._first_judged:
+                    faults.append(value)
             elif value is not UNKNOWN:
                 steps.append(Step(number, dates[number], self._segments_on(dates[number], metric, value)))
         if faults and not steps:

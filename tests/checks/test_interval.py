@@ -181,6 +181,19 @@ def test_a_past_that_cannot_be_read_is_an_error_and_not_a_skip(sqlite):
     assert [item.status for item in own_items(run)] == ["error", "error"]
 
 
+def test_a_date_that_has_reported_its_own_error_is_no_error_for_later_ones(sqlite):
+    (sqlite.folder / f"{WEEK_BEFORE}.csv").write_text("id\n1\n2,3\n")
+    (sqlite.folder / f"{DAY}.csv").write_text("id\n1\n")
+    checks = [
+        volume(),
+        volume(name="fresh", reference="fresh"),
+        {"type": "dqdl", "rules": "Rules = [RowCount > last()]"},
+    ]
+    with sqlite.load({"t": {"files": "{{ ds }}.csv", "checks": checks}}) as project:
+        assert project.run("t", WEEK_BEFORE).status == "error"
+        assert [item.status for item in own_items(project.run("t", DAY))] == ["skip", "error", "skip"]
+
+
 def test_a_secret_that_params_bring_into_sql_is_masked(sqlite, monkeypatch):
     monkeypatch.setenv("PARTNER_TOKEN", "tok-31337")
     fill(sqlite, {DAY: 1})
