@@ -3,8 +3,9 @@
 A table that the user defined keeps its types: rows fit them or are refused. One that a step created follows its data.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from streamcheck.engines.catalogue import NESTED, NUMERIC, TEMPORAL, Column
 from streamcheck.engines.column_types import decimal_size
@@ -20,6 +21,7 @@ _PLAIN_PATTERNS = {
     "decimal": r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?",
     "date": r"[12][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)",
 }
+_UNTYPED = '"NULL"'
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,18 @@ def create_for(conn: WriteConnection, table: StoredTable, incoming: Sequence[Col
     return Fit(table, pair_up(table.columns, incoming))
 
 
-def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, staying: str | None = None) -> Fit:
-    """Fits rows to a table that the user defined, or that keeps the rows for which `staying` holds: in a merge, all."""
+def fit_into(
+    conn: WriteConnection,
+    table: StoredTable,
+    rows: Rows,
+    part: Slice,
+    staying: str | None = None,
+    skipped: Collection[str] = (),
+) -> Fit:
+    """Fits rows to a table that the user defined, or that keeps the rows for which `staying` holds: in a merge, all.
+
+    The source has the `skipped` columns, but they are not copied.
+    """
     is_merged, staying = staying is None, staying or "1 = 1"
     unsettled = unsettled_columns(conn, table, staying, is_merged=is_merged)
     settled = [each for each in table.columns if not table.ours or (each.kind == "text" and each not in unsettled)]
@@ -74,6 +86,9 @@ def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice,
     extra = [column for column in incoming if column not in pairs.values()]
     stamped = part.stamps(conn, table, pairs)
     unfilled = [column for column in table.columns if column not in pairs and column not in stamped]
+    unfilled = [column for column in unfilled if not same_column(column.name, skipped)]
+    if extra and pairs and table.ours and not is_merged:
+        unfilled = _still_in_use(conn, table, unfilled, part, staying)
     if not (pairs or isinstance(rows, TableRows)):  # the names may be a row's values, so none is shown
         raise StepError(
             f"{rows.label} has none of the columns of {table.label}; if it has no header, set file_options.columns"
@@ -86,7 +101,10 @@ def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice,
     if table.ours:
         kept, retyped = TableRows(conn, table, staying), {}
         for target, column in pairs.items():
-            new = _narrower(conn, kept, target, column) if target in unsettled else _wider(conn, target, column, rows)
+            if target in unsettled:
+                new = _narrower(conn, kept, target, column)
+            else:
+                new = _wider(conn, kept, target, rows, column)
             if new:
                 retyped[target] = conn.column(target.name, new)
                 if target not in unsettled:
@@ -101,6 +119,16 @@ def fit_into(conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice,
         table, extra = conn.extend(table, {}, extra), []
         pairs = pair_up(table.columns, incoming)
     return Fit(table, pairs, [column.name for column in extra])
+
+
+def _still_in_use(
+    conn: WriteConnection, table: StoredTable, columns: Sequence[Column], part: Slice, staying: str
+) -> list[Column]:
+    """Those that have a value on the newest date that stays. One that the files dropped earlier was not renamed now."""
+    rows = f"{table.sql} WHERE {staying}"
+    if columns and part.spec and (date := part.dates(conn, table).column).kind in TEMPORAL:
+        rows += f" AND date({date.sql}) = (SELECT date(MAX({date.sql})) FROM {rows})"
+    return [column for column in columns if conn.has_any(f"{rows} AND {column.sql} IS NOT NULL")]
 
 
 def _may_not_fit(column: Column, target: Column) -> bool:
@@ -159,14 +187,15 @@ def _renewed(conn: WriteConnection, old: Column | None, new: Column) -> Column:
     return old if old.type.lower() == new.type.lower() else conn.column(old.name, new.type)
 
 
-def _wider(conn: WriteConnection, target: Column, column: Column, rows: Rows) -> str | None:
+def _wider(conn: WriteConnection, kept: Rows, target: Column, rows: Rows, column: Column) -> str | None:
     """The type that a column needs in order to hold both what it has and what is coming, if not its own."""
     if target.kind in NUMERIC and column.kind in NUMERIC:
         return _wider_number(conn, target, column)
     if target.kind in TEMPORAL and column.kind in TEMPORAL[TEMPORAL.index(target.kind) + 1 :]:
         return column.type
     if target.family in NESTED and column.family == target.family and target.type != column.type:
-        return _common_type(conn, target, column)
+        common = _common_type(conn, _proven_type(kept, target), _proven_type(rows, column))
+        return None if common == target.type else common
     if target.kind == "text" or column.kind != "text":
         return None
     if not rows.needs_text(column, target):
@@ -180,14 +209,17 @@ def _wider(conn: WriteConnection, target: Column, column: Column, rows: Rows) ->
     return conn.dialect.types["text"]
 
 
-def _common_type(conn: WriteConnection, old: Column, new: Column) -> str | None:
-    """The engine's own choice for a union of two nested types, if that is not the old one."""
-    table = conn.temporary_name(old.name)
-    union = " UNION ALL ".join(f"SELECT CAST(NULL AS {each.type}) AS c" for each in (old, new))
-    conn.rows(f"CREATE TEMPORARY TABLE {table.sql} AS {union}")
-    [common] = conn.described(table).columns
-    conn.rows(f"DROP TABLE {table.sql}")
-    return None if common.type == old.type else common.type
+def _proven_type(rows: Rows, column: Column) -> str:
+    """DuckDB reads an empty list or a null field as JSON. With no value there, any other type may take its place."""
+    untyped = replace(column, type=re.sub(r"\bJSON(?=[\[,)])", _UNTYPED, column.type))
+    return column.type if untyped == column or rows.would_change(column, untyped) else untyped.type
+
+
+def _common_type(conn: WriteConnection, *nested_types: str) -> str:
+    """The engine's own choice for a union of them."""
+    union = " UNION ALL ".join(f"SELECT CAST(NULL AS {each})" for each in nested_types)
+    [(common,)] = conn.rows(str(conn.dialect.type_of).format(query=union))
+    return str(common).replace(_UNTYPED, "JSON")
 
 
 def _loses_spelling(conn: WriteConnection, column: Column) -> bool:

@@ -18,7 +18,7 @@ from streamcheck.steps.errors import StepError
 from streamcheck.steps.fitting import unsettled_columns
 from streamcheck.steps.lineage import flows
 from streamcheck.steps.replacing import StepOutput
-from streamcheck.steps.rows import ColumnUses, LoadRows, embedded_duckdb
+from streamcheck.steps.rows import LoadRows, LoadUses, embedded_duckdb
 from streamcheck.steps.session import StepSession
 from streamcheck.steps.targets import replace_target
 from streamcheck.steps.writers import datasets_on
@@ -59,7 +59,7 @@ def load(step: LoadStep, session: StepSession) -> StepOutput:
             raise type(error)(re.sub(r"CONTEXT: COPY .+?, line (\d+)", r"In row \1 of the data", str(error))) from None
 
 
-def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Collection[str]) -> ColumnUses:
+def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Collection[str]) -> LoadUses:
     into = context.render(step.into)
     dataset, owners = context.dataset, list(datasets_on(context, conn, into))
     keys, texts = set[str](), set[str]()
@@ -71,7 +71,7 @@ def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Co
                 texts.update(*(flow.copied(column.name) for column in _text_columns(conn, flow.step, flow.into)))
     dates = [step.partition_column, *(each.partition.column for each in (dataset, *owners) if each.partition)]
     stored = {column.name: column.kind for column in conn.look_up(into).columns}
-    uses = ColumnUses(keys, texts, [unquoted(name) for name in dates if name], stored)
+    uses = LoadUses(keys, texts, [unquoted(name) for name in dates if name], stored)
     if not owners or owners[0] is not dataset:
         return uses
     outlasts_run = dataset.partition is not None and step.mode != "replace_table"

@@ -1,6 +1,6 @@
 """The merge step."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from streamcheck.config.steps import LoadStep, MergeStep
@@ -32,14 +32,10 @@ def merge(step: MergeStep, session: StepSession) -> StepOutput:
         taken = Slice() if source_name in session.temporaries else slicer.slice_of(source)
         chosen = _chosen(conn, source, step)
         _refuse_leaving_loaded_rows(session, conn, step, source, taken)
-        if target.exists:
-            skipped = set(
-                _columns_to_skip(
-                    session, conn, chosen, f"{source.sql} WHERE {taken.condition(conn, source)}", target, step
-                )
-            )
-            kept = (each for each in chosen.columns if each.name not in skipped or same_column(each.name, step.keys))
-            chosen = replace(chosen, columns=tuple(kept))
+        source_rows = f"{source.sql} WHERE {taken.condition(conn, source)}"
+        skipped = set(_columns_to_skip(session, conn, chosen, source_rows, target, step) if target.exists else ())
+        kept = (each for each in chosen.columns if each.name not in skipped or same_column(each.name, step.keys))
+        chosen = replace(chosen, columns=tuple(kept))
         every_date = not taken.spec and source_name not in session.temporaries
         hidden = [
             each
@@ -51,10 +47,14 @@ def merge(step: MergeStep, session: StepSession) -> StepOutput:
         rows = TableRows(conn, chosen, condition, keys=keys, spellings=session.spellings_of(conn, step, chosen))
         shape = target if target.exists else replace(target, columns=tuple(rows.columns()))
         part = replace(slicer, by_date=None, column=_if_present(conn, shape, step.partition_column)).slice_of(shape)
-        fit = fit_into(conn, target, rows, part) if target.exists else create_for(conn, target, rows.columns(), part)
+        if target.exists:
+            fit = fit_into(conn, target, rows, part, skipped=skipped)
+        else:
+            fit = create_for(conn, target, rows.columns(), part)
 
         merging = _Merge.stage(conn, rows, fit, part, step.keys)
         merging.refuse_bad_keys()
+        merging.refuse_twin_keys(_undeclared_keys(session, conn, step))
         merging.refuse_strays()
         with conn.confined(fit.table, cascade=step.cascade):
             settled = merging.settle_conflicts(step, session)
@@ -124,6 +124,12 @@ def _columns_to_skip(
                 yield column.name
 
 
+def _undeclared_keys(session: StepSession, conn: WriteConnection, step: MergeStep) -> set[str]:
+    """The keys that come from a file, and that nobody has declared to be text."""
+    loads = session.loads_behind(conn, step)
+    return {key for _, load, flow in loads for key in step.keys if flow.copied(key) - load.spellings.declared_text}
+
+
 @dataclass(frozen=True)
 class _Merge:
     """The incoming rows, staged in the target's types so that both sides compare as they will be stored."""
@@ -153,6 +159,28 @@ class _Merge:
         repeated = f"(SELECT 1 FROM {self.staged.sql} GROUP BY {keys} HAVING COUNT(*) > 1) AS repeated"
         if found := self.conn.count(repeated):
             raise StepError(f"{self.label} has duplicate keys: more than one row for {self._keys(found)}")
+
+    def refuse_twin_keys(self, undeclared: Collection[str]) -> None:
+        """As text, a new key 1.0 would be inserted beside the target's 1, or the other way round."""
+        tables = (self.staged.sql, self.target.sql)
+        texts = (key for key in self.keys if key.kind == "text" and same_column(key.name, undeclared))
+        odd = [key for key in texts if any(self.conn.has_any(f"{each} WHERE {key.sql} LIKE '%.0'") for each in tables)]
+        if not odd:
+            return
+
+        def without_zero(key: Column) -> str:
+            is_whole = self.conn.matches(key, "-?[0-9]+[.]0")
+            return f"CASE WHEN {is_whole} THEN REPLACE({key.sql}, '.0', '') ELSE {key.sql} END"
+
+        keys = ", ".join(key.sql for key in self.keys)
+        plain = ", ".join(without_zero(key) if key in odd else key.sql for key in self.keys)
+        new = f"(SELECT {keys} FROM {self.staged.sql} EXCEPT SELECT {keys} FROM {self.target.sql}) AS unmatched"
+        if self.conn.rows(f"SELECT {plain} FROM {new} INTERSECT SELECT {plain} FROM {self.target.sql} LIMIT 1"):
+            raise StepError(
+                f"{self.label} and {self.target.label} write the key {odd[0].name!r} in two ways, such as 1 and 1.0: "
+                "in the load's file_options.types, give it the type text if those are different keys, or else "
+                f"integer, and remove any '.0' from the keys in {self.target.label}"
+            )
 
     def refuse_strays(self) -> None:
         """Before and after the merge, no row with a merged key may lie outside the dataset's `where`."""

@@ -79,5 +79,5 @@ def late_rows_advice(table: StoredTable, part: Slice) -> str:
 def overwrites_newer(action: str, newer: str) -> StepError:
     return StepError(
         f"{action} could overwrite what the newer date {newer} has published; "
-        "run with --force, or give the step `force: true` if that is always right"
+        "run with --force and then run the later dates again, or give the step `force: true` if that is always right"
     )

@@ -53,6 +53,10 @@ class Rows(ABC):
         """Whether a text column holds codes, such as 007, and not just a stray word among `target`'s values."""
 
     @abstractmethod
+    def would_change(self, column: Column, target: Column) -> bool:
+        """Whether `target`'s type would change any of the column's values."""
+
+    @abstractmethod
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
         """Gives the number of rows. Refuses a value that its column's type would change."""
 
@@ -95,9 +99,12 @@ class TableRows(Rows):
             )
         return True
 
-    def require_fit(self, column: Column, target: Column) -> None:
+    def would_change(self, column: Column, target: Column) -> bool:
         changes = self._conn.dialect.loss(column, target, rounds=self.from_query)
-        if changes and self._conn.has_any(f"{self.sql} AND ({changes})"):
+        return bool(changes) and self._conn.has_any(f"{self.sql} AND ({changes})")
+
+    def require_fit(self, column: Column, target: Column) -> None:
+        if self.would_change(column, target):
             raise misfit(self.label, column, target)
 
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
@@ -124,6 +131,8 @@ def misfit(label: str, column: Column, target: Column) -> StepError:
 
 
 _DOUBLE = Column("", "DOUBLE", "float", "")
+# What a spreadsheet saves in place of a whole number of 12 digits or more.
+_SHORTENED = r"\s*-?\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)\s*"
 
 
 @contextmanager
@@ -164,6 +173,13 @@ class _DuckDbRows(Rows):
     def needs_text(self, column: Column, target: Column) -> bool:
         return False
 
+    def would_change(self, column: Column, target: Column) -> bool:
+        changes = self._conn.dialect.load_loss(_own_column(self._reading, self._names[column.name]), target)
+        return bool(changes) and self._has_any(self._reading, str(changes))
+
+    def _has_any(self, reading: Reading, condition: str) -> bool:
+        return bool(self._reader.execute(f"SELECT 1 FROM {reading.sql} WHERE {condition} LIMIT 1").fetchall())
+
     def insert(self, table: StoredTable, pairs: Pairs, stamps: Stamps) -> int:
         values = {target: (sql, "") for target, sql in stamps.items()}
         for number, (target, column) in enumerate(pairs.items()):
@@ -194,7 +210,7 @@ def _own_column(reading: Reading, name: str) -> Column:
 
 
 @dataclass(frozen=True)
-class ColumnUses:
+class LoadUses:
     """What the config does with the columns of a load."""
 
     keys: Collection[str] = ()
@@ -210,6 +226,9 @@ class ColumnUses:
     outlasts_run: bool = False
     """The rows stay when the next date is loaded, so a word among those numbers would fail that date too."""
 
+    def stored_kind(self, name: str) -> Kind | None:
+        return self.stored.get(same_column(name, self.stored) or "")
+
 
 class LoadRows(_DuckDbRows):
     def __init__(
@@ -218,14 +237,14 @@ class LoadRows(_DuckDbRows):
         reader: duckdb.DuckDBPyConnection,
         files: Format,
         from_sample: bool,
-        find_uses: Callable[[Collection[str]], ColumnUses] = lambda names: ColumnUses(),
+        find_uses: Callable[[Collection[str]], LoadUses] = lambda names: LoadUses(),
     ) -> None:
         first, *others = files.files
         super().__init__(conn, reader, f"{first.label} and {len(others)} more" if others else first.label)
         self._from_sample = from_sample
         self._files = files
         self._find_uses = find_uses
-        self._uses = ColumnUses()
+        self._uses = LoadUses()
 
     def needs_text(self, column: Column, target: Column) -> bool:
         name = self._names[column.name]
@@ -240,18 +259,52 @@ class LoadRows(_DuckDbRows):
     def _read(self, meant_for: Sequence[Column]) -> Reading:
         kinds = {column.name: column.kind for column in meant_for}
         reading = self._read_as(kinds)
-        self._uses = self._uses if self._columns else self._find_uses(reading.types)
+        if not self._columns:
+            self._uses = self._find_uses(reading.types)
+            self._refuse_shortened(reading)
         free = [name for name in reading.types if same_column(name, kinds) is None and name not in reading.empty]
         as_text = [name for name in self._inexact(reading, free) if not self._uses.is_number(name)]
-        as_text += [name for name in free if self._is_fraction_key(name, reading.types[name])]
+        fraction_keys = [name for name in free if self._is_fraction_key(name, reading.types[name])]
+        as_integer = [name for name in fraction_keys if self._stays_whole(reading, name)]
+        as_text += [name for name in fraction_keys if name not in as_integer]
         as_text += [name for name in free if self._needs_spelling(reading, name)]
         as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
-        changes: dict[str, Kind] = {**dict.fromkeys(as_text, "text"), **dict.fromkeys(as_number, "decimal")}
+        changes: dict[str, Kind] = {
+            **dict.fromkeys(as_integer, "integer"),
+            **dict.fromkeys(as_text, "text"),
+            **dict.fromkeys(as_number, "decimal"),
+        }
         reading = self._read_as(kinds | changes) if changes else reading
         types = self._files.options.types
         declared = {name for name in reading.types if types.get(same_column(name, types) or "") == "text"}
         self.spellings = Spellings(declared, {name for name in free if self._is_respelled(reading, name)})
         return reading
+
+    def _refuse_shortened(self, reading: Reading) -> None:
+        """In a key, or where the table has whole numbers, 4.00638E+12 is an id that has lost its last digits."""
+        if self._files.files[0].format != "csv":
+            return
+        for name in reading.types:
+            is_id = name in self._uses.keys or self._uses.stored_kind(name) == "integer"
+            if not is_id or name in reading.verbatim or same_column(name, self._files.options.types):
+                continue
+            written = self._read_as(self._texts(reading) | {name: "text"})
+            if self._has_match(written, name, f"^{_SHORTENED}$"):
+                raise Misfit(
+                    f"{self.label} has a value such as 1.23457E+12 in the column {name!r}, as a spreadsheet writes a "
+                    "long number whose last digits it has dropped; export the file again, or if the value is right, "
+                    "give the column its type in file_options.types"
+                )
+
+    def _has_match(self, reading: Reading, name: str, pattern: str) -> bool:
+        return self._has_any(reading, f"regexp_matches({quoted(name)}, {literal(pattern)})")
+
+    def _stays_whole(self, reading: Reading, name: str) -> bool:
+        """Whether the table has whole numbers, and so has the file, though it writes them as pandas does: 1.0."""
+        if self._uses.stored_kind(name) != "integer":
+            return False
+        written = self._read_as(self._texts(reading) | {name: "text"})
+        return not self._has_match(written, name, r"[.,]\d*[1-9]|[eEnN]")
 
     def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
         """The decimal columns that SQLite can hold only as text. A sample leaves them to the test in `insert`."""
@@ -269,7 +322,7 @@ class LoadRows(_DuckDbRows):
             return False
         if kind in ("integer", "decimal") and self._conn.dialect.any_number and self._uses.is_number(name):
             return False  # that type keeps each value's own number of places
-        stored = self._uses.stored.get(same_column(name, self._uses.stored) or "", kind)
+        stored = self._uses.stored_kind(name) or kind
         return name not in reading.verbatim or (stored != kind and self._files.files[0].format == "csv")
 
     def _needs_spelling(self, reading: Reading, name: str) -> bool:
@@ -293,8 +346,7 @@ class LoadRows(_DuckDbRows):
             if self._uses.outlasts_run:
                 raise
             return False
-        codes = rf"SELECT 1 FROM {reading.sql} WHERE regexp_matches({quoted(name)}, '^\s*[+-]?0\d') LIMIT 1"
-        return not (name in (*self._uses.keys, *self._uses.texts) or self._reader.execute(codes).fetchall())
+        return not (name in (*self._uses.keys, *self._uses.texts) or self._has_match(reading, name, r"^\s*[+-]?0\d"))
 
     def _texts(self, reading: Reading) -> dict[str, Kind]:
         return {name: "text" for name, own_type in reading.types.items() if own_type == "VARCHAR"}

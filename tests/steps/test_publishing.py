@@ -116,6 +116,52 @@ def test_a_key_keeps_its_spelling_through_a_transform(site):
     assert site.rows("people") == [("4.1",), ("4.10",)]
 
 
+def test_a_whole_key_that_pandas_wrote_as_a_float_is_the_same_key(site):
+    run(site, DAY, "id,name\n1,a\n2,a\n", MERGE)
+    assert run(site, NEXT, "id,name\n1.0,b\n3.0,b\n", MERGE).status == "pass"
+    assert site.rows("people", "id, name") == [(1, "b"), (2, "a"), (3, "b")]
+
+
+@pytest.mark.parametrize(("first", "second"), [("1.0", "1"), ("1", "1.0\n2,2.5")])
+def test_a_text_key_is_not_inserted_in_a_second_spelling_unless_it_is_declared_text(site, first, second):
+    merge = MERGE | {"keys": "code"}
+    run(site, DAY, f"id,code\n1,{first}\n", merge)
+    assert "write the key 'code' in two ways" in run(site, NEXT, f"id,code\n1,{second}\n", merge).message
+    assert site.rows("people", "COUNT(*)") == [(1,)]
+    run(site, NEXT, None, merge, load=LOAD | {"file_options": {"types": {"code": "text"}}})
+    assert site.rows("people", "code")[:2] == [("1",), ("1.0",)]
+
+
+@pytest.mark.parametrize("keys", ["id", "ean"])
+def test_a_long_number_that_a_spreadsheet_shortened_is_refused(site, keys):
+    merge = MERGE | {"keys": keys}
+    run(site, DAY, "id,ean\n1,4006381333931\n", merge)
+    assert "in the column 'ean', as a spreadsheet" in run(site, NEXT, "id,ean\n1,4.00638E+12\n", merge).message
+    assert site.rows("people", "ean") == [(4006381333931,)]
+    assert run(site, NEXT, None, merge, load=LOAD | {"file_options": {"types": {"ean": "integer"}}}).status == "pass"
+
+
+def test_a_new_column_is_taken_for_a_rename_only_if_the_last_date_had_the_missing_one(site):
+    run(site, BEFORE, "id,b\n1,x\n", MERGE)
+    assert "has 'c', which staging does not, and lacks 'b'" in run(site, DAY, "id,c\n1,z\n", MERGE).message
+    run(site, DAY, "id\n1\n", MERGE)
+    assert run(site, NEXT, "id,c\n1,z\n", MERGE).status == "pass"
+    assert site.rows("people", "id, b, c") == [(1, "x", "z")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_empty_list_or_a_null_field_takes_another_dates_type(site_on, order):
+    site, load = site_on("duckdb"), LOAD | {"file_options": {"format": "jsonl"}}
+    lines = [
+        '{"id": 1, "tags": [], "o": {"a": null, "b": null}}',
+        '{"id": 2, "tags": ["x"], "o": {"a": "y", "b": null}}',
+    ]
+    for date, line in zip((BEFORE, DAY), lines[::order], strict=True):
+        assert run(site, date, line, MERGE, load=load).status == "pass"
+    assert run(site, NEXT, '{"id": 3, "tags": [], "o": {"a": null, "b": "z"}}', MERGE, load=load).status == "pass"
+    assert site.rows("people", "tags, o.a, o.b") == [(["x"], "y", None), ([], None, "z"), ([], None, None)]
+
+
 def test_fractions_become_text_only_as_they_were_written(site):
     codes = [(1, "250"), (2, "250.10"), (3, "038.9")]
     run(site, DAY, "id,icd\n1,250\n2,250.10\n", MERGE)
