@@ -113,6 +113,8 @@ class Dialect:
     max_columns: int = 900
     describe: str | None = None
     """Gives a table's (column, type) rows. It may use {table}, and as literals {quoted} and {name}."""
+    quick_describe: str | None = None
+    """Tried before `describe`. It gives NULL for a type that only `describe` can work out."""
     tables: str = "SELECT table_schema, table_name FROM information_schema.tables WHERE LOWER(table_name) = {name}"
     """Gives (schema, name) of everything that can be selected from and has this name in any case."""
     system_schemas: str = r"(?i)information_schema|performance_schema|pg_.*|mysql|sys|system|temp"

@@ -24,7 +24,12 @@ class DuckDBDriver(Driver):
         engine = super().create_engine(url, use, connect_args=arguments, **options)
         # A verdict must not depend on the time zone or the working folder of whoever runs it.
         settings = f"SET TimeZone = 'UTC'; SET file_search_path = {DUCKDB.literal(use.folder)}"
-        event.listen(engine, "connect", lambda connection, _: connection.execute(settings))
+
+        @event.listens_for(engine, "connect")
+        def set_up(connection: Any, record: Any) -> None:
+            connection.execute(settings)
+            record.info["zone"] = DUCKDB.zone_setting("UTC")  # so that the first statement does not set it again
+
         return engine
 
     def cancel(self, engine: Engine, connection: Any, cursor: Any) -> None:

@@ -153,6 +153,11 @@ class PostgreSQL(WritableDialect):
     arrays_have_bounds = True
 
     first_rows = "SELECT * FROM (\n{query}\n) AS first_rows LIMIT {rows}"
+    # Types below 10000 are built in, and 100 is the default collation.
+    quick_describe = (
+        "SELECT attname, CASE WHEN atttypid < 10000 AND attcollation <= 100 THEN format_type(atttypid, atttypmod) END "
+        "FROM pg_attribute WHERE attrelid = to_regclass({quoted}) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+    )
     # A domain counts as the type beneath it, which may be another domain.
     describe = (
         "WITH RECURSIVE typed AS (SELECT attnum, attname, attcollation, atttypid, atttypmod FROM pg_attribute "
