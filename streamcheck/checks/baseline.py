@@ -317,7 +317,8 @@ def is_level(value: Any) -> bool:
 
 
 def fraction(value: Any) -> Fraction:
-    return Fraction(exact(value) or 0)
+    number = exact(value) or 0
+    return number if type(number) is Fraction else Fraction(number)  # copying a Fraction is slow
 
 
 def _log(value: Any) -> float:

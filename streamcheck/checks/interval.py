@@ -80,7 +80,7 @@ class _RatioLimit:
     def shown(self, ratio: Fraction) -> str:
         """With two decimals, unless they would put the ratio on the limit or on its other side."""
         short = round(ratio, 2)
-        is_clear = max(short, ratio) < self.limit or min(short, ratio) > self.limit
+        is_clear = short < self.limit if ratio < self.limit else min(short, ratio) > self.limit
         return f"ratio {show(short if is_clear and (short or not ratio) else ratio)}, limit {self._shown_limit}"
 
 

@@ -193,9 +193,18 @@ def _describe(database: Database, parts: list[str], time_limits: tuple[TimeLimit
     dialect, table = database.dialect, table_sql(parts, database.dialect)
     if dialect.describe is None:
         return _reflect(database, parts)
-    sql = dialect.describe.format(table=table, quoted=dialect.literal(table), name=dialect.literal(parts[-1]))
-    try:
+
+    def columns_by(template: str) -> tuple[tuple[str, str], ...]:
+        sql = template.format(table=table, quoted=dialect.literal(table), name=dialect.literal(parts[-1]))
         return tuple(row[:2] for row in database.query(Statement(sql, MAX_COLUMNS), *time_limits).rows)
+
+    try:
+        if dialect.quick_describe and table not in database.tables_with_own_types:
+            columns = columns_by(dialect.quick_describe)
+            if all(spelled for _, spelled in columns):
+                return columns
+            database.tables_with_own_types.add(table)
+        return columns_by(dialect.describe)
     except MeasureError as error:
         # A view whose own table is gone says the same, about another name.
         is_missing = _MISSING.search(str(error)) and parts[-1].casefold() in str(error).casefold()

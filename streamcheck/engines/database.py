@@ -66,6 +66,8 @@ class Database:
         self.dialect = dialect_of(url.drivername)
         self.threads = Threads(settings.max_connections, f"streamcheck-{name}")
         """Statements run here, which keeps them within `max_connections`."""
+        self.tables_with_own_types: set[str] = set()
+        """Those for which the dialect's `quick_describe` was not enough, and is not tried again."""
         self._folder = folder
         self._locks_writers_out = self.dialect.locks_file(url)
         self._engines: dict[ConnectionUse, Engine] = {}

@@ -121,7 +121,16 @@ class Lookbacks:
         """Returns whether the lookback can now be answered. If not, it has asked for what it lacks."""
         if isinstance(lookback, Recent):
             return self._gather_recent(date, lookback)
-        return self._gather_days_back(date, lookback)
+        try:
+            if lookback.reference == "stored":
+                self._steps(lookback, date, date, 1, measure=True)
+            if self._needs_baselines(date, lookback):
+                self._baselines[date.name, lookback] = self._learn(date, lookback)
+        except _NotMeasured:
+            return False
+        except (MeasureError, *JUDGING_ERRORS) as error:
+            self._baselines[date.name, lookback] = error
+        return True
 
     def _gather_recent(self, date: Partition, lookback: Recent) -> bool:
         """The nearest dates are taken to have data. Further back, a cheap count first finds those that do."""
@@ -169,18 +178,6 @@ class Lookbacks:
     def _timeline(self) -> Sequence[Partition]:
         reach = max(reach_of(each, self._calendar) for each in self._suite.lookbacks if isinstance(each, Recent))
         return timeline(self._calendar, self._dates[0], self._dates[-1], reach, self._first)
-
-    def _gather_days_back(self, date: Partition, lookback: DaysBack) -> bool:
-        try:
-            if lookback.reference == "stored":
-                self._steps(lookback, date, date, 1, measure=True)
-            if self._needs_baselines(date, lookback):
-                self._baselines[date.name, lookback] = self._learn(date, lookback)
-        except _NotMeasured:
-            return False
-        except (MeasureError, *JUDGING_ERRORS) as error:
-            self._baselines[date.name, lookback] = error
-        return True
 
     def _needs_baselines(self, date: Partition, lookback: DaysBack) -> bool:
         """With `fresh` or `stored`, they serve only to say that a failure is the reference's fault."""

@@ -1,6 +1,12 @@
+import json
+import sqlite3
+from contextlib import closing
+
 from hypothesis import given
 from hypothesis import strategies as st
 
+import streamcheck
+from streamcheck.engines.database import Database
 from streamcheck.evaluation.lookbacks import timeline
 from streamcheck.values.calendar import Calendar
 
@@ -12,3 +18,19 @@ HOURS = list(CALENDAR.between(CALENDAR.parse("2026-03-05T00"), CALENDAR.parse("2
 def test_a_timeline_has_the_dates_of_a_plain_walk(first, more, reach, start):
     found = timeline(CALENDAR, HOURS[first], HOURS[first + more], reach, start and HOURS[start])
     assert list(found) == HOURS[max(first - reach, start or 0) : first + more + 1]
+
+
+def test_no_statement_asks_what_an_empty_earlier_date_gives(tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "t.db")) as db, db:
+        db.execute("CREATE TABLE t (ds TEXT, amount INTEGER)")
+        db.executemany("INSERT INTO t VALUES (?, 5)", [(f"2026-03-{day:02}",) for day in range(1, 29)])
+    check = {"name": "change", "type": "interval", "metrics_thresholds": {"SUM(amount)": 1.5}}
+    config = {"connections": {"db": "sqlite:///t.db"}, "datasets": {"t": {"table": "t", "checks": [check]}}}
+    (tmp_path / "streamcheck.yaml").write_text(json.dumps(config))
+    sent, query = [], Database.query
+    monkeypatch.setattr(Database, "query", lambda db, each, *limits: sent.append(each.sql) or query(db, each, *limits))
+    with streamcheck.load(tmp_path / "streamcheck.yaml") as project:
+        runs = project.backfill("t", "2026-03-08", "2026-03-28")
+    assert [run.checks[-1].status for run in runs] == ["pass"] * 21
+    assert any("2026-02-" in sql and "GROUP BY" in sql and "SUM(amount)" in sql for sql in sent)
+    assert not any(sql.endswith("1 = 0") for sql in sent)
