@@ -20,7 +20,7 @@ from streamcheck.metrics.base import Unworkable
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.messages import ItemStatus
 
-# A composite has the first of these that any operand has. So an error decides only if the other operands cannot.
+# A composite's status is the first of these that any operand has, so an error counts only if no operand settles it.
 _PRECEDENCE: dict[str, tuple[ItemStatus, ...]] = {
     "and": ("fail", "error", "warn", "skip", "pass"),
     "or": ("pass", "error", "skip", "warn", "fail"),
@@ -118,7 +118,7 @@ def _doubts_about(rule: Rule) -> Iterator[str]:
 
 
 def review(ruleset: Ruleset) -> Iterator[str]:
-    """A warning for each rule that Glue accepts, but that on any dataset is unlikely to do what its author means."""
+    """Warnings about rules that Glue accepts but that are probably mistakes, whatever the dataset."""
     spec = DqdlCheck.model_validate({"type": "dqdl", "ruleset": "any"})
     return _review(ruleset, spec, CheckContext(Config(), Dataset(files="*"), spec), knows_aliases=False)
 

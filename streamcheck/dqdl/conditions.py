@@ -1,10 +1,11 @@
-"""Whether a value meets a condition, and what the expressions in a condition come to."""
+"""Checking and working out the expressions in a condition, such as `avg(last(7)) * 0.8`."""
 
 import operator
+import re
 import statistics
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeGuard
 
 from streamcheck.dqdl.errors import RuleError
 from streamcheck.dqdl.syntax import Arithmetic, Condition, FunctionCall, Operand
@@ -29,7 +30,7 @@ class TooLittleHistory(Exception):
 
 def bounds(condition: Condition, history: Sequence[Exact] = ()) -> list[Exact]:
     """The condition's operands as numbers. `history` holds the metric's earlier values, the newest first."""
-    return [_number(operand, history) for operand in condition.operands]
+    return [_values(operand, history)[0] for operand in condition.operands]
 
 
 def history_needed(condition: Condition) -> int:
@@ -39,20 +40,16 @@ def history_needed(condition: Condition) -> int:
 
 def defies_precedence(operand: Operand) -> bool:
     """Whether working from left to right gives another reading than multiplying and dividing first."""
-    if isinstance(operand, FunctionCall):
-        return any(map(defies_precedence, operand.arguments))
-    if not isinstance(operand, Arithmetic):
-        return False
-    signs, operands = zip(*operand.rest, strict=True)
-    adds_first = bool(set("".join(signs).lstrip("*/")) & set("*/"))
-    return adds_first or any(map(defies_precedence, (operand.first, *operands)))
+    if isinstance(operand, Arithmetic) and re.search(r"[+-][*/]", operand.signs):
+        return True
+    return isinstance(operand, Arithmetic | FunctionCall) and any(map(defies_precedence, operand.arguments))
 
 
 def _check_number(operand: Operand) -> int:
     if isinstance(operand, Fraction):
         return 0
     if isinstance(operand, Arithmetic):
-        return max(map(_check_number, (operand.first, *(right for _, right in operand.rest))))
+        return max(map(_check_number, operand.arguments))
     if not isinstance(operand, FunctionCall):
         raise RuleError("a metric can be compared only with numbers, and NULL is not one")
     name, arguments = operand.name, operand.arguments
@@ -64,25 +61,17 @@ def _check_number(operand: Operand) -> int:
             raise RuleError(f"last({count}) is a list; make it a number, as in avg(last({count}))")
         return 1
     if name == "index":
-        if (
-            len(arguments) != 2
-            or not _is_last(arguments[0])
-            or not _is_whole(arguments[1], below=_check_list(arguments[0]))
-        ):
+        count = _count_of_last(arguments[0]) if len(arguments) == 2 and _is_last(arguments[0]) else 0
+        if not (count and _is_whole(arguments[1], below=count)):
             raise RuleError("index takes last(k) and a position from 0 to k - 1, as in index(last(7), 6)")
-        return _check_list(arguments[0])
+        return count
     if not arguments or (name == "abs" and len(arguments) > 1):
         raise RuleError(f"{name} takes one argument")
-    return max(map(_check_number if name == "abs" else _check_list, arguments))
+    takes_lists = name != "abs"
+    return max(_count_of_last(each) if takes_lists and _is_last(each) else _check_number(each) for each in arguments)
 
 
-def _check_list(operand: Operand) -> int:
-    return (
-        _count_of_last(operand) if isinstance(operand, FunctionCall) and _is_last(operand) else _check_number(operand)
-    )
-
-
-def _is_last(operand: Operand) -> bool:
+def _is_last(operand: Operand) -> TypeGuard[FunctionCall]:
     return isinstance(operand, FunctionCall) and operand.name == "last"
 
 
@@ -97,18 +86,14 @@ def _count_of_last(call: FunctionCall) -> int:
     return int(count)
 
 
-def _number(operand: Operand, history: Sequence[Exact]) -> Exact:
-    return _values(operand, history)[0]
-
-
 def _values(operand: Operand, history: Sequence[Exact]) -> list[Exact]:
     """What an expression that has passed `history_needed` comes to: one number, or several for `last(k)`."""
     if isinstance(operand, Fraction):
         return [operand]
     if isinstance(operand, Arithmetic):
-        result = _number(operand.first, history)
-        for sign, right in operand.rest:
-            result = _ARITHMETIC[sign](result, _number(right, history))
+        result = _values(operand.arguments[0], history)[0]
+        for sign, right in zip(operand.signs, operand.arguments[1:], strict=True):
+            result = _ARITHMETIC[sign](result, _values(right, history)[0])
         return [result]
     assert isinstance(operand, FunctionCall)
     if operand.name == "last":

@@ -68,9 +68,11 @@ def parse(text: str, source: str = "rules") -> Ruleset:
 def _parse(text: str) -> Ruleset:
     document: Node = dqdl_grammar().parse(text)
     sections = {section.data: section.children[-1] for section in document.children}
-    for name, keys in _DICTIONARY_KEYS.items():
-        if name in sections:
-            _check_keys(sections[name], keys)
+    for name, known in _DICTIONARY_KEYS.items():
+        for key, _ in (entry.children for entry in getattr(sections.get(name), "children", [])):
+            if key[1:-1] not in known:
+                hint = did_you_mean(key[1:-1], known) or f"; expected {' or '.join(known)}"
+                raise ParseError(key, f"unknown key {key[:40]}{hint}")
     constants = _constants([section for section in document.children if section.data == "constant"])
     reader = _RuleReader(text, constants, _read_labels(sections["defaults"], {}) if "defaults" in sections else {})
     rules, analyzers = (getattr(sections.get(name), "children", []) for name in ("rules", "analyzers"))
@@ -78,13 +80,6 @@ def _parse(text: str) -> Ruleset:
         at = document.children[-1] if document.children else Token("", "")
         raise ParseError(at, "a ruleset needs at least one rule or analyzer, as in: Rules = [ RowCount > 0 ]")
     return Ruleset(tuple(map(reader.top_level, rules)), reader.analyzers(analyzers))
-
-
-def _check_keys(dictionary: Node, known: tuple[str, ...]) -> None:
-    for key, _ in (entry.children for entry in dictionary.children):
-        if key[1:-1] not in known:
-            hint = did_you_mean(key[1:-1], known) or f"; expected {' or '.join(known)}"
-            raise ParseError(key, f"unknown key {key[:40]}{hint}")
 
 
 def _constants(definitions: list[Node]) -> Constants:
@@ -124,8 +119,7 @@ def _string_constant(token: Token, constants: Constants) -> str:
 def _read_moment(text: str) -> Day | time | None:
     if _DAY.fullmatch(text):
         return Day(text)
-    found = _TIME.fullmatch(text)
-    if not found:
+    if not (found := _TIME.fullmatch(text)):
         return None
     if found[1]:
         return time(int(found[1]), int(found[2]))
@@ -234,8 +228,7 @@ def _expression(node: Node) -> Numeric:
     if node.data == "call":
         return FunctionCall(str(node.children[0]), tuple(map(_expression, node.children[1:])))
     if node.data == "sum":
-        first, *rest = map(_expression, node.children[::2])
-        return Arithmetic(first, tuple(zip(map(str, node.children[1::2]), rest, strict=True)))
+        return Arithmetic("".join(node.children[1::2]), tuple(map(_expression, node.children[::2])))
     number, kind = _quantity(node)
     if kind != "number" or isinstance(number, timedelta):
         raise ParseError(node, "arithmetic takes plain numbers, without a unit")
@@ -286,7 +279,7 @@ class _RuleReader:
             return self._rule(tree)
         if tree.data == "group":
             inner = self._rule_or_composite(tree.children[0])
-            return replace(inner, labels={**inner.labels, **self._labels(tree.children[1:])})
+            return replace(inner, labels={**inner.labels, **self._labels(*tree.children[1:])})
         operands = tuple(map(self._rule_or_composite, tree.children))
         labels = {key: value for operand in operands for key, value in operand.labels.items()}
         return Composite("or" if tree.data == "any_of" else "and", operands, labels, self._written(tree))
@@ -299,15 +292,11 @@ class _RuleReader:
         where = clauses["where"].children[0] if "where" in clauses else None
         if where is not None and not where[1:-1].strip():
             raise ParseError(where, "`where` needs a SQL condition")
-        return replace(
-            rule,
-            condition=self._condition(clauses.get("condition"), rule_type.kinds),
-            where=where and _unquote(where[1:-1]),
-            threshold=self._condition(clauses["threshold"].children[0], ("number",))
-            if "threshold" in clauses
-            else None,
-            labels=self._labels([clauses["labels"]] if "labels" in clauses else []),
-        )
+        if clause := clauses.get("condition"):
+            rule = replace(rule, condition=_read_condition(clause, rule_type.kinds, self.constants, self.text))
+        if clause := clauses.get("threshold"):
+            rule = replace(rule, threshold=_read_condition(clause.children[0], ("number",), self.constants, self.text))
+        return replace(rule, where=where and _unquote(where[1:-1]), labels=self._labels(clauses.get("labels")))
 
     def _analyzer(self, tree: Node) -> Rule:
         if tree.data != "rule":
@@ -356,11 +345,8 @@ class _RuleReader:
             return _unquote(_string_constant(token, self.constants))
         return _unquote(token[1:-1]) if token.type == "STRING" else str(token)
 
-    def _condition(self, tree: Node | None, kinds: tuple[OperandKind, ...]) -> Condition | None:
-        return None if tree is None else _read_condition(tree, kinds, self.constants, self.text)
-
-    def _labels(self, clauses: list[Node]) -> dict[str, str]:
-        return _read_labels(clauses[0].children[1], self.default_labels) if clauses else {}
+    def _labels(self, clause: Node = None) -> dict[str, str]:
+        return _read_labels(clause.children[1], self.default_labels) if clause else {}
 
     def _written(self, tree: Node) -> str:
         """The rule's text. It names the rule in results, so a change of labels or layout must leave it alone."""

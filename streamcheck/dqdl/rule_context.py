@@ -1,7 +1,7 @@
 """What one rule is compiled with."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -12,7 +12,7 @@ from streamcheck.checks.item import CheckContext, Evidence, Item, Verdict
 from streamcheck.config.checks import DqdlCheck
 from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
-from streamcheck.dqdl.syntax import Condition, Operand, Rule
+from streamcheck.dqdl.syntax import Condition, Rule
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.custom_sql import SparkCondition, is_shifted
@@ -65,7 +65,7 @@ class RuleContext:
         return self.check.item(self.rule.text, metrics, judge, expected, labels=self.rule.labels, **more)
 
     def reference(self, alias: str) -> Source:
-        """The rows behind an alias. One that `references` lacks may be a dataset's own name."""
+        """The rows that an alias stands for. An alias is a key of `references`, or a dataset's name."""
         datasets = self.check.config.datasets
         if alias not in self.spec.references and alias not in datasets:
             hint = did_you_mean(alias, [*self.spec.references, *datasets]) or "; give it under the check's `references`"
@@ -73,11 +73,8 @@ class RuleContext:
         target = self.spec.references.get(alias, alias)
         if target not in datasets:
             source = self.check.table(target)
-            return (
-                replace(source, connection=FILES, table=None, files=source.table)
-                if _DATA_FILE.search(target)
-                else source
-            )
+            is_file = _DATA_FILE.search(target)
+            return replace(source, connection=FILES, table=None, files=source.table) if is_file else source
         source = Source.of(datasets[target])
         if source.has_past and source.grain != self.source.grain:
             raise RuleError(f"'{target}' is partitioned by {source.grain}, so it shares no dates with this dataset")
@@ -125,20 +122,17 @@ def fixed_numbers(condition: Condition) -> tuple[Exact, ...]:
     return numbers
 
 
-def moments(operands: Iterable[Operand]) -> tuple[Moment, ...]:
-    return tuple(map(_moment, operands))
-
-
-def _moment(operand: Any) -> Moment:
-    if isinstance(operand, Keyword):
-        raise RuleError("NULL cannot be used in this condition")
-    if isinstance(operand, Day):
-        try:
-            date.fromisoformat(operand.text)
-        except ValueError:
-            raise RuleError(f"{operand.text} is not on the calendar") from None
-    moment: Moment = operand
-    return moment
+def moments(operands: Sequence[Any]) -> tuple[Moment, ...]:
+    """The operands of a condition on dates or times."""
+    for operand in operands:
+        if isinstance(operand, Keyword):
+            raise RuleError("NULL cannot be used in this condition")
+        if isinstance(operand, Day):
+            try:
+                date.fromisoformat(operand.text)
+            except ValueError:
+                raise RuleError(f"{operand.text} is not on the calendar") from None
+    return tuple(operands)
 
 
 def checked_regex(pattern: str) -> str:

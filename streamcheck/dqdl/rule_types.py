@@ -7,11 +7,11 @@ from typing import TypeAlias
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import RuleError
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.statistic import Statistic, held_to
+from streamcheck.dqdl.statistic import RuleStatistic, held_to
 from streamcheck.dqdl.syntax import OperandKind
 
 Compiler: TypeAlias = Callable[[RuleContext], Item]
-Formula: TypeAlias = Callable[[RuleContext], Statistic]
+Formula: TypeAlias = Callable[[RuleContext], RuleStatistic]
 
 MANY = 1000
 
@@ -29,7 +29,7 @@ class RuleType:
     """The kinds of condition that it takes; none for a yes/no rule."""
     where: bool = False
     threshold: bool = False
-    statistics: Callable[[RuleContext], list[Statistic]] | None = None
+    statistics: Callable[[RuleContext], list[RuleStatistic]] | None = None
     """What it measures with no condition: as an analyzer, or in DetectAnomalies."""
     analyzer_only: bool = False
 
@@ -55,7 +55,7 @@ def statistic_rule(
     return register
 
 
-def statistics_of(context: RuleContext) -> list[Statistic]:
+def statistics_of(context: RuleContext) -> list[RuleStatistic]:
     """What a rule type measures, given only its parameters. Raises RuleError."""
     if statistics := RULE_TYPES[context.rule.type].statistics:
         return statistics(context)

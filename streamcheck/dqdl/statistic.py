@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 from streamcheck.checks.item import Evidence, Item, Point, Recent, Verdict, passes_if
 from streamcheck.dqdl.conditions import TooLittleHistory, bounds, history_needed
@@ -19,40 +19,37 @@ from streamcheck.metrics.counts import Count
 from streamcheck.metrics.predicates import Predicate, all_of
 from streamcheck.values.numbers import Exact, exact, is_finite, share, show
 
-
-class Measured(Protocol):
-    """The part of Evidence that today's numbers need."""
-
-    def value(self, metric: Metric) -> Any: ...
+ValueOf: TypeAlias = Callable[[Metric], Any]
+"""Gives a metric's value on the date, or raises its MeasureError."""
 
 
 @dataclass(frozen=True)
-class Statistic:
-    """Its functions take the values of `metrics`, in order."""
+class RuleStatistic:
+    """`formula`, `detail` and `failed_rows` each take the values of `metrics`, in order."""
 
     name: str
     metrics: tuple[Metric, ...]
     formula: Callable[..., Any]
     """Gives None if there are no values to work on. It may raise NoValue."""
     detail: Callable[..., str] | None = None
-    """Says in words what stands behind the number."""
+    """Explains the number in a message, as "2 of 10 rows are NULL" does."""
     failed_rows: Callable[..., int] | None = None
     offenders: Predicate | None = None
-    """Picks those rows."""
+    """Picks the rows that failed."""
     undefined_when: str = "every value is NULL"
     optional: bool = False
-    """It applies to some types of column only. For the others its metric is (), and it is passed over."""
+    """It applies to some types of column only. For the others its metric gives (), and it is left out."""
     doubt: str = ""
-    """Why a missing column may be the rule's fault and not the data's, which makes it an error."""
+    """Why the rule may have misnamed its column. With this, a missing column is an error and not a failure."""
 
-    def inputs(self, evidence: Measured) -> list[Any]:
+    def inputs(self, value_of: ValueOf) -> list[Any]:
         try:
-            return [evidence.value(metric) for metric in self.metrics]
+            return [value_of(metric) for metric in self.metrics]
         except NoColumn as error:
             raise MeasureError(f"{error}, and {self.doubt}") if self.doubt else error from None
 
-    def value(self, evidence: Measured) -> Exact | None:
-        return exact(self.formula(*self.inputs(evidence)))
+    def value(self, value_of: ValueOf) -> Exact | None:
+        return exact(self.formula(*self.inputs(value_of)))
 
     def lookbacks(self, count: int) -> list[Recent]:
         return [Recent(metric, count) for metric in self.metrics if count]
@@ -69,20 +66,20 @@ class Statistic:
         return [point for point in points if point.value is not None and is_finite(point.value)]
 
 
-def applicable(statistics: Sequence[Statistic], evidence: Measured) -> list[Statistic]:
+def applicable(statistics: Sequence[RuleStatistic], value_of: ValueOf) -> list[RuleStatistic]:
     """Without the optional ones that do not suit their column. Raises NoColumn if that leaves none."""
-    suitable = [each for each in statistics if not (each.optional and () in each.inputs(evidence))]
+    suitable = [each for each in statistics if not (each.optional and () in each.inputs(value_of))]
     if statistics and not suitable:
         raise NoColumn(f"{statistics[0].name} cannot be worked out for a column of this type")
     return suitable
 
 
-def named_values(statistics: Sequence[Statistic], evidence: Measured) -> dict[str, Exact]:
-    """By name, those that have a value."""
+def named_values(statistics: Sequence[RuleStatistic], value_of: ValueOf) -> dict[str, Exact]:
+    """The value of each statistic that has one, by name."""
     values = {}
-    for statistic in applicable(statistics, evidence):
+    for statistic in applicable(statistics, value_of):
         with suppress(NoValue):
-            values[statistic.name] = statistic.value(evidence)
+            values[statistic.name] = statistic.value(value_of)
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -93,10 +90,10 @@ ALL = Condition("=", (Fraction(1),), "number", "= 1")
 
 def held_to(
     context: RuleContext,
-    statistic: Statistic,
+    statistic: RuleStatistic,
     condition: Condition,
     *,
-    reported: Sequence[Statistic] | None = None,
+    reported: Sequence[RuleStatistic] | None = None,
     passes_without_rows: bool = False,
 ) -> Item:
     """The rule's item. `reported` are the metrics that it shows, by default the statistic itself."""
@@ -106,12 +103,12 @@ def held_to(
 
     def judge(evidence: Evidence) -> Verdict:
         try:
-            value = statistic.value(evidence)
+            value = statistic.value(evidence.value)
         except NoValue as reason:
-            return Verdict("fail", str(reason), metrics=named_values(reported, evidence))
+            return Verdict("fail", str(reason), metrics=named_values(reported, evidence.value))
         if value is not None:
             verdict = _compare(context, statistic, condition, value, depth, evidence)
-            return replace(verdict, metrics=named_values(reported, evidence))
+            return replace(verdict, metrics=named_values(reported, evidence.value))
         if evidence.value(rows):
             return Verdict("fail", f"{_title(statistic)} cannot be worked out: {statistic.undefined_when}")
         if context.where:
@@ -124,10 +121,10 @@ def held_to(
 
 
 def _compare(
-    context: RuleContext, statistic: Statistic, condition: Condition, value: Exact, depth: int, evidence: Evidence
+    context: RuleContext, statistic: RuleStatistic, condition: Condition, value: Exact, depth: int, evidence: Evidence
 ) -> Verdict:
     history = statistic.history(evidence, depth)
-    inputs = statistic.inputs(evidence)
+    inputs = statistic.inputs(evidence.value)
     detail = statistic.detail(*inputs) if statistic.detail else ""
     title, shown = _title(statistic), show(value) + (f" ({detail})" if detail else "")
     measured = f"{title} is {shown}"
@@ -140,13 +137,11 @@ def _compare(
     passed = holds(condition.operator, value, limits)
     if not passed and (near := [limit for limit in limits if limit != value and show(limit) == show(value)]):
         measured = f"{title} is just {'above' if value > near[0] else 'below'} {shown}"
+    message = measured
     if condition is ALL and detail:
         message = detail
-    else:
-        wanted = _spelt(condition.operator, limits)
-        message = (
-            f"{measured}, {'which is' if passed else 'but should be'} {wanted}" if depth or not passed else measured
-        )
+    elif depth or not passed:
+        message += f", {'which is' if passed else 'but should be'} {_spelt(condition.operator, limits)}"
     failed_rows = statistic.failed_rows(*inputs) if statistic.failed_rows else None
     has_offenders = failed_rows and statistic.offenders
     return Verdict(
@@ -161,7 +156,7 @@ def _compare(
     )
 
 
-def _title(statistic: Statistic) -> str:
+def _title(statistic: RuleStatistic) -> str:
     """Column.email.Completeness becomes "Completeness of email"."""
     scope, _, metric = statistic.name.partition(".")[2].rpartition(".")
     if metric == "Compliance":
@@ -170,17 +165,14 @@ def _title(statistic: Statistic) -> str:
 
 
 def _spelt(operator: str, limits: Sequence[Exact]) -> str:
-    shown = list(map(show, limits))
-    return (
-        f"{operator} [{', '.join(shown)}]"
-        if operator.endswith("in")
-        else f"{operator} {' and '.join(shown)}".removeprefix("= ")
-    )
+    if operator.endswith("in"):
+        return f"{operator} [{', '.join(map(show, limits))}]"
+    return f"{operator} {' and '.join(map(show, limits))}".removeprefix("= ")
 
 
-def share_of_rows(name: str, metric: Metric, complaint: str, offenders: Predicate) -> Statistic:
+def share_of_rows(name: str, metric: Metric, complaint: str, offenders: Predicate) -> RuleStatistic:
     """For a metric whose value starts with (good rows, rows). `complaint` says what is wrong with the others."""
-    return Statistic(
+    return RuleStatistic(
         name,
         (metric,),
         lambda counts: share(counts[0], counts[1]),
@@ -199,9 +191,7 @@ def breach(subject: str, condition: Condition) -> str:
     """What is wrong with rows that fail a condition, such as "have a length that is not 5"."""
     if len(condition.text) > _LONGEST_CONDITION:
         return f"have {subject} that breaks the rule"
-    wanted = re.sub(r"^(not |!?= ?)", "", condition.text)
+    wanted, negated = re.sub(r"^(not |!?= ?)", "", condition.text), is_negative(condition.operator)
     if condition.operator.endswith("matches"):
-        return (
-            f"{'are NULL or' if is_negative(condition.operator) else 'do not'} {wanted.replace('matches', 'match', 1)}"
-        )
-    return f"have {subject} that is {'' if is_negative(condition.operator) else 'not '}{wanted}"
+        return f"{'are NULL or' if negated else 'do not'} {wanted.replace('matches', 'match', 1)}"
+    return f"have {subject} that is {'' if negated else 'not '}{wanted}"

@@ -24,8 +24,8 @@ class FunctionCall:
 class Arithmetic:
     """A chain such as `2 + 1 * 3`, which DQDL works out from left to right."""
 
-    first: "Numeric"
-    rest: tuple[tuple[str, "Numeric"], ...]
+    signs: str
+    arguments: tuple["Numeric", ...]
 
 
 Numeric: TypeAlias = Fraction | FunctionCall | Arithmetic

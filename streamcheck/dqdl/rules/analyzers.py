@@ -1,13 +1,13 @@
 """Analyzers, which record metrics and give no verdict."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from streamcheck.checks.item import Evidence, Item, Verdict
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import RuleType, statistics_of
-from streamcheck.dqdl.statistic import Statistic, named_values
+from streamcheck.dqdl.statistic import RuleStatistic, named_values
 from streamcheck.dqdl.syntax import Rule
 from streamcheck.engines.catalogue import NUMERIC
 from streamcheck.engines.errors import MeasureError
@@ -45,14 +45,14 @@ def as_analyzer(context: RuleContext) -> Item:
     statistics = statistics_of(context)
     if context.rule.type == "CustomSql":  # all of them have one name, so later ones would overwrite earlier ones
         statistics = [replace(statistics[0], name=f"Dataset.{statistics[0].metrics[0].key[:8]}.CustomSQL")]
-    return _recording(context, _metrics_of(statistics), lambda evidence: named_values(statistics, evidence))
+    return _recording(context, _metrics_of(statistics), lambda evidence: named_values(statistics, evidence.value))
 
 
 def _recording(context: RuleContext, metrics: Iterable[Metric], read: Callable[[Evidence], Mapping[str, Any]]) -> Item:
     return context.item(metrics, lambda evidence: Verdict("pass", metrics=read(evidence)), "", analyzer=True)
 
 
-def _metrics_of(statistics: Iterable[Statistic]) -> list[Metric]:
+def _metrics_of(statistics: Iterable[RuleStatistic]) -> list[Metric]:
     return list(dict.fromkeys(metric for statistic in statistics for metric in statistic.metrics))
 
 
@@ -72,17 +72,13 @@ class EveryStatistic(Computed):
         metrics, timeout = _metrics_of(statistics), self.context.spec.timeout
         limits = dict.fromkeys(metrics, CheckTimeout(self.key, timeout)) if timeout else {}
         values = measure(scope.session, {scope.partition: metrics}, limits)[scope.partition]
-        return tuple(named_values(statistics, _Readings(values)).items())
 
-    def _of(self, kind: str, *parameters: str) -> list[Statistic]:
+        def value_of(metric: Metric) -> Any:
+            if isinstance(value := values[metric.key], MeasureError):
+                raise value
+            return value
+
+        return tuple(named_values(statistics, value_of).items())
+
+    def _of(self, kind: str, *parameters: str) -> list[RuleStatistic]:
         return statistics_of(replace(self.context, rule=Rule(kind, parameters)))
-
-
-@dataclass(frozen=True)
-class _Readings:
-    values: Mapping[str, Any]
-
-    def value(self, metric: Metric) -> Any:
-        if isinstance(value := self.values[metric.key], MeasureError):
-            raise value
-        return value

@@ -1,7 +1,6 @@
 """DetectAnomalies: another rule type's metric, against a forecast from its own history."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from streamcheck.checks.item import Evidence, Item, Point, Verdict
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import MANY, RULE_TYPES, RuleType, statistics_of
-from streamcheck.dqdl.statistic import Statistic, applicable, named_values
+from streamcheck.dqdl.statistic import RuleStatistic, applicable, named_values
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import NumberIs
 from streamcheck.metrics.counts import Count, Share
@@ -25,7 +24,7 @@ from streamcheck.values.privacy import is_listed
 # These are noisier on a date with few rows.
 _SHARES = ("Completeness", "Uniqueness", "UniqueValueRatio", "Distribution")
 _AVERAGES = ("Mean", "StandardDeviation", "Variance", "Entropy", "ColumnCorrelation")
-# Multiples of the least change that counts. The mix of values shifts all the time, and any change of schema matters.
+# Factors on the smallest change that can alarm. The mix of values shifts all the time; any change of schema matters.
 _SLACK = {"Distribution": 3, "ColumnCount": 0}
 _MOST_EDGES = 20
 _SCOPE = re.compile(r"^.*\.(?![^(]*\))")  # `Column.amount.` in `Column.amount.ShareBelow(2.5)`
@@ -36,10 +35,18 @@ def detect_anomalies(context: RuleContext) -> Item:
     inner = _inner_rule(context)
     kind = inner.rule.type
     detector = Detector.of("", context.check, is_row_count=kind == "RowCount")
-    detector = replace(
-        detector, tolerance=replace(detector.tolerance, slack=detector.tolerance.slack * _SLACK.get(kind, 1))
-    )
-    return (_of_a_mix if kind == "Distribution" else _of_statistics)(inner, detector)
+    tolerance = replace(detector.tolerance, slack=detector.tolerance.slack * _SLACK.get(kind, 1))
+    detector, rows = replace(detector, tolerance=tolerance), Count(context.source)
+    with_rows = (_of_a_mix if kind == "Distribution" else _of_statistics)(inner, detector)
+
+    def judge(evidence: Evidence) -> Verdict:
+        if verdict := detector.verdict_if_empty(evidence, rows):
+            return verdict if kind == "RowCount" else Verdict(verdict.status, verdict.message)
+        return with_rows.judge(evidence)
+
+    metrics = [*with_rows.metrics, rows] if rows.source.has_rows else with_rows.metrics
+    lookbacks, forecasts = map(detector.lookback, metrics), detector.weight * with_rows.forecasts
+    return context.item(metrics, judge, EXPECTED, lookbacks=lookbacks, forecasts=forecasts)
 
 
 def _of_statistics(context: RuleContext, detector: Detector) -> Item:
@@ -48,11 +55,12 @@ def _of_statistics(context: RuleContext, detector: Detector) -> Item:
     statistics, rows = statistics_of(context), Count(context.source)
 
     def judge(evidence: Evidence) -> Verdict:
-        verdicts = [_verdict_on(each, rows, context, detector, evidence) for each in applicable(statistics, evidence)]
-        return replace(_worst(verdicts), metrics=named_values(statistics, evidence))
+        suitable = applicable(statistics, evidence.value)
+        verdicts = [_verdict_on(each, rows, context, detector, evidence) for each in suitable]
+        return replace(_worst(verdicts), metrics=named_values(statistics, evidence.value))
 
     metrics = [metric for statistic in statistics for metric in statistic.metrics]
-    return _item(context, detector, metrics, judge, forecasts=len(statistics))
+    return context.item(metrics, judge, EXPECTED, forecasts=len(statistics))
 
 
 def _of_a_mix(context: RuleContext, detector: Detector) -> Item:
@@ -69,41 +77,21 @@ def _of_a_mix(context: RuleContext, detector: Detector) -> Item:
         worst = _worst([of_values, *of_edges])
         failed = (of_values.value or 0) + sum(verdict.status == "fail" for verdict in of_edges)
         value = None if worst.status == "skip" else failed
-        return Verdict(worst.status, worst.message, value, metrics=named_values(edges, evidence))
+        return Verdict(worst.status, worst.message, value, metrics=named_values(edges, evidence.value))
 
-    return _item(context, detector, [*(edge.metrics[0] for edge in edges), mix], judge, forecasts=len(edges) + 1)
-
-
-def _item(
-    context: RuleContext,
-    detector: Detector,
-    metrics: list[Metric],
-    judge: Callable[[Evidence], Verdict],
-    forecasts: int,
-) -> Item:
-    """`judge` is for a partition that has rows."""
-    rows = Count(context.source)
-
-    def judge_any(evidence: Evidence) -> Verdict:
-        if verdict := detector.verdict_if_empty(evidence, rows):
-            return verdict if context.rule.type == "RowCount" else Verdict(verdict.status, verdict.message)
-        return judge(evidence)
-
-    metrics = metrics + [rows] * rows.source.has_rows
-    lookbacks = map(detector.lookback, metrics)
-    return context.item(metrics, judge_any, EXPECTED, lookbacks=lookbacks, forecasts=detector.weight * forecasts)
+    return context.item([*(edge.metrics[0] for edge in edges), mix], judge, EXPECTED, forecasts=len(edges) + 1)
 
 
 def _verdict_on(
-    statistic: Statistic, counted: Metric, context: RuleContext, detector: Detector, evidence: Evidence
+    statistic: RuleStatistic, counted: Metric, context: RuleContext, detector: Detector, evidence: Evidence
 ) -> Verdict:
     named = replace(detector, name=_SCOPE.sub("", statistic.name))
     try:
-        value = statistic.value(evidence)
+        value = statistic.value(evidence.value)
     except NoValue as reason:
         return Verdict("fail", str(reason))
-    basis = _basis(detector, evidence, context.rule.type, counted)
-    return named.verdict(evidence, value, statistic.history(evidence, detector.seasonality.points), basis)
+    size = _sample_size(detector, evidence, context.rule.type, counted)
+    return named.verdict(evidence, value, statistic.history(evidence, detector.seasonality.points), size)
 
 
 def _worst(verdicts: list[Verdict]) -> Verdict:
@@ -111,13 +99,13 @@ def _worst(verdicts: list[Verdict]) -> Verdict:
     return replace(worst, message="; ".join(each.message for each in verdicts if each.status == worst.status))
 
 
-def _basis(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -> SampleSize | None:
+def _sample_size(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -> SampleSize | None:
     """`counted` is a Count, or a Share of the rows that matter."""
     if kind not in _AVERAGES and kind not in _SHARES:
         return None
 
     def draws(value: Any) -> float:
-        # Uniqueness is lost two rows at a time.
+        # Each repeat makes two rows non-unique, so the rows are not independent draws.
         return float(value[1] if isinstance(counted, Share) else value) / (2 if kind == "Uniqueness" else 1)
 
     earlier = [Point(date, draws(value)) for date, value in evidence.history(detector.lookback(counted))]
@@ -126,15 +114,16 @@ def _basis(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -
     )
 
 
-def _below_edges(context: RuleContext) -> list[Statistic]:
+def _below_edges(context: RuleContext) -> list[RuleStatistic]:
     """The share of a column's numbers that lie below each of the rule's `edges`."""
-    statistics: list[Statistic] = []
+    statistics: list[RuleStatistic] = []
     for text in context.tag("edges").replace(",", " ").split():
         edge = exact(text)
         if edge is None or not is_finite(edge) or len(statistics) == _MOST_EDGES:
             raise RuleError(f'edges takes up to {_MOST_EDGES} numbers, as in "0, 10, 100"')
         below = Share(context.source, NumberIs(context.column, "<", (edge,)), Fails(IsNull(context.column)))
-        statistics.append(Statistic(context.name(f"ShareBelow({show(edge)})"), (below,), lambda counts: share(*counts)))
+        name = context.name(f"ShareBelow({show(edge)})")
+        statistics.append(RuleStatistic(name, (below,), lambda counts: share(*counts)))
     return statistics
 
 

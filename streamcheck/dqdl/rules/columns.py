@@ -7,8 +7,8 @@ from typing import Any
 
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.rule_types import MANY, RuleType, statistic_rule
-from streamcheck.dqdl.statistic import ALL, Statistic, held_to, share_of_rows, some_of
+from streamcheck.dqdl.rule_types import MANY, Formula, RuleType, statistic_rule
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, held_to, share_of_rows, some_of
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import IsZero
 from streamcheck.metrics.counts import BadKeys, Count, Distinct, Frequencies, Present, WholeRowFrequencies
@@ -26,30 +26,24 @@ from streamcheck.metrics.statistics import (
 )
 from streamcheck.values.numbers import exact, is_nan, share
 
-_ON_AMOUNT = '"amount" between 10 and 20'
 
-
-def _as_measured(context: RuleContext, metric: Metric) -> Statistic:
-    return Statistic(context.name(context.rule.type), (metric,), lambda value: value)
+def _statistic(context: RuleContext, metric: Metric, formula: Callable[[Any], Any] = exact) -> RuleStatistic:
+    return RuleStatistic(context.name(context.rule.type), (metric,), formula)
 
 
 @statistic_rule("RowCount", "> 0", parameters=(0, 0), where=True)
-def row_count(context: RuleContext) -> Statistic:
-    return Statistic("Dataset.*.RowCount", (Count(context.source, context.where),), int)
+def row_count(context: RuleContext) -> RuleStatistic:
+    return RuleStatistic("Dataset.*.RowCount", (Count(context.source, context.where),), int)
 
 
 @statistic_rule("Completeness", '"email" > 0.95', where=True)
-def completeness(context: RuleContext) -> Statistic:
+def completeness(context: RuleContext) -> RuleStatistic:
     return _completeness_of(context.column, context)
 
 
-def _completeness_of(column: str, context: RuleContext) -> Statistic:
+def _completeness_of(column: str, context: RuleContext) -> RuleStatistic:
     present = Present(context.source, column, context.where)
     return share_of_rows(f"Column.{column}.Completeness", present, "are NULL", IsNull(column))
-
-
-def _frequencies(context: RuleContext) -> Frequencies:
-    return Frequencies(context.source, context.rule.parameters, context.where)
 
 
 def _repeated_rows(frequencies: tuple[int, ...]) -> int:
@@ -58,10 +52,10 @@ def _repeated_rows(frequencies: tuple[int, ...]) -> int:
 
 
 @statistic_rule("Uniqueness", '"email" > 0.95', parameters=(1, MANY), where=True)
-def uniqueness(context: RuleContext) -> Statistic:
-    return Statistic(
+def uniqueness(context: RuleContext) -> RuleStatistic:
+    return RuleStatistic(
         context.name("Uniqueness"),
-        (_frequencies(context),),
+        (Frequencies(context.source, context.rule.parameters, context.where),),
         lambda counts: share(counts[0], counts[2]),
         detail=lambda counts: some_of(_repeated_rows(counts), counts[2], "rows", "share their value with another"),
         failed_rows=_repeated_rows,
@@ -70,19 +64,19 @@ def uniqueness(context: RuleContext) -> Statistic:
 
 
 @statistic_rule("UniqueValueRatio", '"email" > 0.95', where=True)
-def unique_value_ratio(context: RuleContext) -> Statistic:
-    return Statistic(
+def unique_value_ratio(context: RuleContext) -> RuleStatistic:
+    return RuleStatistic(
         context.name("UniqueValueRatio"),
-        (_frequencies(context),),
+        (Frequencies(context.source, context.rule.parameters, context.where),),
         lambda counts: share(counts[0], counts[1]),
         detail=lambda counts: some_of(counts[0], counts[1], "distinct values", "occur once"),
     )
 
 
 @statistic_rule("DistinctValuesCount", '"region" between 3 and 9', where=True)
-def distinct_values_count(context: RuleContext) -> Statistic:
+def distinct_values_count(context: RuleContext) -> RuleStatistic:
     distinct, present = (kind(context.source, context.column, context.where) for kind in (Distinct, Present))
-    return Statistic(
+    return RuleStatistic(
         context.name("DistinctValuesCount"),
         (distinct, present),
         lambda distinct, present: distinct[0] + (present[0] < present[1]),
@@ -91,47 +85,20 @@ def distinct_values_count(context: RuleContext) -> Statistic:
 
 
 @statistic_rule("DuplicateRowCount", '"id" = 0', parameters=(0, MANY), where=True)
-def duplicate_row_count(context: RuleContext) -> Statistic:
-    columns = context.rule.parameters
-    return Statistic(
+def duplicate_row_count(context: RuleContext) -> RuleStatistic:
+    columns, where = context.rule.parameters, context.where
+    return RuleStatistic(
         f"Multicolumn.{','.join(columns)}.DuplicateRowCount" if columns else "Dataset.*.DuplicateRowCount",
-        (_frequencies(context) if columns else WholeRowFrequencies(context.source, context.where),),
+        (Frequencies(context.source, columns, where) if columns else WholeRowFrequencies(context.source, where),),
         _repeated_rows,
         failed_rows=_repeated_rows,
-        offenders=Repeated(columns, context.where) if columns else None,
+        offenders=Repeated(columns, where) if columns else None,
     )
 
 
 @statistic_rule("Entropy", '"region" > 1', where=True)
-def entropy(context: RuleContext) -> Statistic:
-    return _as_measured(context, ShannonEntropy(context.source, (context.column,), context.where))
-
-
-@statistic_rule("Mean", _ON_AMOUNT, where=True)
-def mean(context: RuleContext) -> Statistic:
-    return _as_measured(context, Mean(context.source, context.column, context.where))
-
-
-@statistic_rule("Sum", _ON_AMOUNT, where=True)
-def total(context: RuleContext) -> Statistic:
-    return _as_measured(context, Sum(context.source, context.column, context.where))
-
-
-@statistic_rule("ZerosCount", _ON_AMOUNT, where=True)
-def zeros_count(context: RuleContext) -> Statistic:
-    return _as_measured(context, Count(context.source, all_of(context.where, IsZero(context.column))))
-
-
-@statistic_rule("Range", _ON_AMOUNT, where=True)
-def value_range(context: RuleContext) -> Statistic:
-    extremes = LeastAndGreatest(context.source, context.column, context.where)
-    return Statistic(context.name("Range"), (extremes,), _width)
-
-
-@statistic_rule("InterquartileRange", _ON_AMOUNT, where=True)
-def interquartile_range(context: RuleContext) -> Statistic:
-    quartiles = Quartiles(context.source, context.column, context.where)
-    return Statistic(context.name("InterquartileRange"), (quartiles,), _width)
+def entropy(context: RuleContext) -> RuleStatistic:
+    return _statistic(context, ShannonEntropy(context.source, (context.column,), context.where))
 
 
 def _width(ends: tuple[Any, Any] | None) -> Any:
@@ -139,43 +106,46 @@ def _width(ends: tuple[Any, Any] | None) -> Any:
     return None if low is None or high is None else high - low
 
 
-def _from_moments(context: RuleContext, formula: Callable[[float, float, float], Any]) -> Statistic:
+def _from_moments(context: RuleContext, formula: Callable[[float, float, float], Any]) -> RuleStatistic:
     moments = CentralMoments(context.source, context.rule.parameters, context.where)
-    return Statistic(context.name(context.rule.type), (moments,), lambda found: found and formula(*found))
+    return _statistic(context, moments, lambda found: found and formula(*found))
 
 
-def _from_variance(context: RuleContext, formula: Callable[[float], float]) -> Statistic:
+def _from_variance(context: RuleContext, formula: Callable[[float], float]) -> RuleStatistic:
     if not context.check.dialect.variance:
         return _from_moments(context, lambda second, *_: tidied(formula(second)))
     metric = PopulationVariance(context.source, context.column, context.where)
-    return Statistic(context.name(context.rule.type), (metric,), lambda found: found and tidied(formula(found)))
+    return _statistic(context, metric, lambda found: found and tidied(formula(found)))
 
 
-@statistic_rule("Variance", _ON_AMOUNT, where=True)
-def variance(context: RuleContext) -> Statistic:
-    return _from_variance(context, float)
+def _skewness(second: float, third: float, _: float) -> float:
+    return second and tidied(third / second**1.5, scale=1)
 
 
-@statistic_rule("StandardDeviation", _ON_AMOUNT, where=True)
-def standard_deviation(context: RuleContext) -> Statistic:
-    return _from_variance(context, math.sqrt)
+def _kurtosis(second: float, _: float, fourth: float) -> float:
+    return second and tidied(fourth / second**2 - 3, scale=1)
 
 
-@statistic_rule("Skewness", _ON_AMOUNT, where=True)
-def skewness(context: RuleContext) -> Statistic:
-    return _from_moments(context, lambda second, third, _: second and tidied(third / second**1.5, scale=1))
-
-
-@statistic_rule("Kurtosis", _ON_AMOUNT, where=True)
-def kurtosis(context: RuleContext) -> Statistic:
-    return _from_moments(context, lambda second, _, fourth: second and tidied(fourth / second**2 - 3, scale=1))
+_OF_NUMBERS: dict[str, Formula] = {
+    "Mean": lambda rule: _statistic(rule, Mean(rule.source, rule.column, rule.where)),
+    "Sum": lambda rule: _statistic(rule, Sum(rule.source, rule.column, rule.where)),
+    "ZerosCount": lambda rule: _statistic(rule, Count(rule.source, all_of(rule.where, IsZero(rule.column)))),
+    "Range": lambda rule: _statistic(rule, LeastAndGreatest(rule.source, rule.column, rule.where), _width),
+    "InterquartileRange": lambda rule: _statistic(rule, Quartiles(rule.source, rule.column, rule.where), _width),
+    "Variance": lambda rule: _from_variance(rule, float),
+    "StandardDeviation": lambda rule: _from_variance(rule, math.sqrt),
+    "Skewness": lambda rule: _from_moments(rule, _skewness),
+    "Kurtosis": lambda rule: _from_moments(rule, _kurtosis),
+}
+for _name, _formula in _OF_NUMBERS.items():
+    statistic_rule(_name, '"amount" between 10 and 20', where=True)(_formula)
 
 
 @statistic_rule("ColumnCorrelation", '"height" "weight" > 0.8', parameters=(2, 2), where=True)
-def correlation(context: RuleContext) -> Statistic:
+def correlation(context: RuleContext) -> RuleStatistic:
     if context.check.dialect.correlation:
         metric = Pearson(context.source, context.column, context.where, context.rule.parameters[1])
-        statistic = Statistic(context.name("ColumnCorrelation"), (metric,), _coefficient)
+        statistic = _statistic(context, metric, _coefficient)
     else:
         statistic = _from_moments(
             context, lambda xx, xy, yy: _coefficient(xy / math.sqrt(xx * yy) if xx * yy else None)
@@ -201,7 +171,7 @@ def is_unique(context: RuleContext) -> Item:
 @RuleType("IsPrimaryKey", '"id"', parameters=(1, MANY), where=True)
 def is_primary_key(context: RuleContext) -> Item:
     columns = context.rule.parameters
-    good_keys = Statistic(
+    good_keys = RuleStatistic(
         context.name("IsPrimaryKey"),
         (BadKeys(context.source, columns, context.where), Count(context.source, context.where)),
         lambda bad, rows: share(rows - bad, rows),

@@ -1,6 +1,6 @@
 """Rules on the files at a path, or on those behind a `files` dataset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
 from streamcheck.dqdl.rule_types import RuleType
-from streamcheck.dqdl.statistic import ALL, Statistic, breach, held_to, some_of
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, breach, held_to, some_of
 from streamcheck.dqdl.syntax import Condition
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.files import (
@@ -28,7 +28,8 @@ _ALGORITHMS = {"MD5": "md5", "SHA-1": "sha1", "SHA-256": "sha256"}
 _MOST_RECENT_FILES = 1_000_000
 
 
-def _choices(context: RuleContext) -> list[FileChoice]:
+def _files(context: RuleContext) -> tuple[Source, list[FileChoice]]:
+    """The rule's source, and the files at each of its paths."""
     paths = [context.check.template(path) for path in context.rule.parameters]
     if not paths:
         if not context.source.files:
@@ -44,17 +45,14 @@ def _choices(context: RuleContext) -> list[FileChoice]:
         for name in dict.fromkeys([*order, *_FILTERS])
         if name in context.rule.tags
     )
-    return [FileChoice(path, filters) for path in paths]
-
-
-def _source(context: RuleContext, choices: Sequence[FileChoice]) -> Source:
-    """A path that does not name the date shows only today's files, so its past can come from the store alone."""
+    choices = [FileChoice(path, filters) for path in paths]
+    # A path that does not name the date shows only today's files, so its past can come from the store alone.
     has_past = context.source.has_past and any(choice.dated for choice in choices)
-    return replace(context.source, has_past=has_past)
+    return replace(context.source, has_past=has_past), choices
 
 
-def _of_tally(name: str, metric: Metric, formula: Callable[[FileTally], Any]) -> Statistic:
-    return Statistic(f"Dataset.*.{name}", (metric,), lambda value: formula(FileTally(*value)))
+def _of_tally(name: str, metric: Metric, formula: Callable[[FileTally], Any]) -> RuleStatistic:
+    return RuleStatistic(f"Dataset.*.{name}", (metric,), lambda value: formula(FileTally(*value)))
 
 
 def _good_share(tally: FileTally) -> Any:
@@ -63,7 +61,7 @@ def _good_share(tally: FileTally) -> Any:
     return share(tally.good, tally.total)
 
 
-def _compliance(name: str, metric: Metric, complaint: str) -> Statistic:
+def _compliance(name: str, metric: Metric, complaint: str) -> RuleStatistic:
     def detail(value: tuple[Any, ...]) -> str:
         tally = FileTally(*value)
         bad = tally.total - tally.good
@@ -73,41 +71,40 @@ def _compliance(name: str, metric: Metric, complaint: str) -> Statistic:
     return replace(_of_tally(name, metric, _good_share), detail=detail)
 
 
-def _item(context: RuleContext, compliance: Statistic, condition: Condition | None, *more: Statistic) -> Item:
+def _item(context: RuleContext, compliance: RuleStatistic, condition: Condition | None, *more: RuleStatistic) -> Item:
     count = _of_tally("FileCount", compliance.metrics[0], lambda tally: tally.total)
     return held_to(context, compliance, condition or ALL, reported=[compliance, *more, count])
 
 
 @RuleType("FileFreshness", "> (now() - 24 hours)", parameters=(0, 1), kinds=("date",), threshold=True)
 def file_freshness(context: RuleContext) -> Item:
-    choices, condition = _choices(context), context.condition
-    instants = moments(condition.operands)
-    metric = FilesModified(_source(context, choices), choices[0], condition.operator, instants, context.timezone("UTC"))
+    (source, [choice]), condition = _files(context), context.condition
+    metric = FilesModified(source, choice, condition.operator, moments(condition.operands), context.timezone("UTC"))
     compliance = _compliance("FileFreshness.Compliance", metric, breach("a time", condition))
     return _item(context, compliance, context.rule.threshold)
 
 
-def _sizes(metric: Metric) -> list[Statistic]:
+def _sizes(metric: Metric) -> list[RuleStatistic]:
     smallest = _of_tally("MinimumFileSize", metric, lambda tally: tally.smallest)
     return [smallest, _of_tally("MaximumFileSize", metric, lambda tally: tally.largest)]
 
 
-def _all_sizes(context: RuleContext) -> list[Statistic]:
-    choices = _choices(context)
-    return _sizes(FilesOfSize(_source(context, choices), choices[0], ">=", (0,)))
+def _all_sizes(context: RuleContext) -> list[RuleStatistic]:
+    source, [choice] = _files(context)
+    return _sizes(FilesOfSize(source, choice, ">=", (0,)))
 
 
 @RuleType("FileSize", "> 2 MB", parameters=(0, 1), kinds=("size",), threshold=True, statistics=_all_sizes)
 def file_size(context: RuleContext) -> Item:
-    choices, condition = _choices(context), context.condition
-    metric = FilesOfSize(_source(context, choices), choices[0], condition.operator, fixed_numbers(condition))
+    (source, [choice]), condition = _files(context), context.condition
+    metric = FilesOfSize(source, choice, condition.operator, fixed_numbers(condition))
     compliance = _compliance("FileSize.Compliance", metric, breach("a size", condition))
     return _item(context, compliance, context.rule.threshold, *_sizes(metric))
 
 
-def _unique_share(context: RuleContext) -> list[Statistic]:
-    choices, by_name = _choices(context), context.flag("matchFileName")
-    metric = FilesWithoutTwin(_source(context, choices), choices[0], by_name)
+def _unique_share(context: RuleContext) -> list[RuleStatistic]:
+    (source, [choice]), by_name = _files(context), context.flag("matchFileName")
+    metric = FilesWithoutTwin(source, choice, by_name)
     return [_compliance("FileUniquenessRatio", metric, f"share their {'name' if by_name else 'content'} with another")]
 
 
@@ -118,8 +115,8 @@ def file_uniqueness(context: RuleContext) -> Item:
 
 @RuleType("FileMatch", '"data.csv" in ["<checksum>"]', parameters=(0, 2), kinds=("string",))
 def file_match(context: RuleContext) -> Item:
-    choices, condition = _choices(context), context.rule.condition
-    source, algorithm = _source(context, choices), context.tag("hashAlgorithm", "SHA-256").upper()
+    (source, choices), condition = _files(context), context.rule.condition
+    algorithm = context.tag("hashAlgorithm", "SHA-256").upper()
     if algorithm not in _ALGORITHMS:
         raise RuleError(f"hashAlgorithm is one of {', '.join(_ALGORITHMS)}")
     if condition is None:

@@ -10,7 +10,7 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import RuleType, statistic_rule
-from streamcheck.dqdl.statistic import ALL, Statistic, held_to, share_of_rows
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, held_to, share_of_rows
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.custom_sql import CustomQuery, NotReturned, RowsReturned, is_shifted, one_number
 from streamcheck.metrics.joins import KeysFound, Pairs, RowsMatched, Unmatched
@@ -30,12 +30,12 @@ def _matched_share(counts: tuple[int, ...]) -> Fraction | None:
 
 
 def _split(columns: str) -> list[str]:
-    """At each comma that is not in backticks."""
+    """Splits at each comma that is not in backticks."""
     return [column.strip() for column in re.split(r",(?=[^`]*(?:`[^`]*`[^`]*)*$)", columns)]
 
 
 @statistic_rule("ReferentialIntegrity", '"customer_id" "customers.id" = 1.0', parameters=(2, 2))
-def referential_integrity(context: RuleContext) -> Statistic:
+def referential_integrity(context: RuleContext) -> RuleStatistic:
     ours, theirs = context.rule.parameters
     alias, columns = context.split_alias(theirs)
     if alias is None and (found := _REFERENCE_COLUMNS.fullmatch(theirs)):
@@ -49,14 +49,12 @@ def referential_integrity(context: RuleContext) -> Statistic:
         )
     keys = tuple(zip(lefts, rights, strict=True))
     reference = context.reference(alias)
-    metric = KeysFound(context.source, reference, keys)
-    return share_of_rows(
-        f"Column.{alias}.ReferentialIntegrity", metric, f"have no match in {alias}", Unmatched(reference, keys)
-    )
+    metric, offenders = KeysFound(context.source, reference, keys), Unmatched(reference, keys)
+    return share_of_rows(f"Column.{alias}.ReferentialIntegrity", metric, f"have no match in {alias}", offenders)
 
 
 def _mapping(text: str) -> Pairs:
-    """Such as "a->x,b"."""
+    """Reads pairs of columns, such as "a->x,b"."""
     entries = [[name.strip() for name in entry.split("->")] for entry in _split(text)]
     if any(len(names) > 2 or not all(names) for names in entries):
         raise RuleError(f'"{text}" is not a list of columns, such as "a->x,b"')
@@ -64,7 +62,7 @@ def _mapping(text: str) -> Pairs:
 
 
 @statistic_rule("DatasetMatch", '"reference" "id" = 1.0', parameters=(2, 3))
-def dataset_match(context: RuleContext) -> Statistic:
+def dataset_match(context: RuleContext) -> RuleStatistic:
     alias, *mappings = context.rule.parameters
     keys, values = _mapping(mappings[0]), _mapping(mappings[1]) if mappings[1:] else None
     reference = context.reference(alias)
@@ -74,9 +72,9 @@ def dataset_match(context: RuleContext) -> Statistic:
 
 
 @statistic_rule("RowCountMatch", '"reference" = 1.0')
-def row_count_match(context: RuleContext) -> Statistic:
+def row_count_match(context: RuleContext) -> RuleStatistic:
     alias = context.rule.parameters[0]
-    return Statistic(
+    return RuleStatistic(
         f"Dataset.{alias}.RowCountMatch",
         (Count(context.source), Count(context.reference(alias))),
         lambda ours, theirs: Fraction(ours, theirs) if theirs else math.inf if ours else math.nan,
@@ -85,10 +83,10 @@ def row_count_match(context: RuleContext) -> Statistic:
 
 
 @statistic_rule("AggregateMatch", '"sum(amount)" "sum(reference.amount)" = 1.0', parameters=(2, 2))
-def aggregate_match(context: RuleContext) -> Statistic:
+def aggregate_match(context: RuleContext) -> RuleStatistic:
     first, second = (_aggregate(context, text) for text in context.rule.parameters)
     dotted = [each.column for each in (first, second) if each.source == context.source and "." in each.column]
-    return Statistic(
+    return RuleStatistic(
         f"Column.{','.join(dict.fromkeys([first.column, second.column]))}.AggregateMatch",
         (first, second),
         _ratio,
@@ -126,12 +124,12 @@ def _query(context: RuleContext) -> CustomQuery:
     return CustomQuery(sql, references, is_shifted(sql, context.check.dialect))
 
 
-def _returned(context: RuleContext) -> list[Statistic]:
+def _returned(context: RuleContext) -> list[RuleStatistic]:
     def detail(value: Any) -> str:
         return "the query gave NULL, which counts as 0" if value is None else ""
 
     metric = one_number(context.source, _query(context))
-    return [Statistic("Dataset.*.CustomSQL", (metric,), lambda value: value or 0, detail)]
+    return [RuleStatistic("Dataset.*.CustomSQL", (metric,), lambda value: value or 0, detail)]
 
 
 @RuleType("CustomSql", '"select count(*) from primary" > 0', kinds=("number",), threshold=True, statistics=_returned)

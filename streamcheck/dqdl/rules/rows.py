@@ -8,7 +8,7 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
 from streamcheck.dqdl.rule_types import RuleType
-from streamcheck.dqdl.statistic import ALL, Statistic, breach, held_to, share_of_rows
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, breach, held_to, share_of_rows
 from streamcheck.dqdl.syntax import Condition
 from streamcheck.metrics import spellings
 from streamcheck.metrics.comparisons import LengthIs, NumberIs, is_negative
@@ -36,24 +36,24 @@ _TYPES = {
 }
 
 
-def _compliance(context: RuleContext, name: str, good: Predicate, subject: str) -> Statistic:
+def _compliance(context: RuleContext, name: str, good: Predicate, subject: str) -> RuleStatistic:
     metric = Share(context.source, good, context.where)
     offenders = good.predicate if isinstance(good, Fails) else Fails(good)
     return share_of_rows(context.name(name), metric, breach(subject, context.condition), offenders)
 
 
-def _ends(context: RuleContext, metric: LeastAndGreatest, suffix: str) -> list[Statistic]:
-    return [
-        Statistic(context.name(f"Minimum{suffix}"), (metric,), lambda ends: ends[0] if ends else None, optional=True),
-        Statistic(context.name(f"Maximum{suffix}"), (metric,), lambda ends: ends[1] if ends else None, optional=True),
-    ]
+def _ends(context: RuleContext, metric: LeastAndGreatest, suffix: str) -> list[RuleStatistic]:
+    def end(name: str, place: int) -> RuleStatistic:
+        return RuleStatistic(context.name(name), (metric,), lambda ends: ends[place] if ends else None, optional=True)
+
+    return [end(f"Minimum{suffix}", 0), end(f"Maximum{suffix}", 1)]
 
 
-def _extremes(context: RuleContext) -> list[Statistic]:
+def _extremes(context: RuleContext) -> list[RuleStatistic]:
     return _ends(context, LeastAndGreatest(context.source, context.column, context.where, optional=True), "")
 
 
-def _lengths(context: RuleContext) -> list[Statistic]:
+def _lengths(context: RuleContext) -> list[RuleStatistic]:
     # The ColumnValues analyzer goes by the column's type: it has lengths for text alone.
     as_written = context.rule.type == "ColumnLength" and context.source.has_inferred_types
     metric = ShortestAndLongest(context.source, context.column, context.where, optional=True, as_written=as_written)
@@ -70,10 +70,8 @@ def _lengths(context: RuleContext) -> list[Statistic]:
 )
 def column_values(context: RuleContext) -> Item:
     condition, threshold = context.condition, context.rule.threshold
-    is_regex = condition.operator.endswith("matches")
-    compliance = _compliance(
-        context, "PatternMatch" if is_regex else "ColumnValues.Compliance", _good_value(context), "a value"
-    )
+    name = "PatternMatch" if condition.operator.endswith("matches") else "ColumnValues.Compliance"
+    compliance = _compliance(context, name, _good_value(context), "a value")
     is_numeric = condition.kind == "number" and Keyword.NULL not in condition.operands
     ends = _EXTREMES_SHOWN.get(condition.operator, ()) if is_numeric and not context.flag("hideValues") else ()
     shown = [_extremes(context)[end] for end in ends]
@@ -149,9 +147,8 @@ def _casts_to(column: str, name: str, layout: str) -> Predicate:
 def data_freshness(context: RuleContext) -> Item:
     """An age below a limit is a time after `now()` less that limit, so the comparison is mirrored."""
     condition = context.condition
-    ages = moments(Now(-age) if isinstance(age, timedelta) else age for age in reversed(condition.operands))
+    ages = moments([Now(-age) if isinstance(age, timedelta) else age for age in reversed(condition.operands)])
     operator = _MIRRORED.get(condition.operator, condition.operator)
     good = MomentIs(context.column, operator, ages, context.source.timezone, days_start_at_midnight=True)
-    return held_to(
-        context, _compliance(context, "DataFreshness.Compliance", good, "an age"), ALL, passes_without_rows=True
-    )
+    compliance = _compliance(context, "DataFreshness.Compliance", good, "an age")
+    return held_to(context, compliance, ALL, passes_without_rows=True)

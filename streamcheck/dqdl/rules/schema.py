@@ -6,7 +6,7 @@ from typing import TypeAlias
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex
 from streamcheck.dqdl.rule_types import RuleType, statistic_rule
-from streamcheck.dqdl.statistic import ALL, Statistic, held_to, some_of
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, held_to, some_of
 from streamcheck.engines.catalogue import Column, Kind, refuse_misspelt
 from streamcheck.engines.regex_search import is_found_in_name
 from streamcheck.metrics.counts import Columns
@@ -20,8 +20,8 @@ _NAMED_COLUMNS = 5
 
 
 @statistic_rule("ColumnCount", "= 12", parameters=(0, 0))
-def column_count(context: RuleContext) -> Statistic:
-    return Statistic("Dataset.*.ColumnCount", (Columns(context.source),), len)
+def column_count(context: RuleContext) -> RuleStatistic:
+    return RuleStatistic("Dataset.*.ColumnCount", (Columns(context.source),), len)
 
 
 @RuleType("ColumnExists", '"id"')
@@ -39,7 +39,7 @@ def column_exists(context: RuleContext) -> Item:
             return f"there is a column '{context.column}'"
         return f"there is no column '{context.column}'{did_you_mean(context.column, [name for name, *_ in schema])}"
 
-    statistic = Statistic(f"Dataset.{context.column}.ColumnExists", (Columns(context.source),), exists, detail)
+    statistic = RuleStatistic(f"Dataset.{context.column}.ColumnExists", (Columns(context.source),), exists, detail)
     return held_to(context, statistic, ALL)
 
 
@@ -51,7 +51,7 @@ def column_names_match_pattern(context: RuleContext) -> Item:
     def misfits(schema: Schema) -> list[str]:
         return [name for name, *_ in schema if not is_found_in_name(pattern, name)]
 
-    statistic = Statistic(
+    statistic = RuleStatistic(
         "Dataset.*.ColumnNamesPatternMatchRatio",
         (Columns(context.source),),
         lambda schema: share(len(schema) - len(misfits(schema)), len(schema)),
@@ -61,7 +61,7 @@ def column_names_match_pattern(context: RuleContext) -> Item:
 
 
 @statistic_rule("SchemaMatch", '"reference" = 1.0')
-def schema_match(context: RuleContext) -> Statistic:
+def schema_match(context: RuleContext) -> RuleStatistic:
     alias = context.rule.parameters[0]
     reference = context.reference(alias)
     same_engine = reference.connection == context.source.connection
@@ -82,7 +82,7 @@ def schema_match(context: RuleContext) -> Statistic:
         names = differing(ours, theirs)
         return f"{len(ours)} columns against {len(theirs)}" + (f"; these differ{_listed(names)}" if names else "")
 
-    return Statistic(f"Dataset.{alias}.SchemaMatch", (Columns(context.source), Columns(reference)), ratio, detail)
+    return RuleStatistic(f"Dataset.{alias}.SchemaMatch", (Columns(context.source), Columns(reference)), ratio, detail)
 
 
 def _listed(names: Sequence[str]) -> str:
