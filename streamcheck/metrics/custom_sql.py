@@ -18,7 +18,6 @@ from streamcheck.engines.user_sql import bracketed, one_query, with_names_quoted
 from streamcheck.metrics.base import Aggregate, Metric, OwnStatement
 from streamcheck.metrics.joins import RowOfCounts, tallies
 from streamcheck.metrics.predicates import Predicate, has_equal, rows_kept
-from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import Definition, Source, Template, definition
 from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import count_of, is_number
@@ -57,19 +56,13 @@ def _translated(sql: Template, scope: Scope, tables: Mapping[str, Scope]) -> str
 def _translate(text: str, primary: Relation, tables: tuple[tuple[str, Relation], ...], now: datetime | None) -> str:
     from streamcheck.metrics.spark_sql import Target, to_database_sql
 
-    dialect = primary.dialect
-    relations = [relation for _, relation in tables] or [primary]
-    target = Target(
-        dialect,
-        columns={
-            _table_name(number): {column.name: column.family for column in table.columns or ()}
-            for number, table in enumerate(relations)
-        },
-        search=lambda sql, pattern: regex_test(sql, pattern, dialect, whole=False),
-        clock=(dialect.literal(now.date()), dialect.literal(now)) if now else None,
-        tables={alias: _table_name(number) for number, (alias, _) in enumerate(tables)},
-    )
-    return with_names_quoted(to_database_sql(text, target), dialect, primary.misread_names)
+    columns = {
+        _table_name(number): {column.name: column.family for column in relation.columns or ()}
+        for number, relation in enumerate([relation for _, relation in tables] or [primary])
+    }
+    names = {alias: _table_name(number) for number, (alias, _) in enumerate(tables)}
+    sql = to_database_sql(text, Target(primary.dialect, columns, names, now))
+    return with_names_quoted(sql, primary.dialect, primary.misread_names)
 
 
 def _table_name(number: int) -> str:
@@ -110,7 +103,7 @@ class CustomQuery(Definition):
         return f"WITH {named}\n{query}"
 
     def compared(self, scope: Scope) -> tuple[list[str], list[str], str]:
-        """The columns that it returns as the primary has them, as it has them, and a FROM clause for its rows."""
+        """SQL for each returned column in the primary, SQL for it in the query, and a FROM clause for the query."""
         if scope.session.offline:
             raise MeasureError("the statement depends on which columns the rule's query returns")
         rows = f"FROM ({self.sql(scope)}) AS sc_good"

@@ -25,7 +25,7 @@ _LONGEST_VALUE = 200
 
 
 def _categories(column: str, counts: Sequence[tuple[Any, int]]) -> list[bool]:
-    """Which values so many rows share, in a column that does not look personal, that they may be shown."""
+    """For each value, whether it may be shown: enough rows share it, and the column does not look personal."""
     is_personal = looks_personal(column, [value for value, _ in counts])
     return [rows >= FEWEST_ROWS_SHOWN and not is_personal for _, rows in counts]
 

@@ -63,10 +63,9 @@ class KeysFound(RowOfCounts):
     def statement(self, scope: Scope) -> Statement:
         other = scope.of(self.reference)
         left, right = _sides(self.keys, (), scope, other)
-        rows, has_key = rows_kept(None, scope), " AND ".join(f"{sql} IS NOT NULL" for sql in left)
-        known = f"SELECT {', '.join(right)} {rows_kept(None, other)}" + "".join(
-            f" AND {sql} IS NOT NULL" for sql in right
-        )
+        rows = rows_kept(None, scope)
+        has_key, other_has_key = (" AND ".join(f"{sql} IS NOT NULL" for sql in side) for side in (left, right))
+        known = f"SELECT {', '.join(right)} {rows_kept(None, other)} AND {other_has_key}"
         found = f"SELECT COUNT(*) {rows} AND {has_key} AND ({', '.join(left)}) IN ({known})"
         return Statement(f"SELECT ({found}),\n       (SELECT COUNT(*) {rows})")
 

@@ -69,7 +69,7 @@ class FirstRow(OwnStatement):
 
 @definition("Answers(source, condition)")
 class Answers(OwnStatement):
-    """(true answers, answers) of a condition that may be about each row or about all: the database knows."""
+    """(true answers, answers) of a condition. One on rows answers for each row, and an aggregate once."""
 
     condition: Template
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Literal, NoReturn, TypeAlias
 
 from streamcheck.engines.errors import MeasureError
@@ -28,7 +28,7 @@ def union(*sets: Iterable[tuple[int, int]]) -> Ranges:
 
 def complement(ranges: Ranges) -> Ranges:
     edges = union(ranges, _SURROGATES, [(-1, -1), (sys.maxunicode + 1, sys.maxunicode + 1)])
-    return tuple((edges[index][1] + 1, edges[index + 1][0] - 1) for index in range(len(edges) - 1))
+    return tuple((end + 1, start - 1) for (_, end), (start, _) in pairwise(edges))
 
 
 def intersection(first: Ranges, second: Ranges) -> Ranges:
@@ -45,9 +45,8 @@ def either_case(ranges: Ranges, *, unicode: bool) -> Ranges:
     """Java folds only ASCII letters, unless the `u` flag is on."""
     cased = _cased() if unicode else [chr(code) for code in range(128)]
     inside = [letter for letter in cased if any(low <= ord(letter) <= high for low, high in ranges)]
-    return union(
-        ranges, spans(*(other for letter in inside for other in (letter.lower(), letter.upper()) if len(other) == 1))
-    )
+    others = (other for letter in inside for other in (letter.lower(), letter.upper()) if len(other) == 1)
+    return union(ranges, spans(*others))
 
 
 @cache
@@ -57,10 +56,9 @@ def _cased() -> list[str]:
 
 EVERYTHING = complement(())
 LINE_BREAKS = spans("\n", "\r", "\x85", "\u2028\u2029")
-WORD = spans("az", "AZ", "09", "_")
 SHORTHANDS = {
     "d": spans("09"),
-    "w": WORD,
+    "w": spans("az", "AZ", "09", "_"),
     "s": spans(" ", "\t\r"),
     "h": spans(" ", "\t", "\xa0", "\u1680", "\u180e", "\u2000\u200a", "\u202f", "\u205f", "\u3000"),
     "v": spans("\n\r", "\x85", "\u2028\u2029"),
@@ -243,7 +241,7 @@ class _RegexParser:
             return Characters(self._class())
         if character == ".":
             breaks = spans("\n") if "d" in self._flags else LINE_BREAKS
-            return Characters(complement(() if "s" in self._flags else breaks))
+            return Characters(EVERYTHING if "s" in self._flags else complement(breaks))
         if character == "^":
             return Anchor("line start" if "m" in self._flags else "start")
         if character == "$":
@@ -257,7 +255,7 @@ class _RegexParser:
         if anchor := _ESCAPED_ANCHORS.get(self._text[self._at : self._at + 1]):
             self._at += 1
             return anchor
-        return Characters(self._escape())
+        return Characters(self._shorthand() or self._folded(spans(self._escaped_character())))
 
     def _group(self) -> Group | None:
         outer_flags, opening = self._flags, ""
@@ -315,9 +313,6 @@ class _RegexParser:
 
     def _folded(self, ranges: Ranges) -> Ranges:
         return either_case(ranges, unicode="u" in self._flags) if "i" in self._flags else ranges
-
-    def _escape(self) -> Ranges:
-        return self._shorthand() or self._folded(spans(self._escaped_character()))
 
     def _shorthand(self) -> Ranges:
         r"""The class that follows a backslash, such as \d or \P{L}; empty if something else follows."""

@@ -5,8 +5,9 @@ Either way, the rule's tables are renamed and the clock is replaced by the run's
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from itertools import accumulate
 
 import sqlglot
@@ -19,6 +20,7 @@ from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.spark_gaps import KIND, call, fill_gap
 from streamcheck.engines.user_sql import one_statement
+from streamcheck.metrics.regex import regex_test
 
 _SPARK = "spark"
 _STRINGS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`""", re.DOTALL)
@@ -42,12 +44,10 @@ class Target:
     dialect: Dialect
     columns: Mapping[str, Mapping[str, str]]
     """Each table's columns and their families, under the name that it will have in the SQL. The primary is first."""
-    search: Callable[[str, str], str]
-    """SQL that searches a SQL expression for a Java regex."""
-    clock: tuple[str, str] | None = None
-    """SQL for the run's date and for its time."""
-    tables: Mapping[str, str] = field(default_factory=dict)
+    tables: Mapping[str, str]
     """The name to put in place of `primary` and of each alias."""
+    now: datetime | None
+    """The run's time. None if the SQL does not read the clock."""
 
 
 def to_database_sql(text: str, target: Target) -> str:
@@ -90,7 +90,7 @@ def has_shifted_positions(text: str, dialect: Dialect) -> bool:
         tree = sqlglot.parse_one(_with_tables_renamed(text, _SPARK, {"primary": "sc_primary"}), _SPARK)
     except (SqlglotError, RecursionError):
         return False
-    return not _is_foreign(text) and any(True for _ in _shifted_positions(tree, dialect))
+    return dialect.arrays == "from one" and not _is_foreign(text) and any(_is_shifted(n, dialect) for n in tree.walk())
 
 
 def _as_written(text: str, target: Target) -> str:
@@ -110,9 +110,8 @@ def _as_written(text: str, target: Target) -> str:
 def _enclosable(text: str, dialect: Dialect) -> str:
     """One statement that cannot reach into the SQL round it, through a parenthesis or a closing comment."""
     tokens = sqlglot.tokenize(one_statement(text, dialect), dialect.sqlglot)
-    depths = list(
-        accumulate((each.token_type is TokenType.L_PAREN) - (each.token_type is TokenType.R_PAREN) for each in tokens)
-    )
+    steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+    depths = list(accumulate(steps.get(token.token_type, 0) for token in tokens))
     if not tokens or min(depths) < 0 or depths[-1]:
         raise MeasureError(f"expected one piece of SQL, with its parentheses balanced: {text[:200]}")
     return text[tokens[0].start : tokens[-1].end + 1]
@@ -144,15 +143,16 @@ def _type_at(tokens: Sequence[Token], index: int) -> TokenType | None:
 
 def _generate(tree: exp.Expr, target: Target) -> str:
     _spell_columns(tree, target.columns)
+    dialect = target.dialect
     root = exp.Paren(this=tree)  # so that the top node too has a parent to be replaced in
     for node in reversed(list(tree.bfs())):  # the innermost first
-        if (filled := _with_positions(fill_gap(node, target.dialect), target.dialect)) is not node:
+        if (filled := _with_positions(fill_gap(node, dialect), dialect)) is not node:
             node.replace(filled)
     for regex in reversed(list(root.find_all(exp.RegexpLike))):
         if regex.expression.is_string:
-            search = target.search(_write(regex.this, target.dialect.sqlglot), regex.expression.name)
+            search = regex_test(_write(regex.this, dialect.sqlglot), regex.expression.name, dialect, whole=False)
             regex.replace(exp.Paren(this=exp.Var(this=search)))
-    return _write(root.this, target.dialect.sqlglot)
+    return _write(root.this, dialect.sqlglot)
 
 
 def _write(node: exp.Expr, dialect: str) -> str:
@@ -221,9 +221,9 @@ def _dotted_names(tokens: Sequence[Token], text: str) -> Iterator[tuple[int, lis
 
 def _with_fixed_clock(text: str, target: Target) -> str:
     """A verdict must not depend on when it is made, so the clock is the run's `now()`."""
-    if target.clock is None:
+    if target.now is None:
         return text
-    today, now = target.clock
+    today, now = target.dialect.literal(target.now.date()), target.dialect.literal(target.now)
     clock = {"current_date": today, "current_timestamp": now, "now": now}
     tokens = sqlglot.tokenize(text, target.dialect.sqlglot)
     edits = []
@@ -265,20 +265,19 @@ def _with_positions(node: exp.Expr, dialect: Dialect) -> exp.Expr:
     return node
 
 
-def _shifted_positions(tree: exp.Expr, dialect: Dialect) -> Iterator[exp.Expr]:
-    """The nodes that mean something else in sqlglot's own translation, so far as the text alone can tell."""
-    for node in tree.walk() if dialect.arrays == "from one" else ():
-        if isinstance(node, exp.Bracket) and (lookup := _lookup(node)):
-            base, position, first = lookup
-            is_fixed = position.is_int and position.to_py() >= 0
-            if first:
-                is_same = is_fixed or not dialect.arrays_have_bounds
-            else:
-                is_same = base.is_string or (is_fixed and isinstance(base, _MAKE_ARRAYS))
-            if not (is_same or _is_key(base, position)):
-                yield node
-        elif (isinstance(node, exp.ArrayPosition | exp.ArraySlice) and dialect.array_length) or _lambda_position(node):
-            yield node
+def _is_shifted(node: exp.Expr, dialect: Dialect) -> bool:
+    """Whether sqlglot's own translation would change its meaning, so far as the text alone can tell."""
+    if isinstance(node, exp.Bracket) and (lookup := _lookup(node)):
+        base, position, first = lookup
+        is_fixed = position.is_int and position.to_py() >= 0
+        if first:
+            is_same = is_fixed or not dialect.arrays_have_bounds
+        else:
+            is_same = base.is_string or (is_fixed and isinstance(base, _MAKE_ARRAYS))
+        return not (is_same or _is_key(base, position))
+    if isinstance(node, exp.ArrayPosition | exp.ArraySlice):
+        return bool(dialect.array_length)
+    return bool(_lambda_position(node))
 
 
 def _lookup(node: exp.Expr) -> tuple[exp.Expr, exp.Expr, int] | None:
@@ -350,7 +349,7 @@ def _from_one(position: exp.Expr) -> exp.Expr:
 
 
 def _at(base: exp.Expr, position: exp.Expr) -> exp.Expr:
-    """With a position that sqlglot leaves alone."""
+    """`base[position]`, marked so that sqlglot does not shift the position again."""
     is_bare = isinstance(base, exp.Column | exp.Bracket | exp.Dot | exp.Paren)
     return exp.Bracket(this=base if is_bare else exp.paren(base), expressions=[position], source_offset=1, safe=True)
 

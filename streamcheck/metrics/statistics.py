@@ -75,7 +75,7 @@ def _greatest(column: Column, where: Predicate | None, scope: Scope) -> str:
 
 
 def _unless_text(aggregate: str, column: Column, where: Predicate | None, scope: Scope) -> str:
-    """`aggregate`, or in its place a text that the numeric column holds."""
+    """SQL for `aggregate`. If the numeric column holds text, it gives that text, for `checked_number` to refuse."""
     if scope.dialect.enforces_types or column.kind not in NUMERIC:
         return aggregate
     greatest, number = _greatest(column, where, scope), scope.dialect.only_number.format
@@ -201,7 +201,7 @@ class Sum(OfColumn):
 
 
 def _as_written(value: float, *, error: Any) -> float:
-    """The short number that `value` is but for the rounding of floats, which for 4-byte ones is `error`."""
+    """A short number if `value` differs from it only by rounding. `error` is the rounding of 4-byte floats."""
     if value.is_integer():
         return value
     short = float(f"{value:.6g}")

@@ -56,11 +56,11 @@ class MatchesRegex(OnColumn):
 
 @definition("CastsToDate(column, pattern, negated)")
 class CastsToDate(MatchesRegex):
-    """The same, but any value of a date or timestamp column matches."""
+    """Like MatchesRegex, but any value of a date or timestamp column matches."""
 
     def sql(self, scope: Scope) -> str:
         column = scope.as_written(self.column)
-        if column.kind in ("date", "timestamp", "timestamptz") and not scope.dialect.dates_are_text:
+        if column.kind in TEMPORAL and not scope.dialect.dates_are_text:
             return f"{column.sql} IS NOT NULL"
         return super().sql(scope)
 
