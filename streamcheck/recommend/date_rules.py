@@ -32,9 +32,8 @@ def date_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> 
 
 
 def _few_rows_where(condition: str, evidence: str, profile: Profile) -> Candidate:
-    return certain(
-        Proposal(f'RowCount <= {round_up(math.ceil(_STRAY_SHARE * profile.usual_rows))} where "{condition}"', evidence)
-    )
+    most = round_up(math.ceil(_STRAY_SHARE * profile.usual_rows))
+    return certain(Proposal(f'RowCount <= {most} where "{condition}"', evidence))
 
 
 def _lags(column: ColumnProfile) -> tuple[float, float]:
@@ -48,7 +47,7 @@ def _lags(column: ColumnProfile) -> tuple[float, float]:
 
 
 def _lag(column: ColumnProfile, profile: Profile) -> Iterator[Candidate]:
-    """It sees a stale copy of another day, and a wrong time zone. A side on which the dates trail off stays open."""
+    """Catches a copy of another day, and a wrong time zone. A side with a long tail of dates gets no bound."""
     if not profile.date_column:
         return
     (least, most), lag = _lags(column), f"datediff({column.sql}, {profile.date_column.sql})"
@@ -58,9 +57,8 @@ def _lag(column: ColumnProfile, profile: Profile) -> Iterator[Candidate]:
         when = f"{count_of(round(abs(least)), 'day')} {'after' if least > 0 else 'before'}" if least else "on"
         yield _few_rows_where(f"{lag} <> {least:.0f}", f"it falls {when} the partition's date", profile)
     elif least >= -1 and most <= 1:
-        yield _few_rows_where(
-            f"{lag} not between {least:.0f} and {most:.0f}", "it is within a day of the partition", profile
-        )
+        outside = f"{lag} not between {least:.0f} and {most:.0f}"
+        yield _few_rows_where(outside, "it is within a day of the partition", profile)
     elif least >= 0:
         yield _few_rows_where(f"{lag} < 0", "it is not before the partition's date", profile)
     elif most <= 0:

@@ -48,9 +48,9 @@ class TableSetup:
     settings: dict[str, Any]
     last: Partition
     reasons: list[str] = field(default_factory=list)
-    """For the config's reader."""
+    """Written above the dataset in the config, as comments."""
     checks: list[dict[str, Any]] = field(default_factory=list)
-    """Beyond the recommended rules."""
+    """Checks to add to the recommended rules."""
     also_whole: bool = False
     """Whether a table that is checked by date needs rules for all of its rows too."""
 
@@ -63,7 +63,7 @@ class TableSetup:
 
 
 def table_names(database: Database, schema: str | None) -> list[str]:
-    """Those of `schema`. By default those of the connection's own, or of every other if that has none."""
+    """The tables of `schema`. The default is the connection's own schema, or all others if that has no tables."""
 
     def spelt(*parts: str | None) -> str:
         return ".".join(p if re.fullmatch(r"[a-z_][a-z0-9_]*", p) else database.dialect.quote(p) for p in parts if p)

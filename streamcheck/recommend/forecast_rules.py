@@ -19,7 +19,7 @@ _LEAST_RATIO = 1.4
 _LEAST_FOR_ENTROPY = 1.2
 _WIDEST_RATIO = 25
 FOR_SLIPS_ONLY = 5
-"""The least ratio for what may jump by itself, and is only to be held to its order of magnitude."""
+"""The least ratio for a statistic that jumps in normal data, so that only a change of units should alarm."""
 
 
 def forecast_of(statistic: str, arguments: str, evidence: str, fallback: Proposal | None = None) -> Proposal:
@@ -27,7 +27,7 @@ def forecast_of(statistic: str, arguments: str, evidence: str, fallback: Proposa
 
 
 def mix_proposal(column: ColumnProfile, personal: bool, edges: Sequence[str] = ()) -> Proposal:
-    """It sees one value take over, even a valid one, and a common value go."""
+    """A rule that fails when one value takes over, even a valid one, or when a common value disappears."""
     rule = f'DetectAnomalies "Distribution" {quoted(column.name)}' + HIDE_VALUES * personal
     if not column.values:
         return Proposal(rule, "once it is filled, its mix of values is learnt", "forecast")
@@ -86,9 +86,10 @@ def label_candidates(column: ColumnProfile, profile: Profile, personal: bool) ->
         condition = f"{column.sql} <> {part}({profile.date_column.sql})"
         yield certain(Proposal(f'RowCount = 0 where "{condition}"', f"it is the partition's {part}"))
         return
+    are_categories = len(column.counts) <= FEW_VALUES and min(column.counts.values()) >= FEWEST_ROWS_SHOWN
     if part:
         yield values_rule(column, _DATE_PARTS[part], f"the partition's {part}", strict=True)
-    elif column.kind == "integer" and column.recurs and _are_categories(column) and not personal:
+    elif column.kind == "integer" and column.recurs and are_categories and not personal:
         yield values_rule(column, f"in {sorted(column.counts)}", "its known values", may_drift=True)
     elif column.kind == "integer" and min(column.counts) > 0:
         # A short history may not have reached hour 0 or weekday 0.
@@ -100,10 +101,6 @@ def label_candidates(column: ColumnProfile, profile: Profile, personal: bool) ->
             yield certain(bounds_around(column, values, "it keeps its size", FOR_SLIPS_ONLY))
         rule = f"DistinctValuesCount {quoted(column.name)} <= 1{column.without_nulls}"
         yield certain(Proposal(rule, "one value in each partition"))
-
-
-def _are_categories(column: ColumnProfile) -> bool:
-    return len(column.counts) <= FEW_VALUES and min(column.counts.values()) >= FEWEST_ROWS_SHOWN
 
 
 def _date_part(column: ColumnProfile) -> str | None:

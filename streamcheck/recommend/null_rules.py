@@ -34,9 +34,9 @@ def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Can
             floor = floor if bound.is_useful else _since_it_was_filled(column, overall, anything)
             # A forecast follows the weekday, and also sees NULLs being filled in with something.
             yield forecast_of("Completeness", name, filled, floor) if is_patchy and not profile.is_short else floor
-        # On a day of cancellations many columns are NULL together. A fault empties one and leaves the others.
+        # Some columns are NULL together, as for a cancelled flight. A fault empties just one, so they are compared.
         if partner and beside_partner and bound.margin > _TIGHT_MARGIN:
-            joint = bound_for(beside_partner.of_rows(partner.filled))
+            joint = bound_for(beside_partner, of_rows=partner.filled)
             if joint.is_useful and joint.margin < bound.margin / 2:
                 rule = f"Completeness {name} {joint.fixed}{partner.where_filled}"
                 yield Proposal(rule, f"where {partner.name} is filled, so are {joint.describe('rows')}")
@@ -46,7 +46,7 @@ def null_candidate(column: ColumnProfile, profile: Profile, is_key: bool) -> Can
 
 
 def _since_it_was_filled(column: ColumnProfile, overall: Measurements, otherwise: Proposal) -> Proposal:
-    """A column that was added during the profiled partitions has been steady only of late."""
+    """For a column that was added during the profiled partitions, a bound from the most recent ones only."""
     recent = bound_for(Measurements(overall.values[-ENOUGH_PARTITIONS:], overall.rows[-ENOUGH_PARTITIONS:]))
     if overall.values[0] or not recent.is_useful:
         return otherwise
@@ -55,7 +55,7 @@ def _since_it_was_filled(column: ColumnProfile, overall: Measurements, otherwise
 
 
 def first_null_candidates(columns: Sequence[ColumnProfile], profile: Profile) -> Iterator[Candidate]:
-    """What the floors let through is still news the first time."""
+    """Rules that fail on the first NULL in a column that had none, which its Completeness threshold would allow."""
     hopeful = [] if profile.is_whole_table else [column for column in columns if column.filled == 1]
 
     def fit(*measured: Measurements) -> Iterator[Proposal]:

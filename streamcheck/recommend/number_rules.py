@@ -45,7 +45,7 @@ def edges_for(column: ColumnProfile, personal: bool) -> list[str]:
     if column.kind not in ("integer", "number") or len(column.counts) <= _FEW_NUMBERS or column.moves:
         return []
     values, digits = np.array(column.values, dtype=float), 1 if personal else 2
-    # The zeros of a discount say nothing of its size.
+    # Zeros are left out, since they say nothing of how large a discount, say, usually is.
     edges = _quantiles(values[values != 0], (0.2, 0.5, 0.8), digits) | {0.0}
     # Of edges with the same values below them, the one nearest to zero stays.
     below = {_share_below(values, edge): edge for edge in sorted(edges, key=abs, reverse=True)}
@@ -56,7 +56,7 @@ def edges_for(column: ColumnProfile, personal: bool) -> list[str]:
 
 
 def _in_the_short_tail(values: Floats, digits: int) -> set[float]:
-    """Values on both sides of zero, such as delays, may look the same with their sign flipped but for their tails."""
+    """An edge that would show a flipped sign, for values such as delays that are symmetric except in their tails."""
 
     def shift(edge: float) -> float:
         return abs(math.asin(_share_below(values, edge) ** 0.5) - math.asin(_share_below(-values, edge) ** 0.5))
@@ -74,14 +74,14 @@ def _share_below(values: Floats, edge: float) -> float:
 
 
 _TAIL = 0.002
-# How many times as far again a range reaches. Some weeks do not show what growth and the seasons will bring.
+# A range is widened by this many times its distance from the median, to leave room for growth and the seasons.
 _FAR = 3
 # Values that crowd at their least, as an idle machine's power does just below zero, have a floor there.
 _AT_THE_FLOOR = 0.01  # of their range
 _CROWDED = 0.05
 _MOSTLY_ZERO = 0.85
 _SURE_ROWS = 5
-# A count that is seldom 1 may yet be 2.
+# With a smaller share of ones, a column of 0 and 1 may be a count that can reach 2, and not a flag.
 _SURE_FLAG = 0.15
 _RARE_FILLERS = 0.03
 # Readings and balances that come down to zero cross it now and then, unlike counts.
@@ -116,14 +116,14 @@ def number_candidates(column: ColumnProfile, profile: Profile, personal: bool, h
     if column.kind == "number":
         fraction = f"<> floor({column.sql})"
         yield from _always_some(column, profile, lambda value: value % 1 > 0, fraction, "its fractions are not cut off")
-    # A few codes have no mean to speak of. A result shows its rule's number, and the mean of one salary is that salary.
+    # The mean of a few codes means nothing. A personal column gets none, since one salary's mean is that salary.
     if len(column.counts) > (FEW_VALUES if column.named_like_identifier else 1) and not personal:
         yield _level(column, values, has_edges)
 
 
 def _sparse(column: ColumnProfile, profile: Profile, personal: bool) -> Iterator[Candidate]:
     """For an amount such as a refund. Among all rows, its few values would pass for strays whatever they were."""
-    filled = column.without_zeros
+    filled = replace(column, cells=[cell or None for cell in column.cells], kept="<> 0")
     yield from _range(filled, np.array(filled.values, dtype=float), column.moves, personal)
     yield from _always_some(column, profile, bool, "<> 0", "mostly 0, but never in all rows")
 
@@ -154,7 +154,7 @@ def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: boo
     lower, upper = max(lower, 0) if low >= 0 else lower, min(upper, 0) if high < 0 else upper
     if column.kind == "integer":
         lower, upper = math.floor(lower), math.ceil(upper)
-    # As many digits as it takes to keep the range near its width. One digit is nobody's own value.
+    # As many digits as it takes to keep the range near its width. A single digit reveals no one's value.
     digits = 1 if personal else 2 + max(0, int(np.log10(max(abs(lower), abs(upper)) / (upper - lower))))
     if low == 0:
         room = _ACROSS_ZERO if column.kind == "number" else 0
@@ -168,7 +168,7 @@ def _range(column: ColumnProfile, values: Floats, may_drift: bool, personal: boo
 
 
 def _is_limit(column: ColumnProfile, extreme: float) -> bool:
-    """Nearly every partition reaches it, as with 5 stars or hour 23. The newest shop's number is no such limit."""
+    """Whether `extreme` is a fixed limit that nearly every partition reaches, such as 5 stars. No id is one."""
     groups = column.counts_by_partition.values()
     is_usual = len(groups) >= ENOUGH_PARTITIONS and sum(extreme in counts for counts in groups) > 0.9 * len(groups)
     is_end = extreme in (min(column.counts), max(column.counts))
@@ -176,7 +176,7 @@ def _is_limit(column: ColumnProfile, extreme: float) -> bool:
 
 
 def _level(column: ColumnProfile, values: Floats, has_edges: bool) -> Candidate:
-    """A steady mean shows changed units. For a wild or near-zero one, the spread stands in."""
+    """Catches changed units: by the mean if it is steady, and by the spread if the mean is erratic or near zero."""
     is_amount = not (column.is_identifier or column.is_counter)
 
     def fit(measured: Measurements) -> Iterator[Proposal | None]:

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 from itertools import pairwise, takewhile
@@ -19,15 +19,15 @@ from streamcheck.engines.database import Row, Statement
 from streamcheck.engines.errors import MeasureError, NoTable
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.measure import measure
+from streamcheck.metrics.predicates import aliased, aliases
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.session import Scope, Session
 from streamcheck.values import privacy
 from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import is_number
-from streamcheck.values.privacy import named_like_a_measure, named_like_identifier, words_of
 
 ValueKind = Literal["integer", "number", "text", "boolean", "moment", "token", "other"]
-"""A token, such as a UUID, can be compared and nothing else. Of any other kind it is only known where it is NULL."""
+"""A "token", such as a UUID, can only be tested for equality. An "other" can only be tested for NULL."""
 
 LONGEST_TEXT = 200
 """Text is cut to this length in the sample."""
@@ -55,7 +55,7 @@ class ColumnProfile:
     partitions: Sequence[Partition]
     """The partition of each sampled row."""
     kept: str = "is not null"
-    """What a row's value must be for its cell not to be None."""
+    """The SQL condition on the column that the rows in `values` meet."""
     private: bool = False
 
     @cached_property
@@ -95,28 +95,20 @@ class ColumnProfile:
 
     @property
     def where_filled(self) -> str:
-        """The same for a rule whose threshold has room for a stray NULL."""
+        """`without_nulls`, if the sample has NULLs. Otherwise a rule's threshold has room for a stray one."""
         return self.without_nulls if self.filled < 1 else ""
 
     @property
-    def without_zeros(self) -> "ColumnProfile":
-        return replace(self, cells=[cell or None for cell in self.cells], kept="<> 0")
-
-    @property
     def named_like_identifier(self) -> bool:
-        return named_like_identifier(self.name)
-
-    @property
-    def named_like_a_measure(self) -> bool:
-        return named_like_a_measure(self.name)
+        return privacy.named_like_identifier(self.name)
 
     @property
     def named_like_a_date(self) -> bool:
-        return not _CALENDAR_WORDS.isdisjoint(words_of(self.name))
+        return not _CALENDAR_WORDS.isdisjoint(privacy.words_of(self.name))
 
     @property
     def is_identifier(self) -> bool:
-        """Of an open set of things, unlike a status code."""
+        """It identifies things of which there will be more, such as customers. A status code does not."""
         return self.named_like_identifier and len(self.counts) > FEW_VALUES
 
     @property
@@ -125,7 +117,7 @@ class ColumnProfile:
 
     @cached_property
     def describes_partition(self) -> bool:
-        """It holds one value a partition, such as the month or a batch id, and so will not hold today's for long."""
+        """It has one value in each partition, such as the month or a batch id, so later ones will have new values."""
         groups = self.counts_by_partition
         if len(self.values) < 2 * len(groups) or any(len(counts) > 1 for counts in groups.values()):
             return False
@@ -136,7 +128,7 @@ class ColumnProfile:
 
     @cached_property
     def moves(self) -> bool:
-        """Its values depend on the date, as a counter's or a temperature's do, so what was seen will not last."""
+        """Its values depend on the date, as a counter's or a temperature's do, so the sample's range will not hold."""
         if len(self.counts_by_partition) < ENOUGH_PARTITIONS and self.kind == "integer" and self.nearly_unique:
             return True
         if len(self.counts_by_partition) < 2 or len(self.counts) < 2:
@@ -203,7 +195,7 @@ class Profile:
 
     @property
     def is_short(self) -> bool:
-        """Counted in days, since many hours may still hold no weekend."""
+        """The history covers under two weeks. It is counted in days, since many hours may still hold no weekend."""
         return len({partition.wall_start.date() for partition in self.rows}) < ENOUGH_PARTITIONS
 
     @property
@@ -254,12 +246,12 @@ _KINDS |= {"boolean": "boolean", "date": "moment", "timestamp": "moment", "times
 # ratio, which falls in with no period in the data, and needs no random function that each engine spells differently.
 _MODULUS = 1_000_003
 _DRAW = f"(sc_row - sc_row % 8) * 77254 % {_MODULUS}"
-# DQDL has no way to write the others as a parameter, or inside a `where`.
+# DQDL has no way to write any other name as a parameter, or inside a `where`.
 _NAMEABLE = re.compile(r"(?!\d{4}-\d\d-\d\d$|\d{1,2}:\d\d)[^\"\\`{\x00-\x1f]+")
 
 
 def count_rows(session: Session, source: Source, partitions: Sequence[Partition]) -> dict[Partition, int]:
-    """Of the partitions that have any. Raises MeasureError."""
+    """The number of rows in each partition that has any. Raises MeasureError."""
     count = Count(source)
     readings = measure(session, {partition: [count] for partition in partitions})
     rows = {partition: readings[partition][count.key] for partition in partitions}
@@ -270,7 +262,7 @@ def count_rows(session: Session, source: Source, partitions: Sequence[Partition]
 
 
 def draw_profile(session: Session, source: Source, rows: dict[Partition, int]) -> Profile:
-    """The newest partition's columns count. It takes one statement, unless each partition is a table or file."""
+    """Samples the newest partition's columns, in one statement unless each partition is a table or file."""
     partitions = list(rows)
     newest = session.scope(source, partitions[-1])
     all_columns = newest.relation.columns or ()
@@ -301,15 +293,12 @@ def _statement(scope: Scope, partitions: Sequence[Partition], names: Sequence[st
         dates = scope.partition_filter.grouping(partitions)
         index, conditions = dates.index, [dates.condition, *scope.conditions]
     cells = [*(_cell(scope.relation.find(name), scope) for name in names), index]
-    aliases = [f"sc_{place}" for place in range(len(cells))]
-    selected = ", ".join(f"{cell} AS {alias}" for cell, alias in zip(cells, aliases, strict=True))
+    selected = aliased(cells)
     rows = f"FROM {scope.relation.sql} WHERE {' AND '.join(conditions)}"
     query = f"SELECT {selected} {rows}"
     if share < 1:
-        numbered = f"SELECT {selected}, ROW_NUMBER() OVER () AS sc_row {rows}"
-        query = (
-            f"SELECT {', '.join(aliases)} FROM ({numbered}) AS sc_rows WHERE {_DRAW} < {math.ceil(share * _MODULUS)}"
-        )
+        numbered = f"(SELECT {selected}, ROW_NUMBER() OVER () AS sc_row {rows}) AS sc_rows"
+        query = f"SELECT {', '.join(aliases(len(cells)))} FROM {numbered} WHERE {_DRAW} < {math.ceil(share * _MODULUS)}"
     return Statement(scope.dialect.limit.format(query=query, rows=2 * MOST_ROWS), 2 * MOST_ROWS)
 
 
@@ -329,7 +318,7 @@ def _cell(column: Column | None, scope: Scope) -> str:
 
 
 def _profile(column: Column, cells: list[Any], owners: list[Partition]) -> ColumnProfile:
-    """SQLite lets a cell be of any type, so a column's kind is only believed if its cells bear it out."""
+    """SQLite lets a cell be of any type, so a column's kind is only believed if its cells are of that kind."""
     kind = "token" if column.type == "uuid" else _KINDS.get(column.kind, "other")
     types = set(map(type, cells)) - {type(None)}
     if column.kind == "unknown" and types:

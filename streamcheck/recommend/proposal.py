@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -25,7 +26,7 @@ class Proposal:
     fallback: "Proposal | None" = None
     """A blunter rule, to use if this one turns out to be noisy."""
     is_broad: bool = False
-    """It sees many faults that its fallback does not, so it is forgiven one alarm."""
+    """It catches many faults that its fallback misses, so it is kept even after one alarm."""
 
     @property
     def with_fallbacks(self) -> list["Proposal"]:
@@ -38,10 +39,6 @@ class Measurements:
 
     values: Floats
     rows: Floats
-
-    def of_rows(self, share: float) -> "Measurements":
-        """For a probe that looked at only a share of the rows."""
-        return Measurements(self.values, np.maximum(self.rows * share, 1))
 
 
 @dataclass(frozen=True)
@@ -61,19 +58,15 @@ def quoted(text: str) -> str:
     return f'"{text}"'
 
 
-def round_down(value: float, digits: int = 2) -> str:
-    return _rounded(value, digits, ROUND_FLOOR)
-
-
-def round_up(value: float, digits: int = 2) -> str:
-    return _rounded(value, digits, ROUND_CEILING)
-
-
-def _rounded(value: float, digits: int, rounding: str) -> str:
+def _rounded(value: float, digits: int = 2, *, rounding: str) -> str:
     """To significant digits, and never with an exponent, which DQDL cannot read."""
     number = Decimal(f"{value:.12g}")
     rounded = number.quantize(Decimal(1).scaleb(number.adjusted() - digits + 1), rounding)
     return f"{rounded.normalize():f}" if rounded else "0"
+
+
+round_down = partial(_rounded, rounding=ROUND_FLOOR)
+round_up = partial(_rounded, rounding=ROUND_CEILING)
 
 
 def span(values: Floats) -> str:
@@ -90,7 +83,7 @@ def percent(share: float) -> str:
 # A ruleset has dozens of these bounds, and should be quiet on 99 days of 100.
 _FALSE_ALARMS = 0.0005
 _SIMULATED_PARTITIONS = 20_000
-# What moves a share beyond chance, such as weather or a sale, has longer tails than chance has: those of Student's t.
+# Outside causes, such as weather or a sale, give a share longer tails than sampling does. Student's t models them.
 _TAIL_DEGREES = 5
 _UNSEEN_VARIATION = 0.1  # as a share of the most that there could be
 _QUIET_SEASON = 0.4  # of the rows that were seen
@@ -125,8 +118,8 @@ class ShareBound:
         return f">= {math.floor(self.least * 100 + 1e-9) / 100:g}"
 
     def proposal(self, rule: str, evidence: str, *, follows: bool, fallback: Proposal | None = None) -> Proposal:
-        """`rule` with this bound at its end. One that `follows` keeps its distance from the recent values."""
-        # With one partition there may never be a history, as for a table that is only ever looked at.
+        """`rule` with this bound at its end. With `follows`, the bound is a distance below the recent median."""
+        # With one partition there may never be a history, as for a table that is checked only by hand.
         if not follows or self.partitions == 1:
             return Proposal(f"{rule} {self.fixed}", evidence, fallback=fallback)
         distance = math.ceil(max(self.margin, _LEAST_DRIFT) * 100 - 1e-9) / 100
@@ -139,11 +132,12 @@ class ShareBound:
         return f"{percent(self.usual)} of {rows}" + (f", {lowest} at worst" if lowest != percent(self.usual) else "")
 
 
-def bound_for(series: Measurements, room: float = 0) -> ShareBound:
+def bound_for(series: Measurements, room: float = 0, of_rows: float = 1) -> ShareBound:
+    """A lower bound on a share, at least `room` below its usual value. The probe saw the share `of_rows` of rows."""
     order = np.argsort(series.values)
-    shares, rows = np.clip(series.values[order], 0, 1), series.rows[order]
+    shares, rows = np.clip(series.values[order], 0, 1), np.maximum(series.rows[order] * of_rows, 1)
     usual = float(np.median(shares))
-    # One or two bad partitions of an otherwise steady share were incidents. Among many, they are its nature.
+    # The worst few partitions are left out as incidents, unless the share varies widely without them too.
     calm = int(len(shares) * _INCIDENTS_PER_PARTITION)
     least = _least(shares[calm:], rows[calm:])
     if usual - least > _STEADY_MARGIN and shares[0] < shares[calm] < 1:
@@ -191,7 +185,7 @@ def values_rule(
         rule += HIDE_VALUES  # or results would hold its least and greatest value
 
     def fit(series: Measurements) -> Iterator[Proposal]:
-        bound = bound_for(series.of_rows(column.filled), room)
+        bound = bound_for(series, room, of_rows=column.filled)
         steady = not may_drift and bound.usual >= 1 - _LEAST_MARGIN
         if strict and bound.lowest_seen == 1:
             yield Proposal(rule, f"{evidence}; met by all values")

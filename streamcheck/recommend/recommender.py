@@ -99,7 +99,7 @@ class Recommendation:
     rules: int
     dropped: int
     id: str | None = None
-    """Under which the store keeps it."""
+    """Its id in the store."""
 
 
 def recommend_and_keep(
@@ -141,7 +141,7 @@ def recommend(evaluator: Evaluator, dataset: Dataset, last: Partition, days: int
 
 
 def window(dataset: Dataset, last: Partition, days: int) -> list[Partition]:
-    """Without a partition column, the table is the same on every date."""
+    """The `days` partitions up to `last`. An unpartitioned table is the same on every date, so it has just one."""
     window, first = [last], dataset.first_partition
     while dataset.partition and len(window) < days and (first is None or window[-1] > first):
         window.append(dataset.calendar.previous(window[-1]))
@@ -199,10 +199,7 @@ def _footer(outcomes: Mapping[Proposal, TrialResult]) -> Iterator[str]:
     if dropped:
         yield from ["", "# Tried and dropped:"]
     for proposal, outcome in dropped.items():
+        dates = outcome.alarms[0] if len(outcome.alarms) == 1 else count_of(len(outcome.alarms), "partition")
         # An engine's error can quote a value, so it is not repeated here.
-        reason = "could not be run" if outcome.error else f"failed on {_dates(outcome.alarms)}"
+        reason = "could not be run" if outcome.error else f"failed on {dates}"
         yield f"#   {proposal.rule}: {reason}"
-
-
-def _dates(partitions: Sequence[Partition]) -> str:
-    return str(partitions[0]) if len(partitions) == 1 else count_of(len(partitions), "partition")

@@ -39,7 +39,7 @@ _HEADER = """\
 class Starter:
     rulesets: Path
     example: Recommendation
-    """The largest, to try first."""
+    """That of the largest table, which the user is told to try first."""
     variable: str | None
     """The environment variable that stands in the config for a secret."""
     unread: list[str]
@@ -134,7 +134,7 @@ def _entry(name: str, table: str, setup: TableSetup) -> str:
 
 
 def _for_the_config(url: str, folder: Path) -> tuple[str, str | None]:
-    """With no secret in it, and with a database file's path relative to the config if the file is beside it."""
+    """The URL to write, and the variable that replaces its secret. A file beside the config gets a relative path."""
     parsed = make_url(url)
     if any(redact(value) != value for values in parsed.normalized_query.values() for value in values):
         return f"${{{URL_VARIABLE}}}", URL_VARIABLE

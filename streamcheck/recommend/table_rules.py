@@ -15,6 +15,7 @@ from streamcheck.recommend.proposal import (
     round_down,
     span,
 )
+from streamcheck.values.privacy import named_like_a_measure
 
 _LONGEST_KEY = 4
 _MOST_KEY_COLUMNS = 24
@@ -37,7 +38,7 @@ def key_candidates(profile: Profile, singles: Sequence[ColumnProfile]) -> Iterat
         best = max(range(len(keys)), key=lambda index: min(bounds[index].usual, _GOOD_KEY))
         (first, *others), bound = keys[best], bounds[best]
         # A timestamp or an amount may be unique by luck.
-        is_lucky = first.kind == "moment" or first.named_like_a_measure
+        is_lucky = first.kind == "moment" or named_like_a_measure(first.name)
         is_meant = first.named_like_identifier or (first.nearly_unique and not is_lucky)
         if bound.lowest_seen == 1 and not others and is_meant and first.filled == 1:
             yield Proposal(f"IsPrimaryKey {spelt[best]}", "never NULL, and never repeated within a partition")
@@ -67,7 +68,7 @@ def _usable(profile: Profile) -> list[ColumnProfile]:
 
 
 def _complete(columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
-    return [column for column in columns if column.kind != "number" and not column.nulls.any()]
+    return [column for column in columns if column.kind != "number" and column.filled == 1]
 
 
 def _composite(columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 from streamcheck.recommend.profile import FEW_VALUES, LONGEST_TEXT, ColumnProfile, Profile
 from streamcheck.recommend.proposal import Candidate, Proposal, certain, quoted, values_rule
+from streamcheck.values.numbers import count_of
 from streamcheck.values.privacy import FEWEST_ROWS_SHOWN
 
 _COVERAGE = 0.96
@@ -34,12 +35,7 @@ Trait = TypeVar("Trait", bound=Hashable)
 
 def pattern_for(counts: Counter[str], may_grow: bool) -> str | None:
     """A pattern that nearly all values match. With `may_grow`, numbers may get longer, as a counter does."""
-    return next((pattern for pattern in _patterns(counts, may_grow) if _covers(pattern, counts)), None)
-
-
-def loose_pattern_for(counts: Counter[str]) -> str | None:
-    """One that says nothing of lengths or of the number of words."""
-    return next((pattern for pattern in (*_by_its_ends(counts), *_LOOSE) if _covers(pattern, counts)), None)
+    return _first_to_cover(_patterns(counts, may_grow), counts)
 
 
 def is_blind_to_case(pattern: str | None, counts: Counter[str]) -> bool:
@@ -61,8 +57,11 @@ def _patterns(counts: Counter[str], may_grow: bool) -> Iterator[str]:
     usable.sort(key=lambda shape: -shapes[shape].total())
     spelt = [_spell(shape[0], shapes[shape], may_grow) for shape in usable[:_MOST_SHAPES]]
     yield from ("|".join(spelt[:many]) for many in range(1, len(spelt) + 1))
-    yield from _by_its_ends(counts)
-    yield from _LOOSE
+    yield from _loose_patterns(counts)
+
+
+def _first_to_cover(patterns: Iterable[str], counts: Counter[str]) -> str | None:
+    return next((pattern for pattern in patterns if _covers(pattern, counts)), None)
 
 
 def _covers(pattern: str, counts: Counter[str]) -> bool:
@@ -71,10 +70,8 @@ def _covers(pattern: str, counts: Counter[str]) -> bool:
 
 
 def _usual(weighted: Iterable[tuple[Trait, int]]) -> list[Trait]:
-    """The traits that are left without the rarest."""
-    counts: Counter[Trait] = Counter()
-    for trait, count in weighted:
-        counts[trait] += count
+    """The traits, without the rarest ones, which together may make up the share `_ODD`."""
+    counts = _tally(weighted)
     usual, left = [], counts.total()
     for trait, count in counts.most_common():
         if left > _ODD * counts.total():
@@ -89,14 +86,14 @@ def _case_of(word: str) -> str:
 
 def _spell(layout: str, values: Counter[str], may_grow: bool) -> str:
     places = zip(*map(_WORD.findall, values), strict=True)
-    words = (_word(_tally(same_place, values.values()), may_grow) for same_place in places)
+    words = (_word(_tally(zip(place, values.values(), strict=True)), may_grow) for place in places)
     return "".join(next(words) if mark == _SLOT else f"[{mark}]" if mark in _SPECIAL else mark for mark in layout)
 
 
-def _tally(texts: Sequence[str], counts: Iterable[int]) -> Counter[str]:
-    tally: Counter[str] = Counter()
-    for text, count in zip(texts, counts, strict=True):
-        tally[text] += count
+def _tally(weighted: Iterable[tuple[Trait, int]]) -> Counter[Trait]:
+    tally: Counter[Trait] = Counter()
+    for trait, count in weighted:
+        tally[trait] += count
     return tally
 
 
@@ -105,7 +102,7 @@ def _word(words: Mapping[str, int], may_grow: bool) -> str:
     runs = [_RUN.findall(word) for word in words]
     if len({tuple(_classes_in(run[0]) for run in word) for word in runs}) == 1:
         places = zip(*runs, strict=True)
-        return "".join(_repeated(_tally(same_place, words.values()), may_grow) for same_place in places)
+        return "".join(_repeated(_tally(zip(place, words.values(), strict=True)), may_grow) for place in places)
     if all(_case_of(word) == "title" for word in words):
         return "[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*"
     return _repeated(words, may_grow)
@@ -124,14 +121,15 @@ def _repeated(texts: Mapping[str, int], may_grow: bool) -> str:
     return f"[{classes}]" if longest == 1 else f"[{classes}]{{{longest}}}"
 
 
-def _by_its_ends(counts: Counter[str]) -> Iterator[str]:
-    """Names and titles have no one layout, but do begin and end alike."""
+def _loose_patterns(counts: Counter[str]) -> Iterator[str]:
+    """Patterns that say nothing of lengths or words. Names and titles, for example, only begin and end alike."""
     first, second, last = (_class_at(place, counts) for place in (0, 1, -1))
     if first and last:
         absent = [name for name in ("a-z", "A-Z") if _covers(f"[^{name}]*", counts)]
         middle = f"[^{absent[0]}]*" if absent else ".*"
         yield from [f"{first}{second}({middle}{last})?"] if second else []
         yield f"{first}({middle}{last})?"
+    yield from _LOOSE
 
 
 def _class_at(place: int, counts: Counter[str]) -> str | None:
@@ -160,7 +158,7 @@ def text_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> 
     longest = max(map(len, column.counts))
     if column.describes_partition and len(column.counts) < FEW_VALUES and not any(map(str.isdigit, column.values[0])):
         # "Jan" and "Feb" do not say how long the next month's name is.
-        if pattern := loose_pattern_for(column.counts):
+        if pattern := _first_to_cover(_loose_patterns(column.counts), column.counts):
             yield values_rule(column, f"matches {quoted(pattern)}", "the usual case", may_drift=True)
         return
     may_grow = column.nearly_unique or column.describes_partition or column.moves
@@ -175,7 +173,7 @@ def text_candidates(column: ColumnProfile, profile: Profile, personal: bool) -> 
 
 
 def _categories(column: ColumnProfile) -> list[str]:
-    """The values worth listing, if they make up nearly all rows. One that few rows have may point at someone."""
+    """The values worth listing, if they make up nearly all rows. A rare value could identify someone."""
     common = (value for value, count in column.counts.items() if count >= FEWEST_ROWS_SHOWN)
     listed = list(filter(_LISTABLE.fullmatch, common))
     covered = sum(column.counts[value] for value in listed) / len(column.values)
@@ -189,11 +187,10 @@ def _category_candidate(column: ColumnProfile, categories: list[str]) -> Candida
     groups = list(column.counts_by_partition.values())
     early = set().union(*groups[: len(groups) // 4 + 1])
     closed = len(categories) == len(column.counts) == len(early)
-    evidence = f"{len(categories)} known value{'s' * (len(categories) > 1)}"
+    is_strict = closed and len(categories) <= FEW_VALUES
     condition = f"in [{', '.join(map(quoted, categories))}]"
-    return values_rule(
-        column, condition, evidence, strict=closed and len(categories) <= FEW_VALUES, may_drift=not closed
-    )
+    evidence = count_of(len(categories), "known value")
+    return values_rule(column, condition, evidence, strict=is_strict, may_drift=not closed)
 
 
 def _length(column: ColumnProfile, may_change: bool) -> Proposal:

@@ -20,8 +20,7 @@ from streamcheck.values.messages import ItemResult
 from streamcheck.values.numbers import is_number
 from streamcheck.values.time_limit import TimeLimit
 
-# A rule that reads history is not held to what it says while it has less than this many partitions of it.
-# A forecast needs as many days.
+# Alarms of a rule that reads history are ignored in this many first partitions, or days for a forecast.
 _WARM_UP = 7
 # The share of partitions that may have had a real incident, and so may fail a good rule.
 _INCIDENTS = 0.04
@@ -73,7 +72,7 @@ class Trial:
         first = next(iter(self.rows))
         warm_up = _WARM_UP * (timedelta(days=1) if proposal.basis == "forecast" else self.dataset.calendar.step)
         failed = [(partition, result.status == "fail") for partition, result in zip(self.rows, results, strict=True)]
-        # A rule on a column that was added on the way is held to the partitions since.
+        # Failures from before a column was added do not count against its rules.
         since = dropwhile(lambda pair: pair[1] and pair[0] in self.before_these_columns, failed)
         return tuple(
             partition
