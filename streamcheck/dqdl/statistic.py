@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -98,7 +98,8 @@ def held_to(
 ) -> Item:
     """The rule's item. `reported` are the metrics that it shows, by default the statistic itself."""
     depth = history_needed(condition)
-    reported = [statistic] if reported is None else reported
+    reported = reported or [statistic]
+    shows_only_itself = reported == [statistic]
     rows = Count(context.source, context.where)
 
     def judge(evidence: Evidence) -> Verdict:
@@ -108,7 +109,8 @@ def held_to(
             return Verdict("fail", str(reason), metrics=named_values(reported, evidence.value))
         if value is not None:
             verdict = _compare(context, statistic, condition, value, depth, evidence)
-            return replace(verdict, metrics=named_values(reported, evidence.value))
+            verdict.metrics = {statistic.name: value} if shows_only_itself else named_values(reported, evidence.value)
+            return verdict
         if evidence.value(rows):
             return Verdict("fail", f"{_title(statistic)} cannot be worked out: {statistic.undefined_when}")
         if context.where:
@@ -123,8 +125,8 @@ def held_to(
 def _compare(
     context: RuleContext, statistic: RuleStatistic, condition: Condition, value: Exact, depth: int, evidence: Evidence
 ) -> Verdict:
-    history = statistic.history(evidence, depth)
-    inputs = statistic.inputs(evidence.value)
+    history = statistic.history(evidence, depth) if depth else []
+    inputs = statistic.inputs(evidence.value) if statistic.detail or statistic.failed_rows else []
     detail = statistic.detail(*inputs) if statistic.detail else ""
     title, shown = _title(statistic), show(value) + (f" ({detail})" if detail else "")
     measured = f"{title} is {shown}"
