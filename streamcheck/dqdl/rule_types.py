@@ -7,7 +7,7 @@ from typing import TypeAlias
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import RuleError
 from streamcheck.dqdl.rule_context import RuleContext
-from streamcheck.dqdl.statistic import RuleStatistic, held_to
+from streamcheck.dqdl.statistic import RuleStatistic, item_for
 from streamcheck.dqdl.syntax import OperandKind
 
 Compiler: TypeAlias = Callable[[RuleContext], Item]
@@ -49,7 +49,7 @@ def statistic_rule(
 
     def register(statistic: Formula) -> Formula:
         rule_type = RuleType(name, example, parameters, ("number",), where, statistics=lambda rule: [statistic(rule)])
-        rule_type(lambda context: held_to(context, statistic(context), context.condition))
+        rule_type(lambda context: item_for(context, statistic(context), context.condition))
         return statistic
 
     return register

@@ -88,7 +88,7 @@ _LONGEST_CONDITION = 60  # in a message
 ALL = Condition("=", (Fraction(1),), "number", "= 1")
 
 
-def held_to(
+def item_for(
     context: RuleContext,
     statistic: RuleStatistic,
     condition: Condition,

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from streamcheck.engines.catalogue import TEMPORAL
 from streamcheck.engines.column_types import as_text, wrong_type
-from streamcheck.metrics import spellings
+from streamcheck.metrics import cast_patterns
 from streamcheck.metrics.predicates import OnColumn, any_of
 from streamcheck.metrics.regex import regex_test
 from streamcheck.readers.definitions import definition
@@ -97,11 +97,13 @@ class MomentIs(OnColumn):
             return self._within(column.sql, spans, dialect.literal)
         text = as_text(column, dialect)
         tests = {
-            spellings.ISO_DAY: self._within(text, days, lambda day: f"'{day}'"),
-            spellings.ISO_WALL_TIME: self._within(f"REPLACE({text}, 'T', ' ')", walls, _shortest_text),
+            cast_patterns.ISO_DAY: self._within(text, days, lambda day: f"'{day}'"),
+            cast_patterns.ISO_WALL_TIME: self._within(f"REPLACE({text}, 'T', ' ')", walls, _shortest_text),
         }
         if dialect.instant_of_text:
-            tests[spellings.ISO_INSTANT] = self._within(dialect.instant_of_text.format(text), instants, dialect.literal)
+            tests[cast_patterns.ISO_INSTANT] = self._within(
+                dialect.instant_of_text.format(text), instants, dialect.literal
+            )
         cases = (
             f"WHEN {regex_test(text, shape, dialect)} THEN CASE WHEN {test} THEN 1 END" for shape, test in tests.items()
         )

@@ -8,7 +8,7 @@ from typing import Any
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import MANY, Formula, RuleType, statistic_rule
-from streamcheck.dqdl.statistic import ALL, RuleStatistic, held_to, share_of_rows, some_of
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, item_for, share_of_rows, some_of
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.comparisons import IsZero
 from streamcheck.metrics.counts import BadKeys, Count, Distinct, Frequencies, Present, WholeRowFrequencies
@@ -160,12 +160,12 @@ def _coefficient(found: float | None) -> float | None:
 
 @RuleType("IsComplete", '"id"', where=True)
 def is_complete(context: RuleContext) -> Item:
-    return held_to(context, completeness(context), ALL)
+    return item_for(context, completeness(context), ALL)
 
 
 @RuleType("IsUnique", '"id"', parameters=(1, MANY), where=True)
 def is_unique(context: RuleContext) -> Item:
-    return held_to(context, uniqueness(context), ALL)
+    return item_for(context, uniqueness(context), ALL)
 
 
 @RuleType("IsPrimaryKey", '"id"', parameters=(1, MANY), where=True)
@@ -180,4 +180,4 @@ def is_primary_key(context: RuleContext) -> Item:
         offenders=HasBadKey(columns, context.where),
     )
     reported = [uniqueness(context), *(_completeness_of(column, context) for column in columns)]
-    return held_to(context, good_keys, ALL, reported=reported)
+    return item_for(context, good_keys, ALL, reported=reported)

@@ -8,7 +8,7 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
 from streamcheck.dqdl.rule_types import RuleType
-from streamcheck.dqdl.statistic import ALL, RuleStatistic, breach, held_to, some_of
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, breach, item_for, some_of
 from streamcheck.dqdl.syntax import Condition
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.files import (
@@ -73,7 +73,7 @@ def _compliance(name: str, metric: Metric, complaint: str) -> RuleStatistic:
 
 def _item(context: RuleContext, compliance: RuleStatistic, condition: Condition | None, *more: RuleStatistic) -> Item:
     count = _of_tally("FileCount", compliance.metrics[0], lambda tally: tally.total)
-    return held_to(context, compliance, condition or ALL, reported=[compliance, *more, count])
+    return item_for(context, compliance, condition or ALL, reported=[compliance, *more, count])
 
 
 @RuleType("FileFreshness", "> (now() - 24 hours)", parameters=(0, 1), kinds=("date",), threshold=True)

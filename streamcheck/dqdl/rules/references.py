@@ -10,7 +10,7 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext
 from streamcheck.dqdl.rule_types import RuleType, statistic_rule
-from streamcheck.dqdl.statistic import ALL, RuleStatistic, held_to, share_of_rows
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, item_for, share_of_rows
 from streamcheck.metrics.counts import Count
 from streamcheck.metrics.custom_sql import CustomQuery, NotReturned, RowsReturned, is_shifted, one_number
 from streamcheck.metrics.joins import KeysFound, Pairs, RowsMatched, Unmatched
@@ -138,8 +138,8 @@ def custom_sql(context: RuleContext) -> Item:
     if rule.condition and rule.threshold:
         raise RuleError("CustomSql takes a condition on its one number, or a threshold on its rows, but not both")
     if rule.condition:
-        return held_to(context, _returned(context)[0], rule.condition)
+        return item_for(context, _returned(context)[0], rule.condition)
     query = _query(context)
     metric, complaint = RowsReturned(context.source, query), "are not returned by the query"
     statistic = share_of_rows("Dataset.*.CustomSQL.Compliance", metric, complaint, NotReturned(query))
-    return held_to(context, statistic, rule.threshold or ALL)
+    return item_for(context, statistic, rule.threshold or ALL)

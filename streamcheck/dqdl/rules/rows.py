@@ -8,9 +8,9 @@ from streamcheck.checks.item import Item
 from streamcheck.dqdl.errors import NoValue, RuleError
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex, fixed_numbers, moments
 from streamcheck.dqdl.rule_types import RuleType
-from streamcheck.dqdl.statistic import ALL, RuleStatistic, breach, held_to, share_of_rows
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, breach, item_for, share_of_rows
 from streamcheck.dqdl.syntax import Condition
-from streamcheck.metrics import spellings
+from streamcheck.metrics import cast_patterns
 from streamcheck.metrics.comparisons import LengthIs, NumberIs, is_negative
 from streamcheck.metrics.counts import Share
 from streamcheck.metrics.dates import MomentIs, Now
@@ -24,15 +24,15 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "not in"}
 _EXTREMES_SHOWN = {">": (0,), ">=": (0,), "<": (1,), "<=": (1,), "=": (0, 1), "between": (0, 1)}
 _DECIMAL = re.compile(r"decimal\(\s*(\d\d?)\s*,\s*(\d\d?)\s*\)", re.IGNORECASE)
 _TYPES = {
-    "Boolean": spellings.BOOLEAN,
-    "Date": spellings.DATE,
-    "Timestamp": spellings.TIMESTAMP,
-    "Integer": spellings.whole_number(32),
-    "Long": spellings.whole_number(64),
-    "Float": spellings.FLOAT,
-    "Double": spellings.FLOAT,
-    "Integral": spellings.whole_number(64),
-    "Fractional": spellings.FLOAT,
+    "Boolean": cast_patterns.BOOLEAN,
+    "Date": cast_patterns.DATE,
+    "Timestamp": cast_patterns.TIMESTAMP,
+    "Integer": cast_patterns.whole_number(32),
+    "Long": cast_patterns.whole_number(64),
+    "Float": cast_patterns.FLOAT,
+    "Double": cast_patterns.FLOAT,
+    "Integral": cast_patterns.whole_number(64),
+    "Fractional": cast_patterns.FLOAT,
 }
 
 
@@ -75,7 +75,7 @@ def column_values(context: RuleContext) -> Item:
     is_numeric = condition.kind == "number" and Keyword.NULL not in condition.operands
     ends = _EXTREMES_SHOWN.get(condition.operator, ()) if is_numeric and not context.flag("hideValues") else ()
     shown = [_extremes(context)[end] for end in ends]
-    return held_to(context, compliance, threshold or ALL, reported=[*shown, compliance])
+    return item_for(context, compliance, threshold or ALL, reported=[*shown, compliance])
 
 
 def _good_value(context: RuleContext) -> Predicate:
@@ -111,7 +111,7 @@ def column_length(context: RuleContext) -> Item:
     condition = context.condition
     good = LengthIs(context.column, condition.operator, fixed_numbers(condition), context.source.has_inferred_types)
     compliance = _compliance(context, "LengthCompliance", good, "a length")
-    return held_to(context, compliance, ALL, reported=[*_lengths(context), compliance])
+    return item_for(context, compliance, ALL, reported=[*_lengths(context), compliance])
 
 
 @RuleType("ColumnDataType", '"zip" = "Integer"', kinds=("string",), where=True, threshold=True)
@@ -122,9 +122,9 @@ def column_data_type(context: RuleContext) -> Item:
     casts = AnyOf(tuple(_casts_to(context.column, name, layout) for name in map(str, condition.operands)))
     good = Fails(casts) if is_negative(condition.operator) else casts
     compliance = _compliance(context, "ColumnDataType.Compliance", good, "a type")
-    if layout and not spellings.date_in(layout):
+    if layout and not cast_patterns.date_in(layout):
         compliance = replace(compliance, formula=_unknown_format)
-    return held_to(context, compliance, context.rule.threshold or ALL, passes_without_rows=True)
+    return item_for(context, compliance, context.rule.threshold or ALL, passes_without_rows=True)
 
 
 def _unknown_format(_: object) -> None:
@@ -133,13 +133,13 @@ def _unknown_format(_: object) -> None:
 
 def _casts_to(column: str, name: str, layout: str) -> Predicate:
     if (size := _DECIMAL.fullmatch(name)) and int(size[2]) <= int(size[1]) <= 38:
-        return MatchesRegex(column, spellings.decimal(int(size[1]), int(size[2])))
+        return MatchesRegex(column, cast_patterns.decimal(int(size[1]), int(size[2])))
     known = name.capitalize()
     if known not in _TYPES:
         hint = "; every value can be a string, so use IsComplete" if known == "String" else did_you_mean(name, _TYPES)
         raise RuleError(f"'{name}' is not one of {', '.join(_TYPES)} and DECIMAL(p,s){hint}")
     if known in ("Date", "Timestamp"):
-        return CastsToDate(column, (known == "Date" and spellings.date_in(layout)) or _TYPES[known])
+        return CastsToDate(column, (known == "Date" and cast_patterns.date_in(layout)) or _TYPES[known])
     return MatchesRegex(column, _TYPES[known])
 
 
@@ -151,4 +151,4 @@ def data_freshness(context: RuleContext) -> Item:
     operator = _MIRRORED.get(condition.operator, condition.operator)
     good = MomentIs(context.column, operator, ages, context.source.timezone, days_start_at_midnight=True)
     compliance = _compliance(context, "DataFreshness.Compliance", good, "an age")
-    return held_to(context, compliance, ALL, passes_without_rows=True)
+    return item_for(context, compliance, ALL, passes_without_rows=True)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from streamcheck.checks.item import Item
 from streamcheck.dqdl.rule_context import RuleContext, checked_regex
 from streamcheck.dqdl.rule_types import RuleType, statistic_rule
-from streamcheck.dqdl.statistic import ALL, RuleStatistic, held_to, some_of
+from streamcheck.dqdl.statistic import ALL, RuleStatistic, item_for, some_of
 from streamcheck.engines.catalogue import Column, Kind, refuse_misspelt
 from streamcheck.engines.regex_search import is_found_in_name
 from streamcheck.metrics.counts import Columns
@@ -40,7 +40,7 @@ def column_exists(context: RuleContext) -> Item:
         return f"there is no column '{context.column}'{did_you_mean(context.column, [name for name, *_ in schema])}"
 
     statistic = RuleStatistic(f"Dataset.{context.column}.ColumnExists", (Columns(context.source),), exists, detail)
-    return held_to(context, statistic, ALL)
+    return item_for(context, statistic, ALL)
 
 
 @RuleType("ColumnNamesMatchPattern", '"^[a-z_]+$"')
@@ -57,7 +57,7 @@ def column_names_match_pattern(context: RuleContext) -> Item:
         lambda schema: share(len(schema) - len(misfits(schema)), len(schema)),
         lambda schema: some_of(len(misfits(schema)), len(schema), "names", "do not match") + _listed(misfits(schema)),
     )
-    return held_to(context, statistic, ALL)
+    return item_for(context, statistic, ALL)
 
 
 @statistic_rule("SchemaMatch", '"reference" = 1.0')
