@@ -186,9 +186,9 @@ class WritableDialect(Dialect, ABC):
         """
         return cast_loss(column, target, rounds=rounds, any_number=self.any_number)
 
-    @abstractmethod
     def load_loss(self, column: Column, target: Column) -> str | None:
         """The same for a column of the embedded reader's, and in its SQL."""
+        return self.loss(column, target)
 
 
 def writable_dialect(connection: str, url: URL) -> WritableDialect:
@@ -336,10 +336,6 @@ class WriteConnection:
         if parts is None or len(parts) > 3:
             raise WriteError(f"{name!r} is not the name of a table")
         return parts
-
-    def schema_of(self, name: str, default: str | None) -> str | None:
-        above = self.parts_of(name)[:-1] if name else []
-        return self.dialect.quote(above[-1]) if above else default
 
     def identity(self, name: str) -> tuple[str, str]:
         """The schema and the name. Equal for two spellings of one table, such as orders and public.Orders."""

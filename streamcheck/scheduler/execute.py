@@ -27,7 +27,7 @@ from streamcheck.values.secrets import redact
 from streamcheck.values.time_limit import Cancelled
 
 if TYPE_CHECKING:
-    from streamcheck.steps.context import Phase
+    from streamcheck.steps.context import Phase, StepContext
 
 log = logging.getLogger(__name__)
 
@@ -167,7 +167,8 @@ class _Execution:
         from streamcheck.steps.run import RetryableFailure, skipped
 
         evaluation = None
-        steps = self._steps("before", partition, self._run(request, "pass"))
+        step_context = self._step_context(request, partition)
+        steps = self._steps("before", step_context)
         if _failed(steps):
             run = self._run(request, "error", steps=steps + skipped("on_pass", self._dataset.on_pass))
         else:
@@ -177,7 +178,8 @@ class _Execution:
                 return
             run = self._judged(request, evaluation, steps)
             if run.status in PASSING or run.status == "fail":
-                steps = steps + self._steps("on_pass" if run.status in PASSING else "on_fail", partition, run)
+                phase: Phase = "on_pass" if run.status in PASSING else "on_fail"
+                steps = steps + self._steps(phase, replace(step_context, run=run))
                 run = run.model_copy(update={"steps": steps, "finished_at": self._context.clock()})
         if failed := _failed(steps):
             if isinstance(failed, RetryableFailure) and self._postponed(request, failed.message):
@@ -191,25 +193,28 @@ class _Execution:
         wrote = run.status in PASSING or any(step.phase == "on_pass" and step.status == "ok" for step in steps)
         self._conclude(request, partition, run, evaluation, wrote=wrote)
 
-    def _steps(self, phase: "Phase", partition: Partition, run: Run) -> list[StepResult]:
+    def _step_context(self, request: Request, partition: Partition) -> "StepContext":
         from streamcheck.steps.context import StepContext
-        from streamcheck.steps.run import run_steps, skipped
 
         context, batch = self._context, self._batch
-        step_context = StepContext(
+        return StepContext(
             context.config,
             context.evaluator.databases,
             self._dataset,
             partition,
             batch.time_limit,
-            run,
+            self._run(request, "pass"),
             newer_published=batch.newest_written if (batch.newest_written or "") > partition.name else None,
-            force=self._first.force,
+            force=request.force,
             repeated=batch.repeated,
             confirm_lease=lambda: context.lease_owner.confirm(self._dataset.name, batch.token),
             failed_dates=lambda: failed_dates(context.store, self._dataset, partition),
             is_read_as_number=lambda column: is_read_as_number(context.evaluator, self._dataset, partition, column),
         )
+
+    def _steps(self, phase: "Phase", step_context: "StepContext") -> list[StepResult]:
+        from streamcheck.steps.run import run_steps, skipped
+
         steps = getattr(self._dataset, phase)
         results: list[StepResult] = []
         try:

@@ -1,19 +1,27 @@
 """What steps know about the run that they are part of, and what their templates can use."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
+from streamcheck.config.steps import Step
 from streamcheck.config.templates import date_variables, render
 from streamcheck.readers.databases import Databases
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import Run
 from streamcheck.values.time_limit import TimeLimit
 
+if TYPE_CHECKING:
+    from streamcheck.steps.replacing import Written
+
 Phase = Literal["before", "on_pass", "on_fail"]
-PHASES: tuple[Phase, ...] = ("before", "on_pass", "on_fail")
+
+
+def steps_of(dataset: Dataset) -> Iterator[tuple[Phase, Step]]:
+    """In the order in which they run."""
+    return ((phase, step) for phase in get_args(Phase) for step in getattr(dataset, phase))
 
 
 def step_variables(dataset: Dataset, partition: Partition, run_id: str = "run_id") -> dict[str, Any]:
@@ -41,6 +49,8 @@ class StepContext:
     """The dataset's other dates whose rows have not passed, and that nobody has accepted."""
     is_read_as_number: Callable[[str], bool] = lambda column: False
     """Whether some check cannot be made on that column of the dataset's table unless it holds numbers."""
+    writes: list["Written"] = field(default_factory=list)
+    """The loads and transforms that the run has done so far, in any phase."""
 
     @property
     def log_fields(self) -> dict[str, str]:

@@ -23,7 +23,7 @@ from streamcheck.readers.databases import Databases
 from streamcheck.readers.files.listing import label_of
 from streamcheck.readers.files.locate import find_files
 from streamcheck.readers.files.reading import open_files
-from streamcheck.steps.context import PHASES, Phase, StepContext, step_variables
+from streamcheck.steps.context import Phase, StepContext, step_variables, steps_of
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.queries import Query, dry_sql
 from streamcheck.steps.rows import LoadRows, embedded_duckdb
@@ -50,18 +50,16 @@ def explain_steps(config: Config, dataset: Dataset, partition: Partition) -> lis
     """It calls the functions of transforms, for their SQL."""
     variables = step_variables(dataset, partition)
     explained = []
-    for phase in PHASES:
-        for step in getattr(dataset, phase):
-            summary, sql = _summary(step, variables), None
-            try:
-                if isinstance(step, TransformStep):
-                    sql, parameters = _query(config, dataset, step, variables)
-                    summary += (
-                        f", with {', '.join(show(redact_within(each)) for each in parameters)}" if parameters else ""
-                    )
-            except StreamcheckError as error:
-                summary += f": {error}"
-            explained.append(ExplainedStep(phase, redact(summary), sql and redact(sql)))
+    for phase, step in steps_of(dataset):
+        summary, sql = _summary(step, variables), None
+        try:
+            if isinstance(step, TransformStep):
+                sql, parameters = _query(config, dataset, step, variables)
+                shown = ", ".join(show(redact_within(each)) for each in parameters)
+                summary += f", with {shown}" if parameters else ""
+        except StreamcheckError as error:
+            summary += f": {error}"
+        explained.append(ExplainedStep(phase, redact(summary), sql and redact(sql)))
     return explained
 
 
@@ -82,8 +80,8 @@ def _shown(word: str, variables: dict[str, Any]) -> str:
 
 
 def _query(config: Config, dataset: Dataset, step: TransformStep, variables: dict[str, Any]) -> tuple[str, list[Any]]:
-    query, own_connection = query_of(step, config.folder, variables)
-    choices = (step.connection, own_connection, *(table.connection for table in query.tables), dataset.connection)
+    query = query_of(step, config.folder, variables)
+    choices = (step.connection, query.connection, *(table.connection for table in query.tables), dataset.connection)
     name = next((name for name in (*choices, *config.connections) if name in config.connections), "")
     dialect = writable_dialect(name, make_url(config.connections[name].url))
     return dry_sql(query, dataset, variables, dialect, "<partition_filter>")
@@ -94,13 +92,12 @@ def write_problems(config: Config, databases: Databases, dataset: Dataset, parti
     about = {"dataset": dataset.name, "partition": partition.name, "started_at": now, "finished_at": now}
     run = Run.model_validate({"run_id": "validate", "status": "pass", "trigger": "run", **about})
     context = StepContext(config, databases, dataset, partition, TimeLimit(), run)
-    for phase in PHASES:
-        for step in getattr(dataset, phase):
-            try:
-                if isinstance(step, LoadStep | TransformStep) and step.into:
-                    _try(context, phase, step)
-            except StreamcheckError as error:
-                yield Problem(step.place_of(step.TYPE), f"datasets.{dataset.name}.{phase}: {step.TYPE}: {error}")
+    for phase, step in steps_of(dataset):
+        try:
+            if isinstance(step, LoadStep | TransformStep) and step.into:
+                _try(context, phase, step)
+        except StreamcheckError as error:
+            yield Problem(step.place_of(step.TYPE), f"datasets.{dataset.name}.{phase}: {step.TYPE}: {error}")
 
 
 def _try(context: StepContext, phase: Phase, step: LoadStep | TransformStep) -> None:

@@ -29,18 +29,16 @@ class Withheld:
         return f"; the rows in {self.table.label} of dates that have not passed were left out: {dates}"
 
 
-def withheld(session: StepSession, conn: WriteConnection) -> list[Withheld]:
-    """The dataset's table and those that its `before` steps filled, if they have rows of dates that did not pass."""
+def withheld(session: StepSession, conn: WriteConnection) -> dict[tuple[str, str], Withheld]:
+    """By identity, the dataset's table and those that `before` filled, if they hold dates that did not pass."""
     context, dataset = session.context, session.context.dataset
     failed = sorted(context.failed_dates()) if session.phase == "on_pass" else []
     if not failed:
-        return []
-    slices = {
-        each.written.table.label: each.written.part for each in session.written_on(conn) if each.phase == "before"
-    }
+        return {}
+    slices = {each.table.label: each.part for each in session.written_on(conn) if each.step in dataset.before}
     own = context.render(dataset.table or "")
     if dataset.connection == conn.database.name and name_parts(own, conn.dialect):
-        slices[own] = Slicer(context, conn, None, None).slice_of(conn.existing(own))
+        slices[own] = Slicer(context, conn).slice_of(conn.existing(own))
     found = {}
     for name, part in slices.items():
         if part.spec:
@@ -52,7 +50,7 @@ def withheld(session: StepSession, conn: WriteConnection) -> list[Withheld]:
             if held := conn.rows(f"SELECT DISTINCT {grouping.index} FROM {table.sql} WHERE {rows} ORDER BY 1"):
                 names = [partitions[int(index)].name for (index,) in held]
                 found[conn.identity(name)] = Withheld(table, outside(rows), dates.column.name, names)
-    return list(found.values())
+    return found
 
 
 def without(conn: WriteConnection, sql: str, hidden: Withheld) -> str:
@@ -80,16 +78,13 @@ def refuse_unfiltered(session: StepSession, conn: WriteConnection, sql: str) -> 
     tokens = pairwise(tokenize(sql, read=conn.dialect.sqlglot))
     words = {token.text.casefold() for before, token in tokens if before.token_type != TokenType.ALIAS}
     for load in session.written_on(conn):
-        table, stamped = load.written.table, load.written.stamped
+        table, stamped = load.table, load.stamped
         if not isinstance(load.step, LoadStep) or load.step.mode or load.step.partition_column:
             continue
-        if (
-            not (table.ours and stamped)
-            or table.parts[-1].casefold() not in words
-            or stamped[0].name.casefold() in words
-        ):
+        is_read = table.parts[-1].casefold() in words
+        if not (table.ours and stamped and is_read) or stamped[0].name.casefold() in words:
             continue
-        part = replace(load.written.part, where=None)
+        part = replace(load.part, where=None)
         if conn.has_any(f"{table.sql} WHERE {outside(part.condition(conn, table))}"):
             raise StepError(
                 f"the query would read every date in {table.label}: filter it with {{{{ partition_filter }}}}, or give "

@@ -33,10 +33,10 @@ class Fit:
     left_out: Sequence[str] = ()
     """Incoming columns that the table has no place for."""
 
-    def unfilled(self, filled_otherwise: Sequence[Column]) -> list[str]:
+    def unfilled(self, filled_otherwise: Collection[Column]) -> list[str]:
         return [each.name for each in self.table.columns if each not in (*self.pairs, *filled_otherwise)]
 
-    def remarks(self, filled_otherwise: Sequence[Column]) -> str:
+    def remarks(self, filled_otherwise: Collection[Column]) -> str:
         """The end of a step's message."""
         unfilled = self.unfilled(filled_otherwise)
         remarks = {"not in the table, so left out": self.left_out, "not given": unfilled}

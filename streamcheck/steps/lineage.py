@@ -11,13 +11,12 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.steps import MergeStep, TransformStep
 from streamcheck.config.templates import render
-from streamcheck.engines.catalogue import name_parts
 from streamcheck.engines.writing import WriteConnection
 from streamcheck.readers.files.sql import same_column
-from streamcheck.steps.context import PHASES, StepContext
+from streamcheck.steps.context import StepContext, steps_of
 from streamcheck.steps.queries import Query, dry_sql
 from streamcheck.steps.transforms import written_query
-from streamcheck.steps.writers import in_schema, variables_of
+from streamcheck.steps.writers import bare_name, in_schema, variables_of
 from streamcheck.values.errors import StreamcheckError
 
 _COPYING = (exp.Alias, exp.Paren, exp.Coalesce, exp.Nullif, exp.Trim, exp.Upper, exp.Lower, exp.DPipe, exp.Concat)
@@ -61,19 +60,13 @@ def flows(
 
     No function of the user's is called. `ran` has the queries of the transforms that have run, by their step's `id`.
     """
-
-    def bare(name: str) -> str:
-        return (name_parts(name, conn.dialect) or [name])[-1].casefold()
-
     variables = variables_of(context, dataset)
-    tables = {bare(table): {name: {Origin(name, True)} for name in columns}}
-    steps = (
-        step for phase in PHASES for step in getattr(dataset, phase) if isinstance(step, TransformStep | MergeStep)
-    )
+    tables = {bare_name(conn, table): {name: {Origin(name, True)} for name in columns}}
+    steps = (step for _, step in steps_of(dataset) if isinstance(step, TransformStep | MergeStep))
     for step in (step for step in steps if step.connection in (None, conn.database.name)):
         into = render(step.into, variables) if step.into else None
         if isinstance(step, MergeStep):
-            source = tables.get(bare(render(step.merge, variables)), {})
+            source = tables.get(bare_name(conn, render(step.merge, variables)), {})
             origins = source | {name: _of(source, own) for own, name in step.columns.items()}
             copied = [*step.keys, *step.columns.values()] if step.columns else origins
             origins = {name: _of(origins, name) for name in copied}
@@ -85,7 +78,7 @@ def flows(
                 if query.sql:
                     sql, _ = dry_sql(query, dataset, variables, conn.dialect)
                     origins = _through(parse_one(sql, read=conn.dialect.sqlglot), tables)
-        name = bare(into or step.label)
+        name = bare_name(conn, into or step.label)
         tables[name] = _together([tables.get(name, {}), origins])
         yield Flow(step, into, origins)
 

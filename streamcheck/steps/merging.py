@@ -22,14 +22,15 @@ from streamcheck.values.numbers import count_of
 def merge(step: MergeStep, session: StepSession) -> StepOutput:
     source_name, target_name = session.context.render(step.merge), session.context.render(step.into)
     conn = session.conn(step.connection or session.connection_of(source_name))
-    slicer = Slicer.of(session.context, conn, step)
     with session.transaction(conn, step, session.time_limits(step)):
         target = conn.look_up(target_name, to_write=True)
         source = session.table(conn, source_name)
         if source_name not in session.temporaries and conn.identity(source_name) == conn.identity(target_name):
             raise StepError(f"{source_name} cannot be merged into itself")
         # A temporary table holds only what this run put there.
-        taken = Slice() if source_name in session.temporaries else slicer.slice_of(source)
+        taken = (
+            Slice() if source_name in session.temporaries else Slicer.of(session.context, conn, step).slice_of(source)
+        )
         chosen = _chosen(conn, source, step)
         _refuse_leaving_loaded_rows(session, conn, step, source, taken)
         source_rows = f"{source.sql} WHERE {taken.condition(conn, source)}"
@@ -37,16 +38,13 @@ def merge(step: MergeStep, session: StepSession) -> StepOutput:
         kept = (each for each in chosen.columns if each.name not in skipped or same_column(each.name, step.keys))
         chosen = replace(chosen, columns=tuple(kept))
         every_date = not taken.spec and source_name not in session.temporaries
-        hidden = [
-            each
-            for each in (withheld(session, conn) if every_date else ())
-            if conn.identity(each.table.label) == conn.identity(source_name)
-        ]
-        condition = " AND ".join([taken.condition(conn, source), *(each.condition for each in hidden)])
+        hidden = withheld(session, conn).get(conn.identity(source_name)) if every_date else None
+        condition = taken.condition(conn, source) + (f" AND {hidden.condition}" if hidden else "")
         keys = [each for each in chosen.columns if same_column(each.name, step.keys)]
         rows = TableRows(conn, chosen, condition, keys=keys, spellings=session.spellings_of(conn, step, chosen))
         shape = target if target.exists else replace(target, columns=tuple(rows.columns()))
-        part = replace(slicer, by_date=None, column=_if_present(conn, shape, step.partition_column)).slice_of(shape)
+        has_date = step.partition_column and conn.relation(shape).find(step.partition_column)
+        part = Slicer(session.context, conn, column=step.partition_column if has_date else None).slice_of(shape)
         if target.exists:
             fit = fit_into(conn, target, rows, part, skipped=skipped)
         else:
@@ -63,12 +61,8 @@ def merge(step: MergeStep, session: StepSession) -> StepOutput:
         merging.refuse_strays()
         conn.rows(f"DROP TABLE {merging.staged.sql}")
     message = f"merged {taken} of {source_name} into {target_name}: {inserted} inserted, {settled.message}"
-    message += "".join(each.remark for each in hidden)
+    message += hidden.remark if hidden else ""
     return StepOutput(message + fit.remarks(merging.staged.columns), inserted + (settled.rows or 0))
-
-
-def _if_present(conn: WriteConnection, table: StoredTable, column: str | None) -> str | None:
-    return column if column and conn.relation(table).find(column) else None
 
 
 def _named(table: StoredTable, name: str) -> Column:
@@ -95,7 +89,7 @@ def _refuse_leaving_loaded_rows(
     """If a load has replaced every date's rows, those that are not merged now are gone with the next load."""
     if step.scope or not taken.spec:
         return
-    whole = (each.written for each in session.written_on(conn) if isinstance(each.step, LoadStep))
+    whole = (each for each in session.written_on(conn) if isinstance(each.step, LoadStep))
     if any(not each.part.spec and conn.identity(each.table.label) == conn.identity(source.label) for each in whole):
         others = f"{taken.where_sql(conn, source)} AND {outside(taken.condition(conn, source))}"
         if left := conn.count(f"{source.sql} WHERE {others}"):
@@ -109,14 +103,11 @@ def _columns_to_skip(
     session: StepSession, conn: WriteConnection, chosen: StoredTable, rows: str, target: StoredTable, step: MergeStep
 ) -> Iterator[str]:
     """The columns that the rows have only because the staging table has them, though this run's file does not."""
-    for _, loaded, flow in session.loads_behind(conn, step):
+    for loaded, flow in session.loads_behind(conn, step):
         # A user's table needs no place for the date that the load added.
         if not (target.ours or step.columns):
-            yield from (
-                each.name
-                for each in loaded.stamped
-                if flow.copied(each.name) and not conn.relation(target).find(each.name)
-            )
+            dates = (each.name for each in loaded.stamped)
+            yield from (name for name in dates if flow.copied(name) and not conn.relation(target).find(name))
         for column in chosen.columns:
             # A column that the file lacks must not blank the published one.
             is_lacking = flow.sources(column.name) & set(loaded.not_given)
@@ -127,7 +118,7 @@ def _columns_to_skip(
 def _undeclared_keys(session: StepSession, conn: WriteConnection, step: MergeStep) -> set[str]:
     """The keys that come from a file, and that nobody has declared to be text."""
     loads = session.loads_behind(conn, step)
-    return {key for _, load, flow in loads for key in step.keys if flow.copied(key) - load.spellings.declared_text}
+    return {key for load, flow in loads for key in step.keys if flow.copied(key) - load.spellings.declared_text}
 
 
 @dataclass(frozen=True)

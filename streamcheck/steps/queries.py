@@ -41,6 +41,8 @@ class Query:
     """What the function was called with."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """What it returned beside the SQL."""
+    connection: str | None = None
+    """What its decorator names."""
 
     @property
     def tables(self) -> list[TableName]:
@@ -54,7 +56,9 @@ class Query:
         return next(iter(self.tables), TableName())
 
     def default_schema(self, conn: WriteConnection) -> str | None:
-        return conn.schema_of(self.first_table.name, self.first_table.schema)
+        first = self.first_table
+        above = conn.parts_of(first.name)[:-1] if first.name else []
+        return conn.dialect.quote(above[-1]) if above else first.schema
 
 
 def run_query(

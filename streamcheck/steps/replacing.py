@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from streamcheck.config.steps import DatabaseStep
 from streamcheck.engines.catalogue import Column
 from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
@@ -15,6 +16,7 @@ from streamcheck.steps.slices import Slice, outside
 class Written:
     """What a load or transform did, beyond what later steps can see in its table."""
 
+    step: DatabaseStep | None
     connection: str
     table: StoredTable
     part: Slice
@@ -34,10 +36,10 @@ class StepOutput:
 
 
 def replace_rows(
-    conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, *, cascade: bool = False
+    conn: WriteConnection, table: StoredTable, rows: Rows, part: Slice, step: DatabaseStep | None = None
 ) -> StepOutput:
     """Rows are deleted, not truncated, so that readers are never blocked and see the old rows until the commit."""
-    with conn.confined(table, cascade=cascade):
+    with conn.confined(table, cascade=bool(step and step.cascade)):
         own = part.condition(conn, table) if table.exists else "1 = 1"
         is_free = table.ours and not conn.ask(conn.dialect.has_views, table)
         if not table.exists or (is_free and not conn.has_any(f"{table.sql} WHERE {outside(own)}")):
@@ -58,8 +60,8 @@ def replace_rows(
         {target.name for target, column in fit.pairs.items() if column.name in rows.spellings.declared_text},
         {target.name for target, column in fit.pairs.items() if column.name in rows.spellings.lost},
     )
-    details = Written(conn.database.name, fit.table, part, fit.unfilled(list(stamps)), list(stamps), spellings)
-    return StepOutput(f"replaced {part} in {table.label}{fit.remarks(list(stamps))}", written, written=details)
+    details = Written(step, conn.database.name, fit.table, part, fit.unfilled(stamps), list(stamps), spellings)
+    return StepOutput(f"replaced {part} in {table.label}{fit.remarks(stamps)}", written, written=details)
 
 
 def late_rows_advice(table: StoredTable, part: Slice) -> str:

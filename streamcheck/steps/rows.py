@@ -48,9 +48,9 @@ class Rows(ABC):
     def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
         """Their columns in the target engine's types, read as the kinds in `meant_for`. An empty one is "unknown"."""
 
-    @abstractmethod
     def needs_text(self, column: Column, target: Column) -> bool:
         """Whether a text column holds codes, such as 007, and not just a stray word among `target`'s values."""
+        return False
 
     @abstractmethod
     def would_change(self, column: Column, target: Column) -> bool:
@@ -161,17 +161,11 @@ class _DuckDbRows(Rows):
     def columns(self, meant_for: Sequence[Column] = ()) -> list[Column]:
         if self._columns is None or meant_for != self._meant_for:  # each reading is a pass over the rows
             self._reading, self._meant_for = self._read(meant_for), meant_for
-            self._columns = self._translated()
+            longest = self._conn.dialect.longest_name
+            kept = [name.encode()[:longest].decode(errors="ignore") for name in self._reading.types]
+            self._names = dict(zip(kept, self._reading.types, strict=True))
+            self._columns = [*map(self._column, kept, self._reading.types)]
         return self._columns
-
-    def _translated(self) -> list[Column]:
-        longest = self._conn.dialect.longest_name
-        kept = [name.encode()[:longest].decode(errors="ignore") for name in self._reading.types]
-        self._names = dict(zip(kept, self._reading.types, strict=True))
-        return [*map(self._column, kept, self._reading.types)]
-
-    def needs_text(self, column: Column, target: Column) -> bool:
-        return False
 
     def would_change(self, column: Column, target: Column) -> bool:
         changes = self._conn.dialect.load_loss(_own_column(self._reading, self._names[column.name]), target)

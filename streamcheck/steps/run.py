@@ -17,7 +17,7 @@ from streamcheck.steps.errors import JobFailed
 from streamcheck.steps.loading import load
 from streamcheck.steps.merging import merge
 from streamcheck.steps.replacing import StepOutput
-from streamcheck.steps.session import StepSession, WriteResult
+from streamcheck.steps.session import StepSession
 from streamcheck.steps.transforming import transform
 from streamcheck.values.errors import StreamcheckError
 from streamcheck.values.messages import StepResult
@@ -103,9 +103,8 @@ def _run(step: Step, session: StepSession, earlier: list[StepResult]) -> StepRes
         message=redact(outcome.message)[:2000],
         output=outcome.output,
     )
-    if not isinstance(step, JobStep) and outcome.written:
-        result = WriteResult.of(result, step, outcome.written)
-        session.writes.append(result)
+    if outcome.written:
+        session.context.writes.append(outcome.written)
     log.info("%s %s: %s: %s", step.TYPE, result.name, status, result.message, extra=about)
     return result
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
 
 from streamcheck.config.steps import DatabaseStep, JobStep, LoadStep
 from streamcheck.config.templates import render
@@ -13,29 +12,7 @@ from streamcheck.steps.lineage import Flow, flows
 from streamcheck.steps.queries import Query
 from streamcheck.steps.replacing import Written
 from streamcheck.steps.rows import Spellings
-from streamcheck.values.messages import StepResult
 from streamcheck.values.time_limit import TimeLimit
-
-
-class WriteResult(StepResult):
-    """The result of a load or a transform. It carries more to later steps than is stored or published."""
-
-    _step: DatabaseStep
-    _written: Written
-
-    @classmethod
-    def of(cls, result: StepResult, step: DatabaseStep, written: Written) -> Self:
-        write = cls(**dict(result))
-        write._step, write._written = step, written
-        return write
-
-    @property
-    def step(self) -> DatabaseStep:
-        return self._step
-
-    @property
-    def written(self) -> Written:
-        return self._written
 
 
 class StepSession:
@@ -44,8 +21,6 @@ class StepSession:
         self.context = context
         self.temporaries: dict[str, tuple[WriteConnection, StoredTable]] = {}
         """By the name of the step that made them."""
-        self.writes = [result for result in context.run.steps if isinstance(result, WriteResult)]
-        """The loads and transforms that the run has done so far, in any phase."""
         self.queries: dict[int, Query] = {}
         """Of the transforms that have run, by their step's `id`."""
         self._connections: dict[str, WriteConnection] = {}
@@ -91,25 +66,25 @@ class StepSession:
             raise StepError(f"{name} is on the connection '{home.database.name}', not on '{conn.database.name}'")
         return table
 
-    def written_on(self, conn: WriteConnection) -> list[WriteResult]:
+    def written_on(self, conn: WriteConnection) -> list[Written]:
         """The run's last load or transform into each table."""
-        here = (write for write in self.writes if write.written.connection == conn.database.name)
-        return list({conn.identity(write.written.table.label): write for write in here}.values())
+        here = (write for write in self.context.writes if write.connection == conn.database.name)
+        return list({conn.identity(write.table.label): write for write in here}.values())
 
-    def loads_behind(self, conn: WriteConnection, step: DatabaseStep) -> Iterator[tuple[LoadStep, Written, Flow]]:
+    def loads_behind(self, conn: WriteConnection, step: DatabaseStep) -> Iterator[tuple[Written, Flow]]:
         """The run's loads so far, each with what the step takes from it."""
         for write in self.written_on(conn):
             if isinstance(write.step, LoadStep):
-                table = write.written.table
+                table = write.table
                 names = [column.name for column in table.columns]
                 found = flows(self.context, conn, self.context.dataset, table.label, names, self.queries)
-                yield from ((write.step, write.written, flow) for flow in found if flow.step is step)
+                yield from ((write, flow) for flow in found if flow.step is step)
 
     def spellings_of(self, conn: WriteConnection, step: DatabaseStep, table: StoredTable) -> Spellings:
         """What holds for the loaded columns holds for the step's copies of them."""
         copies = [
             (column.name, flow.copied(column.name), loaded.spellings)
-            for _, loaded, flow in self.loads_behind(conn, step)
+            for loaded, flow in self.loads_behind(conn, step)
             for column in table.columns
         ]
         return Spellings(

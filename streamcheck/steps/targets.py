@@ -34,9 +34,9 @@ class Slicer:
 
     context: StepContext
     conn: WriteConnection
-    by_date: bool | None
+    by_date: bool | None = None
     """Whether the step's `mode` or `scope` names the partition. With None, the table's columns decide."""
-    column: str | None
+    column: str | None = None
     """The partition column, if the step names one."""
 
     @classmethod
@@ -101,14 +101,12 @@ def replace_target(
         newer = session.newer_to_protect(step)
         if newer and not part.spec and conn.has_any(f"{table.sql} WHERE {part.condition(conn, table)}"):
             raise overwrites_newer(f"replacing {name}", newer)
-    outcome = replace_rows(conn, table, rows, part, cascade=step.cascade)
+    outcome = replace_rows(conn, table, rows, part, step)
     table = conn.described(table)
     _refuse_overlap(conn, table, part, other_writers)
     if session.phase == "before" and part.checked_as:
-        checked = replace(part, spec=part.checked_as)
-        return replace(
-            outcome, message=outcome.message + _unchecked(session, conn, step, table, checked, outcome.rows or 0)
-        )
+        remark = _unchecked(session, conn, step, table, replace(part, spec=part.checked_as), outcome.rows or 0)
+        return replace(outcome, message=outcome.message + remark)
     return outcome
 
 
@@ -127,7 +125,7 @@ def _unchecked(
     if others <= 0:
         return ""
     remark = f"{others} of the {written} rows are not among {checked}, so no check of this run sees them"
-    loaded = (flow.sources(unquoted(date)) and not load.part.spec for _, load, flow in session.loads_behind(conn, step))
+    loaded = (flow.sources(unquoted(date)) and not load.part.spec for load, flow in session.loads_behind(conn, step))
     if session.context.dataset.on_pass and (isinstance(step, LoadStep) or any(loaded)):
         raise StepError(f"{remark}; {late_rows_advice(table, checked)}")
     return f"; {remark}"

@@ -19,9 +19,9 @@ from streamcheck.steps.writers import in_schema
 
 def transform(step: TransformStep, session: StepSession) -> StepOutput:
     time_limits = session.time_limits(step)
-    query, own_connection = query_of(step, session.context.config.folder, session.context.variables)
+    query = query_of(step, session.context.config.folder, session.context.variables)
     session.queries[id(step)], first = query, query.first_table
-    conn = session.conn(step.connection or own_connection or first.connection or session.connection_of(first.name))
+    conn = session.conn(step.connection or query.connection or first.connection or session.connection_of(first.name))
     schema = query.default_schema(conn)
 
     def resolve(table: TableName) -> StoredTable:
@@ -34,7 +34,7 @@ def transform(step: TransformStep, session: StepSession) -> StepOutput:
 
     def only_passed_rows(sql: str) -> str:
         refuse_unfiltered(session, conn, sql)
-        for hidden in withheld(session, conn):
+        for hidden in withheld(session, conn).values():
             if (narrowed := without(conn, sql, hidden)) != sql:
                 sql = narrowed
                 remarks.append(hidden.remark)
@@ -64,7 +64,7 @@ def _variables(session: StepSession, conn: WriteConnection, query: Query) -> dic
     used = names_in(query.sql) - query.arguments.keys() - query.parameters.keys()
     if context.dataset.table and used & {"table", "partition_filter"}:
         table = conn.existing(context.render(context.dataset.table))
-        condition = Slicer(context, conn, None, None).slice_of(table).condition(conn, table)
+        condition = Slicer(context, conn).slice_of(table).condition(conn, table)
         variables |= {"table": Sql(table.sql), "partition_filter": Sql(f"({condition})")}
     return variables
 

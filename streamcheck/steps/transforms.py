@@ -77,7 +77,7 @@ class Transform:
 
     def __call__(self, *args: Any, output_table: Table | str | None = None, **kwargs: Any) -> Table:
         output = Table(output_table) if isinstance(output_table, str) else output_table or Table()
-        return _run(self.query(*args, **kwargs), self.name, output, self.connection)
+        return _run(self.query(*args, **kwargs), self.name, output)
 
     def query(self, *args: Any, **kwargs: Any) -> Query:
         """Calls the function, and runs nothing."""
@@ -90,9 +90,9 @@ class Transform:
                 arguments |= arguments.pop(name)
         match self.function(*args, **kwargs):
             case str(sql):
-                return Query(sql, arguments)
+                return Query(sql, arguments, {}, self.connection)
             case (str(sql), Mapping() as parameters):
-                return Query(sql, arguments, parameters)
+                return Query(sql, arguments, parameters, self.connection)
             case other:
                 raise StepError(
                     f"{self.name} returned {type(other).__name__}, not SQL, or SQL and a dict of parameters"
@@ -165,11 +165,11 @@ _shared: weakref.WeakValueDictionary[str, _SharedConnection] = weakref.WeakValue
 _shared_lock = threading.Lock()
 
 
-def _run(query: Query, label: str, output: Table, connection: str | None) -> Table:
+def _run(query: Query, label: str, output: Table) -> Table:
     first = query.first_table
     output = replace(
         output,
-        connection=output.connection or connection or first.connection,
+        connection=output.connection or query.connection or first.connection,
         database=output.database or first.database,
         schema=output.schema or first.schema,
     )
@@ -181,10 +181,9 @@ def _run(query: Query, label: str, output: Table, connection: str | None) -> Tab
     with shared.transaction() as conn:
         schema = query.default_schema(conn)
         result = run_query(conn, query, label, lambda table: _resolve(conn, table, schema), {})
-        if not output.name:
-            name, temporary = result.parts[0], _TemporaryTable(shared, result)
-            return replace(output, name=name, schema=output.schema or schema, _temporary=temporary)
         output = replace(output, schema=output.schema or schema)
+        if not output.name:
+            return replace(output, name=result.parts[0], _temporary=_TemporaryTable(shared, result))
         rows = TableRows(conn, result, from_query=True)
         replace_rows(conn, conn.look_up(_full_name(conn, output), to_write=True), rows, Slice())
         conn.rows(f"DROP TABLE {result.sql}")
@@ -275,14 +274,14 @@ def written_query(step: TransformStep, folder: Path, variables: dict[str, Any]) 
     return Query(read_text(folder / step.transform) if step.is_sql_file else "", arguments)
 
 
-def query_of(step: TransformStep, folder: Path, variables: dict[str, Any]) -> tuple[Query, str | None]:
-    """The step's SQL with its arguments, and the connection that its function asks for."""
+def query_of(step: TransformStep, folder: Path, variables: dict[str, Any]) -> Query:
+    """The step's SQL with its arguments. This calls its function, if it has one."""
     written = written_query(step, folder, variables)
     if step.is_sql_file:
-        return written, None
+        return written
     function = _find_transform(step.transform, folder)
     try:
-        return function.query(**written.arguments), function.connection
+        return function.query(**written.arguments)
     except StreamcheckError:
         raise
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a user's function can raise anything

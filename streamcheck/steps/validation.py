@@ -16,34 +16,31 @@ from streamcheck.config.model import Config
 from streamcheck.config.steps import JobStep, LoadStep, MergeStep, Step, TableArgument, TransformStep
 from streamcheck.config.templates import names_in, render
 from streamcheck.engines.writing import refuse_path, writable_dialect
-from streamcheck.steps.context import PHASES, step_variables
+from streamcheck.steps.context import step_variables, steps_of
 from streamcheck.steps.errors import StepError
 from streamcheck.values.errors import Problem, StreamcheckError, did_you_mean
 
 
 def step_problems(config: Config, dataset: Dataset) -> Iterator[Problem]:
     variables = step_variables(dataset, dataset.calendar.containing(datetime.now(UTC)))
-    for phase in PHASES:
-        for step in getattr(dataset, phase):
-            try:
-                for template in _templates(step):
-                    render(template, variables)
-                if not isinstance(step, JobStep):
-                    refuse_path(render(step.into or "", variables))
-                    _check_connections(config, dataset, step)
-                if isinstance(step, TransformStep) and step.is_sql_file:
-                    _check_sql_file(
-                        config.folder / step.transform, {*variables, *step.args, "table", "partition_filter"}
-                    )
-                elif isinstance(step, TransformStep):
-                    _check_function(step.transform, config.folder)
-            except StreamcheckError as error:
-                yield Problem(step.place_of(step.TYPE), f"datasets.{dataset.name}.{phase}: {step.TYPE}: {error}")
+    for phase, step in steps_of(dataset):
+        try:
+            for template in _templates(step):
+                render(template, variables)
+            if not isinstance(step, JobStep):
+                refuse_path(render(step.into or "", variables))
+                _check_connections(config, dataset, step)
+            if isinstance(step, TransformStep) and step.is_sql_file:
+                _check_sql_file(config.folder / step.transform, {*variables, *step.args, "table", "partition_filter"})
+            elif isinstance(step, TransformStep):
+                _check_function(step.transform, config.folder)
+        except StreamcheckError as error:
+            yield Problem(step.place_of(step.TYPE), f"datasets.{dataset.name}.{phase}: {step.TYPE}: {error}")
 
 
 def is_made_by_steps(config: Config, dataset: Dataset) -> bool:
     """Whether some step writes the dataset's table, which may then not exist until that step has run."""
-    steps = (step for each in config.datasets.values() for phase in PHASES for step in getattr(each, phase))
+    steps = (step for each in config.datasets.values() for _, step in steps_of(each))
     targets = {_bare(step.into) for step in steps if not isinstance(step, JobStep) and step.into}
     return dataset.table is not None and _bare(dataset.table) in targets
 

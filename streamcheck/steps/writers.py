@@ -15,7 +15,7 @@ from streamcheck.engines.catalogue import name_parts
 from streamcheck.engines.database import Database, Statement
 from streamcheck.engines.watchdog import current
 from streamcheck.engines.writing import WriteConnection
-from streamcheck.steps.context import PHASES, Phase, StepContext, step_variables
+from streamcheck.steps.context import Phase, StepContext, step_variables, steps_of
 from streamcheck.steps.queries import Query, TableName
 from streamcheck.steps.transforms import query_of
 from streamcheck.values.errors import StreamcheckError
@@ -34,6 +34,11 @@ class Writer:
 def variables_of(context: StepContext, dataset: Dataset) -> dict[str, Any]:
     """Any dataset's template variables, for its partition in which the run's partition starts."""
     return step_variables(dataset, dataset.calendar.containing(context.partition.wall_start), context.run.run_id)
+
+
+def bare_name(conn: WriteConnection, table: str) -> str:
+    """Without its schema, its quotes and its letter case."""
+    return (name_parts(table, conn.dialect) or [table])[-1].casefold()
 
 
 def datasets_on(context: StepContext, conn: WriteConnection, name: str) -> Iterator[Dataset]:
@@ -57,17 +62,17 @@ def writers_of(context: StepContext, conn: WriteConnection, name: str) -> Iterat
     bare = conn.parts_of(name)[-1].casefold()
     for dataset in context.config.datasets.values():
         variables = variables_of(context, dataset) if dataset.has_steps else {}
-        for phase in PHASES:
-            for step in (each for each in getattr(dataset, phase) if not isinstance(each, JobStep)):
-                into = render(step.into or "", variables)
-                if (name_parts(into, conn.dialect) or [""])[-1].casefold() != bare:
-                    continue
-                connection, query, read = sources_of(context, dataset, phase, step)
-                schema = query.default_schema(conn)
-                if _is_same_table(context, conn, name, connection, in_schema(context, conn, schema, into)):
-                    is_read = bool(re.search(rf"(?<!\w){re.escape(bare)}(?!\w)", read.casefold()))
-                    builds_on_it = is_read or isinstance(step, MergeStep)
-                    yield Writer(dataset, phase, step, variables, builds_on_it)
+        for phase, step in steps_of(dataset):
+            if isinstance(step, JobStep):
+                continue
+            into = render(step.into or "", variables)
+            if bare_name(conn, into) != bare:
+                continue
+            connection, query, read = sources_of(context, dataset, phase, step)
+            schema = query.default_schema(conn)
+            if _is_same_table(context, conn, name, connection, in_schema(context, conn, schema, into)):
+                is_read = bool(re.search(rf"(?<!\w){re.escape(bare)}(?!\w)", read.casefold()))
+                yield Writer(dataset, phase, step, variables, builds_on_it=is_read or isinstance(step, MergeStep))
 
 
 def sources_of(
@@ -75,12 +80,12 @@ def sources_of(
 ) -> tuple[str | None, Query, str]:
     """The step's connection, its query, and text that names all that it reads, also through temporary tables."""
     variables = variables_of(context, dataset)
-    query, connection = Query("", {"source": TableName(step.merge)} if isinstance(step, MergeStep) else {}), None
+    query = Query("", {"source": TableName(step.merge)} if isinstance(step, MergeStep) else {})
     if isinstance(step, TransformStep):
         with suppress(StreamcheckError):  # its own run will tell
-            query, connection = query_of(step, context.config.folder, variables)
+            query = query_of(step, context.config.folder, variables)
     tables = [table.name for table in query.tables]
-    connection = step.connection or connection or query.first_table.connection
+    connection = step.connection or query.connection or query.first_table.connection
     read = [re.sub(r"--.*", "", query.sql), *tables]
     read += [render(dataset.table or "", variables)] if "table" in names_in(query.sql) else []
     for other in takewhile(lambda each: each is not step, getattr(dataset, phase)):

@@ -129,9 +129,6 @@ class DuckDB(WritableDialect):
             return gaps.call("QUANTILE_CONT", node.this, node.args["quantile"])
         return gaps.whole_part(node) or gaps.text_compared(node) or gaps.zero_start(node) or gaps.escaped_like(node)
 
-    def load_loss(self, column: Column, target: Column) -> str | None:
-        return self.loss(column, target)
-
     def bulk_insert(self, conn: WriteConnection, rows: BulkRows) -> int:
         def spell(target: Column, sql: str, own_type: str) -> str:
             return as_json(sql, own_type) if target.kind == "text" and is_nested(own_type) else sql
