@@ -6,15 +6,13 @@ the stored one only from the first date that asked for it.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.engines.errors import MeasureError, NoFiles, NoTable
 from streamcheck.evaluation.privacy import may_store
 from streamcheck.metrics.base import Metric
-from streamcheck.metrics.counts import Count
-from streamcheck.metrics.measure import Readings
+from streamcheck.metrics.measure import Readings, row_count
 from streamcheck.readers.definitions import Source
 from streamcheck.values.calendar import Partition
 from streamcheck.values.lazy import lazy
@@ -78,8 +76,9 @@ class History:
             for metric in metrics:
                 if metric.key not in first_asked_by or asked_by.name < first_asked_by[metric.key]:
                     first_asked_by[metric.key] = asked_by.name
-                if metric.key not in readings:
-                    self._wanted[date][metric], is_measured = None, False
+            if missing := [metric for metric in metrics if metric.key not in readings]:
+                self._wanted[date] |= dict.fromkeys(missing)
+                is_measured = False
         return is_measured
 
     def take_wanted(self) -> Wanted:
@@ -157,11 +156,6 @@ class History:
 def _changed(stored: Row, fresh: Row) -> Row:
     """The stored values that differ from the fresh ones."""
     return {key: stored[key] for key, value in fresh.items() if key in stored and stored[key] != value}
-
-
-@lru_cache(maxsize=4096)
-def row_count(source: Source) -> Count:
-    return Count(source)
 
 
 def with_row_count(metric: Metric) -> list[Metric]:

@@ -12,8 +12,9 @@ from streamcheck.checks.item import JUDGING_ERRORS, DaysBack, Lookback, Point, R
 from streamcheck.checks.segments import segments_of
 from streamcheck.engines.errors import MeasureError, NoColumn, TimedOut, Unavailable
 from streamcheck.evaluation.compile import Suite
-from streamcheck.evaluation.history import UNKNOWN, History, Row, Wanted, row_count, with_row_count
+from streamcheck.evaluation.history import UNKNOWN, History, Row, Wanted, with_row_count
 from streamcheck.metrics.base import Metric
+from streamcheck.metrics.measure import row_count
 from streamcheck.values.calendar import Calendar, Partition
 from streamcheck.values.lazy import lazy
 

@@ -96,6 +96,8 @@ def _row_values(metric: Metric, value: Any, dataset: Dataset) -> list[Any]:
     """The parts of a metric's value that must not be shown."""
     if not isinstance(metric, _WITH_ROW_VALUES) or value is None or isinstance(value, MeasureError):
         return []
+    if type(value) in (int, float) and not dataset.private:
+        return []  # the usual case, which the rules below would be slow to reach
     if isinstance(metric, PerSegment):
         return [cell for _, each in value for cell in _row_values(metric.metric, each, dataset)]
     if isinstance(metric, FirstRow):

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from streamcheck.engines.database import Answer
@@ -14,6 +17,7 @@ from streamcheck.metrics.counts import Count
 from streamcheck.metrics.planner import CheckTimeout, Wanted, make_plan
 from streamcheck.metrics.scans import Scan
 from streamcheck.metrics.shortcuts import Shortcut
+from streamcheck.readers.definitions import Source
 from streamcheck.readers.session import Session
 from streamcheck.values.calendar import Partition
 
@@ -46,6 +50,11 @@ def measure(
         wait(runner.running)
         raise
     return runner.readings
+
+
+@lru_cache(maxsize=4096)
+def row_count(source: Source) -> Count:
+    return Count(source)
 
 
 class _Runner:
@@ -90,16 +99,17 @@ class _Runner:
 
     def _keep(self, scan: Scan, answer: Answer) -> None:
         unanswered = dict.fromkeys(scan.partitions)
-        copies = self.copies.get(scan, ())
-        for partition, metric, value in list(scan.read(answer)):
+        copies, rows = self.copies.get(scan, ()), row_count(scan.scope.source)
+        for partition, measurements in groupby(list(scan.read(answer)), itemgetter(0)):
             unanswered.pop(partition, None)
-            if type(metric) is Count and value and not (metric.where or metric.column):
-                self.session.databases.row_counts[metric.source] = value
+            values = {metric.key: value for _, metric, value in measurements}
+            if count := values.get(rows.key):
+                self.session.databases.row_counts[rows.source] = count
             for date in (partition, *copies):
-                self.readings[date][metric.key] = value
+                self.readings[date] |= values
         if unanswered and isinstance(scan, Shortcut):
             self.waiting.append(scan.plain().on(tuple(unanswered)))
-        elif unanswered and self.skip_empty and (rows := Count(scan.scope.source)) in scan.metrics:
+        elif unanswered and self.skip_empty and rows in scan.metrics:
             for date in unanswered:
                 self.readings[date] |= {metric.key: None for metric in scan.metrics} | {rows.key: 0}
         elif unanswered:
