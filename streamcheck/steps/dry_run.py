@@ -20,9 +20,9 @@ from streamcheck.engines.database import Database
 from streamcheck.engines.errors import MeasureError, NoFiles
 from streamcheck.engines.writing import WriteConnection, writable_dialect
 from streamcheck.readers.databases import Databases
+from streamcheck.readers.files.formats import open_files
 from streamcheck.readers.files.listing import label_of
 from streamcheck.readers.files.locate import find_files
-from streamcheck.readers.files.reading import open_files
 from streamcheck.steps.context import Phase, StepContext, step_variables, steps_of
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.queries import Query, dry_sql

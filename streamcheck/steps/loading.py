@@ -9,9 +9,9 @@ from streamcheck.config.steps import LoadStep, MergeStep, TransformStep
 from streamcheck.engines.catalogue import Column, unquoted
 from streamcheck.engines.errors import MeasureError, NoFiles, TimedOut, Unavailable
 from streamcheck.engines.writing import WriteConnection
+from streamcheck.readers.files.formats import open_files
 from streamcheck.readers.files.listing import FileInfo, is_http, is_s3, label_of
 from streamcheck.readers.files.locate import find_files
-from streamcheck.readers.files.reading import open_files
 from streamcheck.readers.files.table import Format
 from streamcheck.steps.context import StepContext
 from streamcheck.steps.errors import StepError

@@ -16,7 +16,7 @@ from streamcheck.engines.dialects.duckdb import DUCKDB, DUCKDB_SETTINGS
 from streamcheck.engines.watchdog import watched
 from streamcheck.engines.writing import BulkRows, StoredTable, WriteConnection
 from streamcheck.readers.files.conversion import Misfit, Reading, duckdb_kind
-from streamcheck.readers.files.reading import read
+from streamcheck.readers.files.formats import read
 from streamcheck.readers.files.sql import literal, quoted, same_column
 from streamcheck.readers.files.table import Format
 from streamcheck.steps.errors import StepError

@@ -17,9 +17,9 @@ from streamcheck.engines.errors import MeasureError, NoFiles
 from streamcheck.readers.base import Measured, Reader, Resources
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.conversion import Conversion, TypeInference
+from streamcheck.readers.files.formats import open_files
 from streamcheck.readers.files.listing import BadFile, folder_values, label_of
 from streamcheck.readers.files.locate import absolute, refuse_tables
-from streamcheck.readers.files.reading import open_files
 from streamcheck.readers.files.relation import FileColumns, FileRelation
 from streamcheck.readers.files.sql import literal, quoted, same_column
 from streamcheck.readers.files.table import FILE, Format

@@ -3,7 +3,7 @@ import pytest
 
 from streamcheck.config.files import FileOptions, StorageSettings
 from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
-from streamcheck.readers.files import reading
+from streamcheck.readers.files import formats
 from streamcheck.readers.files.locate import find_files
 
 
@@ -19,8 +19,8 @@ def read_pattern(embedded, tmp_path):
 
     def read(pattern, storage=None, **options):
         storage = storage or StorageSettings()
-        with reading.open_files(find_files(pattern, tmp_path, storage), FileOptions(**options), storage) as files:
-            result = embedded.execute(f"SELECT * FROM {reading.read(embedded, files).sql}")
+        with formats.open_files(find_files(pattern, tmp_path, storage), FileOptions(**options), storage) as files:
+            result = embedded.execute(f"SELECT * FROM {formats.read(embedded, files).sql}")
             names = [column[0].lower() for column in result.description]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
