@@ -14,7 +14,7 @@ from trino.exceptions import Http503Error, TrinoQueryError
 
 from streamcheck.engines import drivers
 from streamcheck.engines.errors import Unavailable
-from streamcheck.readers import session
+from streamcheck.readers import base
 from tests.services.fixtures import started
 from tests.services.mariadb import MariaDB
 from tests.services.postgres import Postgres
@@ -41,7 +41,7 @@ def frozen(server):
 def test_a_slow_table_holds_up_no_other_dataset(sqlite, monkeypatch):
     for table in ("slow", "quick"):
         sqlite.create(table, {"ds": "text"}, [(DAY,)])
-    waiting, free, look_up = threading.Event(), threading.Event(), session.look_up
+    waiting, free, look_up = threading.Event(), threading.Event(), base.look_up
 
     def slow_look_up(database, name, *time_limits):
         if name == "slow":
@@ -49,7 +49,7 @@ def test_a_slow_table_holds_up_no_other_dataset(sqlite, monkeypatch):
             free.wait()
         return look_up(database, name, *time_limits)
 
-    monkeypatch.setattr(session, "look_up", slow_look_up)
+    monkeypatch.setattr(base, "look_up", slow_look_up)
     with sqlite.load({name: {"table": name} for name in ("slow", "quick")}) as project, ThreadPoolExecutor() as threads:
         slow = threads.submit(project.check, "slow", DAY)
         try:
