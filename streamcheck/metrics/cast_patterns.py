@@ -71,7 +71,7 @@ DATE = rf"(?s){_SPACE}(?:{_YEAR_OR_MONTH}|{_LOOSE_DAY}(?:[ T].*)?){_SPACE}"
 TIMESTAMP = rf"{_SPACE}(?:{_YEAR_OR_MONTH}|{_LOOSE_DAY}(?:[ T]{_CLOCK})?){_SPACE}"
 
 ISO_DAY = _calendar("yyyy-MM-dd")
-_ISO_MINUTE = rf"{ISO_DAY}[ T](?:[01]\d|2[0-3]):[0-5]\d"
-_ISO_SECOND = r":[0-5]\d(?:\.\d{1,9})?"
-ISO_WALL_TIME = rf"{_ISO_MINUTE}(?:{_ISO_SECOND})?"
-ISO_INSTANT = rf"{_ISO_MINUTE}{_ISO_SECOND}(?:Z|[+-](?:0\d|1[0-3]):[0-5]\d)"
+_ISO_HOUR = rf"{ISO_DAY}[ T](?:[01]\d|2[0-3])"
+_ISO_MINUTES = r":[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?"
+ISO_WALL_TIME = rf"{_ISO_HOUR}(?:{_ISO_MINUTES})?"
+ISO_INSTANT = rf"{_ISO_HOUR}{_ISO_MINUTES} ?(?:Z|UTC|GMT|[+-](?:0\d|1[0-3])(?::?[0-5]\d)?)"

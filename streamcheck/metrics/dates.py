@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from streamcheck.engines.catalogue import TEMPORAL
 from streamcheck.engines.column_types import as_text, wrong_type
+from streamcheck.engines.dialects import Dialect
 from streamcheck.metrics import cast_patterns
 from streamcheck.metrics.predicates import OnColumn, any_of
 from streamcheck.metrics.regex import regex_test
@@ -101,9 +102,7 @@ class MomentIs(OnColumn):
             cast_patterns.ISO_WALL_TIME: self._within(f"REPLACE({text}, 'T', ' ')", walls, _shortest_text),
         }
         if dialect.instant_of_text:
-            tests[cast_patterns.ISO_INSTANT] = self._within(
-                dialect.instant_of_text.format(text), instants, dialect.literal
-            )
+            tests[cast_patterns.ISO_INSTANT] = self._within(_instant(text, dialect), instants, dialect.literal)
         cases = (
             f"WHEN {regex_test(text, shape, dialect)} THEN CASE WHEN {test} THEN 1 END" for shape, test in tests.items()
         )
@@ -143,6 +142,20 @@ class MomentIs(OnColumn):
         }[self.operator]
 
 
+def _instant(text: str, dialect: Dialect) -> str:
+    """Engines differ in which spellings of an ISO instant they read, so each is given one that all do."""
+    substring, length, concat = dialect.substring, dialect.length.format, dialect.concat.format
+    zone = dialect.without_clock.format(f"{substring}({text}, 14, 99)")
+    with_seconds = concat(f"{substring}({text}, 1, 16)", "':00'")
+    wall = f"{substring}({text}, 1, {length(text)} - {length(zone)})"
+    digits = concat(f"REPLACE(TRIM({zone}), ':', '')", "'00'")
+    offset = concat(concat(f"{substring}({digits}, 1, 3)", "':'"), f"{substring}({digits}, 4, 2)")
+    return str(dialect.instant_of_text).format(
+        wall=f"CASE WHEN {substring}({text}, 17, 1) = ':' THEN {wall} ELSE {with_seconds} END",
+        offset=f"CASE WHEN TRIM({zone}) IN ('Z', 'UTC', 'GMT') THEN '+00:00' ELSE {offset} END",
+    )
+
+
 def _wall(instant: datetime, zone: ZoneInfo) -> datetime:
     return datetime.min if instant.date() == date.min else instant.astimezone(zone).replace(tzinfo=None)
 
@@ -150,4 +163,4 @@ def _wall(instant: datetime, zone: ZoneInfo) -> datetime:
 def _shortest_text(wall: datetime | time) -> str:
     """Sorts no later than any other spelling of the same time."""
     text = wall.isoformat(timespec="microseconds").replace("T", " ").rstrip("0").removesuffix(".")
-    return f"'{text.removesuffix(':00')}'"
+    return f"'{text.removesuffix(':00').removesuffix(':00')}'"

@@ -17,7 +17,7 @@ from streamcheck.evaluation.evaluate import Evaluation
 from streamcheck.evaluation.repository import Chunk, StoreRepository
 from streamcheck.scheduler import deadlines
 from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, RunContext, runs_steps
-from streamcheck.scheduler.step_inputs import UNCHECKED_ROWS, failed_dates, is_read_as_number
+from streamcheck.scheduler.step_inputs import UNCHECKED_ROWS, failed_dates, kind_needed
 from streamcheck.store.requests import Request
 from streamcheck.store.store import StoreUnavailable
 from streamcheck.values.calendar import Calendar, Partition
@@ -209,7 +209,7 @@ class _Execution:
             repeated=batch.repeated,
             confirm_lease=lambda: context.lease_owner.confirm(self._dataset.name, batch.token),
             failed_dates=lambda: failed_dates(context.store, self._dataset, partition),
-            is_read_as_number=lambda column: is_read_as_number(context.evaluator, self._dataset, partition, column),
+            kind_needed=lambda column: kind_needed(context.evaluator, self._dataset, partition, column),
         )
 
     def _steps(self, phase: "Phase", step_context: "StepContext") -> list[StepResult]:

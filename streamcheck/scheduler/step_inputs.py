@@ -1,6 +1,7 @@
 """What steps need to know of a dataset's checks and verdicts, which they cannot import."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Number
 
 from sqlalchemy import Connection
@@ -8,7 +9,9 @@ from sqlalchemy import Connection
 from streamcheck.config.checks import ColumnCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.engines.catalogue import Column, Kind, Relation, unquoted
+from streamcheck.evaluation.compile import Suite
 from streamcheck.evaluation.evaluate import Evaluator
+from streamcheck.metrics.base import Metric
 from streamcheck.metrics.planner import make_plan
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.sql import same_column
@@ -52,22 +55,30 @@ def _rows_passed(connection: Connection, state: PartitionState) -> bool:
     return False
 
 
-def is_read_as_number(evaluator: Evaluator, dataset: Dataset, partition: Partition, column: str) -> bool:
-    """Whether some check can be made on the column if it holds numbers, and not if it holds text."""
+def kind_needed(evaluator: Evaluator, dataset: Dataset, partition: Partition, column: str) -> Kind | None:
+    """Numbers or text, if some check can be made on the column only when it holds those. Numbers come first."""
     for check in (check for check in dataset.checks if isinstance(check, ColumnCheck) and not check.table):
         for name, rules in check.column_mapping.items():
             bounds = [bound for kind, rule in rules.items() if kind in ("min", "max") for bound in rule.bounds.values()]
             if same_column(unquoted(name), [column]) and any(isinstance(bound, Number) for bound in bounds):
-                return True
+                return "decimal"
     suite = evaluator.suite(dataset)
-    own = (metric for metric in suite.metrics if metric.source.table == suite.source.table)
-    metrics = [metric for metric in own if repr(column)[1:-1].casefold() in repr(metric).casefold()]
+    metrics = [metric for metric, text in _own_metrics(suite) if repr(column)[1:-1].casefold() in text]
+    if not metrics:
+        return None
 
     def refused(kind: Kind) -> set[object]:
         with _Supposing(evaluator, column, kind) as session:
             return {metric for _, metric, _ in make_plan(session, {partition: metrics}, {}).refused}
 
-    return bool(metrics and refused("text") - refused("decimal"))
+    as_text, as_number = refused("text"), refused("decimal")
+    return "decimal" if as_text - as_number else "text" if as_number - as_text else None
+
+
+@lru_cache(maxsize=8)  # a load asks about each of its columns
+def _own_metrics(suite: Suite) -> list[tuple[Metric, str]]:
+    """Those on the dataset's table, each with a text that has the names of its columns."""
+    return [(metric, repr(metric).casefold()) for metric in suite.metrics if metric.source.table == suite.source.table]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.config.steps import Step
 from streamcheck.config.templates import date_variables, render
+from streamcheck.engines.catalogue import Kind
 from streamcheck.readers.databases import Databases
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import Run
@@ -47,8 +48,8 @@ class StepContext:
     """Called before each commit and each job. Raises Cancelled if the dataset has passed to someone else."""
     failed_dates: Callable[[], Collection[str]] = tuple
     """The dataset's other dates whose rows have not passed, and that nobody has accepted."""
-    is_read_as_number: Callable[[str], bool] = lambda column: False
-    """Whether some check cannot be made on that column of the dataset's table unless it holds numbers."""
+    kind_needed: Callable[[str], Kind | None] = lambda column: None
+    """Numbers or text, if some check cannot be made on that column of the dataset's table unless it holds those."""
     writes: list["Written"] = field(default_factory=list)
     """The loads and transforms that the run has done so far, in any phase."""
 

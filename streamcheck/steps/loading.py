@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from streamcheck.config.steps import LoadStep, MergeStep, TransformStep
 from streamcheck.engines.catalogue import Column, unquoted
@@ -62,24 +62,26 @@ def load(step: LoadStep, session: StepSession) -> StepOutput:
 def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Collection[str]) -> LoadUses:
     into = context.render(step.into)
     dataset, owners = context.dataset, list(datasets_on(context, conn, into))
-    keys, texts = set[str](), set[str]()
+    keys, texts, jsons = set[str](), set[str](), set[str]()
     for each in [dataset, *(owner for owner in owners if owner is not dataset)]:
         for flow in flows(context, conn, each, into, names, {}):
             if isinstance(flow.step, MergeStep):
                 keys.update(*map(flow.copied, flow.step.keys))
             if flow.into and any(flow.origins.values()):
-                texts.update(*(flow.copied(column.name) for column in _text_columns(conn, flow.step, flow.into)))
+                for column in _settled_columns(conn, flow.step, flow.into):
+                    texts.update(flow.copied(column.name) if column.kind == "text" else ())
+                    jsons.update(flow.copied(column.name) if column.family == "json" else ())
     dates = [step.partition_column, *(each.partition.column for each in (dataset, *owners) if each.partition)]
-    stored = {column.name: column.kind for column in conn.look_up(into).columns}
-    uses = LoadUses(keys, texts, [unquoted(name) for name in dates if name], stored)
+    stored = {column.name: column.family for column in conn.look_up(into).columns}
+    uses = LoadUses(keys, texts, jsons, [unquoted(name) for name in dates if name], stored)
     if not owners or owners[0] is not dataset:
         return uses
     outlasts_run = dataset.partition is not None and step.mode != "replace_table"
-    return replace(uses, is_number=context.is_read_as_number, outlasts_run=outlasts_run)
+    return replace(uses, kind_needed=cache(context.kind_needed), outlasts_run=outlasts_run)
 
 
-def _text_columns(conn: WriteConnection, step: TransformStep | MergeStep, name: str) -> list[Column]:
-    """The columns of a later step's target that are text, and will stay so."""
+def _settled_columns(conn: WriteConnection, step: TransformStep | MergeStep, name: str) -> list[Column]:
+    """The columns of a later step's target that will keep their types."""
     try:
         table = conn.look_up(name)
     except StepError:
@@ -87,7 +89,7 @@ def _text_columns(conn: WriteConnection, step: TransformStep | MergeStep, name: 
     if table.ours and isinstance(step, TransformStep) and step.mode == "replace_table":
         return []
     unsettled = unsettled_columns(conn, table, is_merged=isinstance(step, MergeStep))
-    return [column for column in table.columns if column.kind == "text" and column not in unsettled]
+    return [column for column in table.columns if column not in unsettled]
 
 
 def _refuse_changed(pattern: str, found: Sequence[FileInfo], context: StepContext) -> None:

@@ -11,7 +11,7 @@ from typing import Any, cast, get_args
 import duckdb
 
 from streamcheck.config.files import ColumnKind
-from streamcheck.engines.catalogue import NUMERIC, Column, Kind
+from streamcheck.engines.catalogue import NESTED, NUMERIC, Column, Kind
 from streamcheck.engines.dialects.duckdb import DUCKDB, DUCKDB_SETTINGS
 from streamcheck.engines.watchdog import watched
 from streamcheck.engines.writing import BulkRows, StoredTable, WriteConnection
@@ -111,10 +111,11 @@ class TableRows(Rows):
         for target, column in pairs.items():
             self.require_fit(column, target)
             if target.kind == "text" != column.kind and column.name in self.spellings.lost:
+                kind = "decimal" if column.kind == "float" else column.kind
                 raise StepError(
-                    f"the column {column.name!r} of {self.label} was loaded as {column.kind}, so a text column would "
+                    f"the column {column.name!r} of {self.label} was loaded as {kind}, so a text column would "
                     f"not get it as the file has it: in the load's file_options.types, give it the type text, or "
-                    f"{column.kind} if its spelling does not matter"
+                    f"{kind} if its spelling does not matter"
                 )
         values = {target: self._conn.cast(column, target) for target, column in pairs.items()} | dict(stamps)
         into = f"{table.sql} ({', '.join(target.sql for target in values)})"
@@ -211,17 +212,22 @@ class LoadUses:
     """A merge tells rows apart by these."""
     texts: Collection[str] = ()
     """A later step copies these into a text column, which has to get them as they are written."""
+    jsons: Collection[str] = ()
+    """And these into a JSON column."""
     dates: Collection[str] = ()
     """The partition columns, which are read as dates wherever they go."""
-    stored: Mapping[str, Kind] = field(default_factory=dict)
-    """The kinds of the columns that the load's table has now."""
-    is_number: Callable[[str], bool] = lambda column: False
-    """A check needs it to hold numbers."""
+    stored: Mapping[str, str] = field(default_factory=dict)
+    """The `Column.family` of each column that the load's table has now."""
+    kind_needed: Callable[[str], Kind | None] = lambda column: None
+    """What a check needs it to hold: decimal for any numbers, or text."""
     outlasts_run: bool = False
     """The rows stay when the next date is loaded, so a word among those numbers would fail that date too."""
 
-    def stored_kind(self, name: str) -> Kind | None:
+    def stored_kind(self, name: str) -> str | None:
         return self.stored.get(same_column(name, self.stored) or "")
+
+    def is_number(self, name: str) -> bool:
+        return self.kind_needed(name) == "decimal"
 
 
 class LoadRows(_DuckDbRows):
@@ -242,7 +248,8 @@ class LoadRows(_DuckDbRows):
 
     def needs_text(self, column: Column, target: Column) -> bool:
         name = self._names[column.name]
-        if name in self._uses.texts or column.name in self.spellings.declared_text:
+        is_wanted = name in self._uses.texts or self._is_checked_as_text(name, target.kind)
+        if is_wanted or column.name in self.spellings.declared_text:
             return True
         try:  # a stray word must not make the column text for good
             self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
@@ -256,12 +263,16 @@ class LoadRows(_DuckDbRows):
         if not self._columns:
             self._uses = self._find_uses(reading.types)
             self._refuse_shortened(reading)
+            if objects := [name for name in reading.types if self._stays_json(name, reading.types[name])]:
+                self._files = self._files.with_json_columns(objects)
+                reading = self._read_as(kinds)
         free = [name for name in reading.types if same_column(name, kinds) is None and name not in reading.empty]
         as_text = [name for name in self._inexact(reading, free) if not self._uses.is_number(name)]
         fraction_keys = [name for name in free if self._is_fraction_key(name, reading.types[name])]
         as_integer = [name for name in fraction_keys if self._stays_whole(reading, name)]
         as_text += [name for name in fraction_keys if name not in as_integer]
         as_text += [name for name in free if self._needs_spelling(reading, name)]
+        as_text += [name for name in free if self._is_checked_as_text(name, duckdb_kind(reading.types[name]))]
         as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
         changes: dict[str, Kind] = {
             **dict.fromkeys(as_integer, "integer"),
@@ -274,9 +285,22 @@ class LoadRows(_DuckDbRows):
         self.spellings = Spellings(declared, {name for name in free if self._is_respelled(reading, name)})
         return reading
 
+    def _stays_json(self, name: str, own_type: str) -> bool:
+        """Objects that end up as JSON or text. Read as structs, each would get the others' keys, with null."""
+        stored = self._uses.stored_kind(name)
+        if "STRUCT(" not in own_type or stored in NESTED:
+            return False
+        is_copied = name in (*self._uses.texts, *self._uses.jsons) or same_column(name, self._files.options.types)
+        return bool(is_copied) or stored == "json" or not self._conn.dialect.runs_reader_sql
+
+    def _is_checked_as_text(self, name: str, kind: Kind) -> bool:
+        """Whether what looks like numbers is a code, such as a postcode whose length a rule tests."""
+        is_declared = same_column(name, [*self._files.options.types, *self._uses.dates])
+        return kind in NUMERIC and not is_declared and self._uses.kind_needed(name) == "text"
+
     def _refuse_shortened(self, reading: Reading) -> None:
         """In a key, or where the table has whole numbers, 4.00638E+12 is an id that has lost its last digits."""
-        if self._files.files[0].format != "csv":
+        if self._files.format != "csv":
             return
         for name in reading.types:
             is_id = name in self._uses.keys or self._uses.stored_kind(name) == "integer"
@@ -317,7 +341,7 @@ class LoadRows(_DuckDbRows):
         if kind in ("integer", "decimal") and self._conn.dialect.any_number and self._uses.is_number(name):
             return False  # that type keeps each value's own number of places
         stored = self._uses.stored_kind(name) or kind
-        return name not in reading.verbatim or (stored != kind and self._files.files[0].format == "csv")
+        return name not in reading.verbatim or (stored != kind and self._files.format == "csv")
 
     def _needs_spelling(self, reading: Reading, name: str) -> bool:
         """Whether a column must be text here for a later step's text column to get what the file says."""
@@ -328,7 +352,7 @@ class LoadRows(_DuckDbRows):
     def _is_fraction_key(self, name: str, own_type: str) -> bool:
         """Such a key is loaded as text, so that 4.10 does not match the 4.1 of another date."""
         has_fraction = duckdb_kind(own_type) in ("decimal", "float") and not re.search(r", ?0\)", own_type)
-        return has_fraction and self._files.files[0].format == "csv" and name in self._uses.keys
+        return has_fraction and self._files.format == "csv" and name in self._uses.keys
 
     def _needs_number(self, reading: Reading, name: str) -> bool:
         """Whether a text column can be the numbers that a check needs: it has no words, codes or spelling to keep."""

@@ -125,6 +125,19 @@ def test_enums_uuids_and_json_on_postgres(new_warehouse):
     assert_verdicts(warehouse, dict.fromkeys(rules, "pass"), references={"r": "r"})
 
 
+def test_rules_read_every_spelling_that_the_partition_filter_does(every_warehouse):
+    clocks = {"": "10", "Z": "10", " UTC": "10", "GMT": "10", "+00": "10", "-05": "05", "+0100": "11", " +02:00": "12"}
+    ten = [f"2026-03-14T{hour}:00{seconds}{zone}" for zone, hour in clocks.items() for seconds in ("", ":00", ":00.0")]
+    ten += ["2026-03-14 10", "2026-03-14 15:30+0530"]
+    every_warehouse.create("t", {"v": "text"}, [[value] for value in ten])
+    expected = {
+        'ColumnValues "v" = "10:00"': ("pass", 1),
+        'ColumnValues "v" != "2026-03-14"': ("fail", 0),
+        'DataFreshness "v" = 2 hours': ("pass", 1),
+    }
+    assert_verdicts(every_warehouse, expected)
+
+
 def test_dates_in_text(every_warehouse):
     fresh = ["2026-03-14 10:00", "2026-03-14T11:59:59.5", "2026-03-14T10:00:00Z", "2026-03-14 19:00:00+09:00"]
     stale = ["2026-03-14", "2026-03-14 09:59:59", "2026-03-14T11:00:00+02:00", "2026-02-30", "soon", None]

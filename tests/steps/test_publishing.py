@@ -1,5 +1,6 @@
 """Whole runs over several dates, in which a staging table keeps each date's file."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,52 @@ def test_nor_does_it_through_a_transform(site, sql):
     site.execute("UPDATE people SET gone = 'yes'")
     assert "not given: mail" in run(site, NEXT, "id,team\n1,\n", *cleaned(site, sql)).steps[-1].message
     assert site.rows("people", "team, mail, gone") == [(None, "a@x", None)]
+
+
+def test_a_transform_hands_on_dates_and_times_as_what_they_are(site):
+    sql = "SELECT id, d, COALESCE(t, t) AS t, z FROM {{ table }} WHERE {{ partition_filter }}"
+    rule = {"type": "dqdl", "rules": 'Rules = [ColumnValues "d" > "2026-01-01"]'}
+    for number, date in enumerate((DAY, NEXT), start=1):
+        text = f"id,d,t,z\n{number},2{number}/11/2026,2026-03-0{number}T10:00,2026-03-0{number}T23:00:00-02:00\n"
+        assert run(site, date, text, *cleaned(site, sql), check=rule).status == "pass"
+    assert site.rows("people", "d, t") == [("2026-11-21", "2026-03-01 10:00:00"), ("2026-11-22", "2026-03-02 10:00:00")]
+    assert site.rows("people WHERE z = '2026-03-03 01:00:00+00:00'", "id") == [(2,)]
+
+
+def test_a_loaded_instant_can_be_computed_with_and_merged_into_a_users_timestamp(site):
+    site.execute("CREATE TABLE people (id bigint, at_time timestamp, on_day text)")
+    sql = (
+        "SELECT id, at_time, CAST(date(at_time) AS TEXT) || '!' AS on_day FROM {{ table }} WHERE {{ partition_filter }}"
+    )
+    load = LOAD | {"file_options": {"types": {"at_time": "timestamptz"}}}
+    assert run(site, DAY, "id,at_time\n1,2026-03-01T10:00:00Z\n", *cleaned(site, sql), load=load).status == "pass"
+    assert site.rows("people", "on_day") == [("2026-03-01!",)]
+
+
+def test_a_whole_amount_among_fractions_is_not_divided_as_an_integer(site):
+    sql = "SELECT id, amount, amount / qty AS unit FROM {{ table }} WHERE {{ partition_filter }}"
+    assert run(site, DAY, "id,amount,qty\n1,15.00,2\n2,15.50,2\n", *cleaned(site, sql)).status == "pass"
+    assert site.rows("people", "unit, amount / 2") == [(7.5, 7.5), (7.75, 7.75)]
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+@pytest.mark.parametrize("sql_type", ["json", "text"])
+def test_json_objects_do_not_gain_the_keys_of_other_rows(site, sql_type, start):
+    site.execute(f"CREATE TABLE people (id bigint, props {sql_type})")
+    for date, objects in ((DAY, [{"a": 1}, {"b": {"c": None}}, {}, None]), (NEXT, [{"a": "x"}, {"b": {}}, {}, None])):
+        lines = start + "".join(json.dumps({"id": n, "props": each}) + "\n" for n, each in enumerate(objects, start=1))
+        assert run(site, date, lines, MERGE, load=LOAD | {"file_options": {"format": "jsonl"}}).status == "pass"
+        stored = [text for _, text in site.rows("people", "id, CAST(props AS TEXT)")]
+        assert [text and json.loads(text) for text in stored] == objects
+        assert stored[-1] is None
+
+
+def test_a_code_whose_length_is_checked_is_loaded_as_text(site):
+    rule = {"type": "dqdl", "rules": 'Rules = [ColumnLength "zip" = 5]'}
+    run(site, BEFORE, "id,zip\n1,10001\n", MERGE)
+    assert run(site, DAY, "id,zip\n2,94110\n", MERGE, check=rule).status == "pass"
+    assert run(site, NEXT, "id,zip\n3,9411\n", MERGE, check=rule).status == "fail"
+    assert site.rows("people", "zip") == [("10001",), ("94110",)]
 
 
 def test_a_text_column_gets_what_the_file_says(site):

@@ -75,6 +75,7 @@ class Dialect:
     """A sum for means, which may round but must not overflow."""
     length: str = "LENGTH({})"
     substring: str = "SUBSTR"
+    concat: str = "({} || {})"
     without_clock: str = "LTRIM({}, '0123456789:.')"
     """Text less the digits, colons and points that it starts with."""
     shown_text: Mapping[str, str] = {}
@@ -99,7 +100,7 @@ class Dialect:
     only_number: str = "{0}"
     """A numeric column's value, or NULL if the engine let something else be stored in it."""
     instant_of_text: str | None = None
-    """ISO text that ends in Z or an offset, as something to compare with a `utc_timestamp`."""
+    """An ISO {wall} time with seconds, at an {offset} such as +02:00, made to compare with a `utc_timestamp`."""
     variance: str | None = "VAR_POP({})"
     correlation: str | None = "CORR({}, {})"
     """Without these two, the rows are read twice: once for the means, and once for the spread."""

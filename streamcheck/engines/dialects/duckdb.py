@@ -57,7 +57,7 @@ class DuckDB(WritableDialect):
     regex_match = "regexp_matches({value}, {pattern})"
     is_nan = "isnan({})"
     max_sees_nan = True
-    instant_of_text = "CAST({0} AS TIMESTAMPTZ)"
+    instant_of_text = "CAST({wall} || {offset} AS TIMESTAMPTZ)"
     arrays = "from one"
     array_length = "LEN"
 

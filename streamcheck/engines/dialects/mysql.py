@@ -64,15 +64,13 @@ class MySQL(Dialect):
     single = "float"
     text = "CHAR"
     length = "CHAR_LENGTH({})"
+    concat = "CONCAT({}, {})"
     without_clock = "REGEXP_REPLACE({}, '^[0-9:.]+', '')"
     exact_text = "CAST(CONVERT({} USING utf8mb4) AS BINARY)"
     regex_match = "CONVERT({value} USING utf8mb4) COLLATE utf8mb4_bin REGEXP {pattern}"
     regex_flavour = "pcre"
     uncached = " AND RAND() >= 0"  # for MariaDB
-    instant_of_text = (
-        "CONVERT_TZ(CAST(REGEXP_REPLACE({0}, '(Z|[-+]..:..)$', '') AS DATETIME(6)), "
-        "IF(RIGHT({0}, 1) = 'Z', '+00:00', RIGHT({0}, 6)), @@session.time_zone)"
-    )
+    instant_of_text = "CONVERT_TZ(CAST({wall} AS DATETIME(6)), {offset}, @@session.time_zone)"
     correlation = None
     reads_spark_quotes = True
     arrays = "none"

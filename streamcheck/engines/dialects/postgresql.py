@@ -143,7 +143,7 @@ class PostgreSQL(WritableDialect):
     regex_flavour = "are"
     is_nan = "{} = 'NaN'"
     max_sees_nan = True
-    instant_of_text = "CAST({0} AS TIMESTAMPTZ)"
+    instant_of_text = "CAST({wall} || {offset} AS TIMESTAMPTZ)"
     json_value = "CAST({0} AS JSONB)"
     any_value = "to_jsonb({0})"
     money_as_number = "CAST({} AS NUMERIC)"

@@ -15,7 +15,7 @@ from uuid import UUID
 from sqlalchemy import URL, Engine, event
 from sqlalchemy.exc import DisconnectionError
 
-from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, kind_of
+from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, Kind, kind_of
 from streamcheck.engines.database import Row
 from streamcheck.engines.dialects.duckdb import DUCKDB, as_json, is_nested
 from streamcheck.engines.drivers import ConnectionUse, Driver
@@ -31,6 +31,13 @@ _MAY_QUOTE_ROWS = ("SQLITE_ERROR", "SQLITE_CONSTRAINT_TRIGGER", "SQLITE_CONSTRAI
 _DATE_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "dayofmonth": "%d", "hour": "%H", "minute": "%M"}
 _GLOB_WILDCARDS = {"%": "*", "_": "?"}
 _BATCH_ROWS = 2048
+_FRACTIONS = "DOUBLE PRECISION"  # NUMERIC would keep 15.00 as the integer 15, of which half is 7
+_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r" \d\d:\d\d:\d\d(\.\d+)?"
+_WRITTEN_TIMES: dict[Kind, str] = {
+    "date": _DAY,
+    "timestamp": _DAY + _CLOCK,
+    "timestamptz": rf"{_DAY}{_CLOCK}[+-]\d\d:\d\d",
+}
 _CHILDREN = (
     "SELECT DISTINCT child.name FROM sqlite_master AS child, pragma_foreign_key_list(child.name) "
     "WHERE child.type = 'table' AND lower([table]) = lower({name}) AND lower(child.name) != lower({name})"
@@ -105,15 +112,19 @@ class SQLite(WritableDialect):
     regex_match = "{value} REGEXP {pattern}"
     regex_flavour = "python"
     only_number = "CASE WHEN typeof({0}) IN ('integer', 'real') THEN {0} END"
-    instant_of_text = "strftime('%Y-%m-%d %H:%M:%f', {0})"
+    instant_of_text = "strftime('%Y-%m-%d %H:%M:%f', {wall} || {offset})"
     variance = None
     correlation = None
     arrays = "none"
     describe = "SELECT name, type FROM pragma_table_xinfo({name}) WHERE hidden != 1"
     seldom = "likelihood({}, 0.001)"
 
-    # Writing. It would turn longer numbers into floats.
-    loaded_types = {r"BLOB": "BLOB", r"U?HUGEINT|UBIGINT|DECIMAL\((19|[23]\d), ?0\)": "TEXT"}
+    # Writing
+    loaded_types = {
+        r"BLOB": "BLOB",
+        r"U?HUGEINT|UBIGINT|DECIMAL\((19|[23]\d), ?0\)": "TEXT",  # it would turn them into floats
+        r"DECIMAL\(\d+, ?[1-9]\d*\)": _FRACTIONS,
+    }
     placeholder = "?{}"
     begin_write = ("BEGIN IMMEDIATE",)
     create = (f"CREATE TABLE {{table}} (/* {MARK} */ {{columns}})",)
@@ -245,14 +256,21 @@ def _typed_by_values(conn: WriteConnection, table: StoredTable, column: Column) 
     held = {row[0] for row in conn.rows(f"SELECT DISTINCT typeof({column.sql}) FROM {table.sql}")} - {"null"}
     if not held:
         return conn.column(column.name, "", "unknown")
-    sql_type = "BLOB" if "blob" in held else "TEXT" if "text" in held else "NUMERIC" if "real" in held else "BIGINT"
+    if held == {"text"}:
+        for kind, pattern in _WRITTEN_TIMES.items():
+            if not conn.has_any(f"{table.sql} WHERE NOT {conn.matches(column, pattern)}"):
+                return conn.column(column.name, conn.dialect.types[kind])
+    sql_type = "BLOB" if "blob" in held else "TEXT" if "text" in held else _FRACTIONS if "real" in held else "BIGINT"
     return conn.column(column.name, sql_type)
 
 
 def _for_binding(target: Column, sql: str, own_type: str) -> str:
     if is_nested(own_type):
         return as_json(sql, own_type)
-    is_number = kind_of(own_type.lower(), DUCKDB) in ("integer", "float", "boolean")
+    kind = kind_of(own_type.lower(), DUCKDB)
+    if kind == "timestamptz":  # its date functions give NULL for +02, and need +02:00
+        return rf"regexp_replace(CAST({sql} AS VARCHAR), '([+-]\d\d)$', '\1:00')"
+    is_number = kind in ("integer", "float", "boolean")
     return sql if own_type == "BLOB" or (is_number and target.kind != "text") else f"CAST({sql} AS VARCHAR)"
 
 

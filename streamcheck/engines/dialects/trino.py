@@ -57,7 +57,7 @@ class Trino(Dialect):
     regex_match = "regexp_like({value}, {pattern})"
     regex_flavour = "java"
     is_nan = "is_nan({})"
-    instant_of_text = "from_iso8601_timestamp(replace({0}, ' ', 'T'))"
+    instant_of_text = "from_iso8601_timestamp(replace({wall}, ' ', 'T') || {offset})"
     arrays = "from one"
     array_type = "array(%"
 

@@ -1,12 +1,13 @@
 """JSON Lines, with one object on each line, and JSON arrays of objects."""
 
+import codecs
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from duckdb import DuckDBPyConnection
 
@@ -32,8 +33,14 @@ class JsonLines(Format):
     def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
         super().__init__(files, options, scratch)
         self._known: dict[tuple[LocalFile, ...], FileGroup] = {}
-        self._as_utf_8 = {file: self._copy(file, str.strip) for file in files if file.encoding != "utf-8"}
+        self._as_utf_8 = {file: self._copy(file, str.strip) for file in files if not _is_plain_utf_8(file)}
         self._copies |= self._as_utf_8
+        self._json_columns: Collection[str] = ()
+
+    def with_json_columns(self, names: Collection[str]) -> Self:
+        changed = self.only(self.files)
+        changed._known, changed._json_columns = {}, names
+        return changed
 
     def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]:
         layouts = defaultdict(list)
@@ -74,7 +81,10 @@ class JsonLines(Format):
         found = {row[0] for row in duckdb.execute(f"SELECT DISTINCT {cases} FROM {objects}").fetchall()}
         if "other" in found:
             self.recover(duckdb)
-        columns = [_column(name, detected, "long" in found) for name, detected in types.items()]
+        columns = [
+            RawColumn(name, "JSON", "nothing") if name in self._json_columns else _column(name, each, "long" in found)
+            for name, each in types.items()
+        ]
         call = ReaderCall(
             "read_json", f"{layout}, columns = {column_types({each.name: each.type for each in columns})}"
         )
@@ -145,6 +155,12 @@ def _is_absent(keys: list[str]) -> str:
 def _with_long_numbers_quoted(line: str) -> str:
     """DuckDB's parser would round them."""
     return _STRING_OR_LONG_NUMBER.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], line.strip())
+
+
+def _is_plain_utf_8(file: LocalFile) -> bool:
+    """DuckDB lets a byte order mark pass in some statements, and refuses it in others."""
+    with file.path.open("rb") as stream:
+        return file.encoding == "utf-8" and stream.read(3) != codecs.BOM_UTF8
 
 
 def _is_array(file: LocalFile) -> bool:

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,6 +85,10 @@ class Format(ABC):
         some = copy(self)
         some.files = files
         return some
+
+    def with_json_columns(self, names: Collection[str]) -> Self:
+        """The same files, in which these columns are read as the JSON that they are written in, if they are."""
+        return self
 
     def require_same_columns(self) -> None:  # noqa: B027 - most formats join their files by column name
         """Raise a BadFile if the files cannot be parts of one table."""
