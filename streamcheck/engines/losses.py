@@ -23,6 +23,8 @@ def cast_loss(column: Column, target: Column, *, rounds: bool, any_number: str |
         return f"{cast}({cast}({value} AS {target.type}) AS {column.type}) IS DISTINCT FROM {value}"
     if column.kind in TEMPORAL and target.kind in TEMPORAL:
         return _time_loss(column, target)
+    if column.kind == "text" and target.kind in TEMPORAL:  # the server's settings would decide which is the month
+        return f"CAST({value} AS TEXT) ~ '^ *[0-9]{{1,2}}[/.-][0-9].*'"
     if column.kind in NUMERIC and target.kind == "boolean":
         return f"{value} NOT IN (0, 1)"
     exact = any_number or ("DECIMAL(38, 18)" if column.kind == "text" else column.type)

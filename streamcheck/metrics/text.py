@@ -44,6 +44,8 @@ class MatchesRegex(OnColumn):
 
     pattern: str
     negated: bool = False
+    is_users: bool = field(default=False, compare=False)
+    """The pattern is a regex or a format from a rule, and does not stand for a cast."""
 
     def sql(self, scope: Scope) -> str:
         test = regex_test(_text_of(scope.as_written(self.column), scope.dialect), self.pattern, scope.dialect)

@@ -17,7 +17,7 @@ from streamcheck.evaluation.evaluate import Evaluation
 from streamcheck.evaluation.repository import Chunk, StoreRepository
 from streamcheck.scheduler import deadlines
 from streamcheck.scheduler.batches import GIVE_UP_AFTER_CRASHES, Batch, BatchResult, FinishedRun, RunContext, runs_steps
-from streamcheck.scheduler.step_inputs import UNCHECKED_ROWS, failed_dates, kind_needed
+from streamcheck.scheduler.step_inputs import UNCHECKED_ROWS, failed_dates, kind_needed, spelling_needed
 from streamcheck.store.requests import Request
 from streamcheck.store.store import StoreUnavailable
 from streamcheck.values.calendar import Calendar, Partition
@@ -210,6 +210,7 @@ class _Execution:
             confirm_lease=lambda: context.lease_owner.confirm(self._dataset.name, batch.token),
             failed_dates=lambda: failed_dates(context.store, self._dataset, partition),
             kind_needed=lambda column: kind_needed(context.evaluator, self._dataset, partition, column),
+            spelling_needed=lambda column: spelling_needed(context.evaluator.suite(self._dataset), column),
         )
 
     def _steps(self, phase: "Phase", step_context: "StepContext") -> list[StepResult]:

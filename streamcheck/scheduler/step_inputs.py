@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Number
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
@@ -12,7 +13,9 @@ from streamcheck.engines.catalogue import Column, Kind, Relation, unquoted
 from streamcheck.evaluation.compile import Suite
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.metrics.base import Metric
+from streamcheck.metrics.cast_patterns import ISO_DAY
 from streamcheck.metrics.planner import make_plan
+from streamcheck.metrics.text import CastsToDate, MatchesRegex
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.sql import same_column
 from streamcheck.readers.session import Scope, Session
@@ -22,6 +25,9 @@ from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import PASSING
 from streamcheck.values.time_limit import Cancelled, TimeLimit
+
+if TYPE_CHECKING:
+    from streamcheck.steps.context import SpellingNeed
 
 _MOST_RUNS = 100
 
@@ -62,9 +68,7 @@ def kind_needed(evaluator: Evaluator, dataset: Dataset, partition: Partition, co
             bounds = [bound for kind, rule in rules.items() if kind in ("min", "max") for bound in rule.bounds.values()]
             if same_column(unquoted(name), [column]) and any(isinstance(bound, Number) for bound in bounds):
                 return "decimal"
-    suite = evaluator.suite(dataset)
-    metrics = [metric for metric, text in _own_metrics(suite) if repr(column)[1:-1].casefold() in text]
-    if not metrics:
+    if not (metrics := _metrics_on(evaluator.suite(dataset), column)):
         return None
 
     def refused(kind: Kind) -> set[object]:
@@ -73,6 +77,20 @@ def kind_needed(evaluator: Evaluator, dataset: Dataset, partition: Partition, co
 
     as_text, as_number = refused("text"), refused("decimal")
     return "decimal" if as_text - as_number else "text" if as_number - as_text else None
+
+
+def spelling_needed(suite: Suite, column: str) -> "SpellingNeed":
+    """Whether a regex or a date's format is held against the column's text."""
+    parts = (part for metric in _metrics_on(suite, column) for part in metric.parts())
+    tests = (part for part in parts if isinstance(part, MatchesRegex) and part.is_users)
+    own = [test for test in tests if same_column(unquoted(test.column), [column])]
+    if any(isinstance(test, CastsToDate) and test.pattern != ISO_DAY for test in own):
+        return "only in text"  # any stored date would pass
+    return "as written" if own else None
+
+
+def _metrics_on(suite: Suite, column: str) -> list[Metric]:
+    return [metric for metric, text in _own_metrics(suite) if repr(column)[1:-1].casefold() in text]
 
 
 @lru_cache(maxsize=8)  # a load asks about each of its columns

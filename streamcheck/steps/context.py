@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from streamcheck.steps.replacing import Written
 
 Phase = Literal["before", "on_pass", "on_fail"]
+SpellingNeed = Literal["as written", "only in text"] | None
+"""What a check that tests a column's text needs: a type that prints it as the file does, or the text itself."""
 
 
 def steps_of(dataset: Dataset) -> Iterator[tuple[Phase, Step]]:
@@ -50,6 +52,7 @@ class StepContext:
     """The dataset's other dates whose rows have not passed, and that nobody has accepted."""
     kind_needed: Callable[[str], Kind | None] = lambda column: None
     """Numbers or text, if some check cannot be made on that column of the dataset's table unless it holds those."""
+    spelling_needed: Callable[[str], SpellingNeed] = lambda column: None
     writes: list["Written"] = field(default_factory=list)
     """The loads and transforms that the run has done so far, in any phase."""
 

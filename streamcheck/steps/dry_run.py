@@ -25,8 +25,9 @@ from streamcheck.readers.files.listing import label_of
 from streamcheck.readers.files.locate import find_files
 from streamcheck.steps.context import Phase, StepContext, step_variables, steps_of
 from streamcheck.steps.errors import StepError
+from streamcheck.steps.load_rows import LoadRows
 from streamcheck.steps.queries import Query, dry_sql
-from streamcheck.steps.rows import LoadRows, embedded_duckdb
+from streamcheck.steps.rows import embedded_duckdb
 from streamcheck.steps.targets import Slicer, refuse_other_writers, slice_to_replace
 from streamcheck.steps.transforms import query_of
 from streamcheck.steps.writers import in_schema, sources_of

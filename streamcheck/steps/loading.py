@@ -17,8 +17,9 @@ from streamcheck.steps.context import StepContext
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.fitting import unsettled_columns
 from streamcheck.steps.lineage import flows
+from streamcheck.steps.load_rows import LoadRows, LoadUses
 from streamcheck.steps.replacing import StepOutput
-from streamcheck.steps.rows import LoadRows, LoadUses, embedded_duckdb
+from streamcheck.steps.rows import embedded_duckdb
 from streamcheck.steps.session import StepSession
 from streamcheck.steps.targets import replace_target
 from streamcheck.steps.writers import datasets_on
@@ -77,7 +78,9 @@ def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Co
     if not owners or owners[0] is not dataset:
         return uses
     outlasts_run = dataset.partition is not None and step.mode != "replace_table"
-    return replace(uses, kind_needed=cache(context.kind_needed), outlasts_run=outlasts_run)
+    return replace(
+        uses, kind_needed=cache(context.kind_needed), spelling_needed=context.spelling_needed, outlasts_run=outlasts_run
+    )
 
 
 def _settled_columns(conn: WriteConnection, step: TransformStep | MergeStep, name: str) -> list[Column]:

@@ -57,8 +57,7 @@ def replace_rows(
             fix = f"; {late_rows_advice(table, part)}" if part.spec else ""
             raise StepError(f"{strays} of the {written} rows of {rows.label} are not among {part}{fix}")
     spellings = Spellings(
-        {target.name for target, column in fit.pairs.items() if column.name in rows.spellings.declared_text},
-        {target.name for target, column in fit.pairs.items() if column.name in rows.spellings.lost},
+        *({target.name for target, column in fit.pairs.items() if column.name in names} for names in rows.spellings)
     )
     details = Written(step, conn.database.name, fit.table, part, fit.unfilled(stamps), list(stamps), spellings)
     return StepOutput(f"replaced {part} in {table.label}{fit.remarks(stamps)}", written, written=details)

@@ -1,24 +1,19 @@
-"""Rows on their way into a table: from another table, from files or from a DataFrame."""
+"""Rows on their way into a table: from another table, or through the embedded DuckDB."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import compress
-from typing import Any, cast, get_args
+from typing import Any, NamedTuple
 
 import duckdb
 
-from streamcheck.config.files import ColumnKind
-from streamcheck.engines.catalogue import NESTED, NUMERIC, Column, Kind
-from streamcheck.engines.dialects.duckdb import DUCKDB, DUCKDB_SETTINGS
+from streamcheck.engines.catalogue import NUMERIC, Column
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 from streamcheck.engines.watchdog import watched
 from streamcheck.engines.writing import BulkRows, StoredTable, WriteConnection
-from streamcheck.readers.files.conversion import Misfit, Reading, duckdb_kind
-from streamcheck.readers.files.formats import read
-from streamcheck.readers.files.sql import literal, quoted, same_column
-from streamcheck.readers.files.table import Format
+from streamcheck.readers.files.conversion import Reading, duckdb_kind
+from streamcheck.readers.files.sql import literal, quoted
 from streamcheck.steps.errors import StepError
 from streamcheck.values.time_limit import TimeLimit
 
@@ -28,14 +23,15 @@ Stamps = Mapping[Column, str]
 """Columns of a table, each with the literal that fills it."""
 
 
-@dataclass(frozen=True)
-class Spellings:
+class Spellings(NamedTuple):
     """What became of a file's text, by the names of the columns that now hold its values."""
 
     declared_text: Set[str] = frozenset()
     """file_options.types makes these text."""
     lost: Set[str] = frozenset()
     """These got a type from their values that may not print them as they were written."""
+    untyped: Set[str] = frozenset()
+    """These are text only because they have had no value yet."""
 
 
 class Rows(ABC):
@@ -127,13 +123,8 @@ class TableRows(Rows):
 def misfit(label: str, column: Column, target: Column) -> StepError:
     return StepError(
         f"{label} has a value in the column {column.name!r} that the type {target.type.lower()} would change; give the "
-        "table's column a type that holds it, or load the column as text with file_options.types"
+        "table's column a type that holds it, or load the column as another type with file_options.types"
     )
-
-
-_DOUBLE = Column("", "DOUBLE", "float", "")
-# What a spreadsheet saves in place of a whole number of 12 digits or more.
-_SHORTENED = r"\s*-?\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)\s*"
 
 
 @contextmanager
@@ -146,7 +137,9 @@ def embedded_duckdb(zone: str, *time_limits: TimeLimit) -> Iterator[duckdb.DuckD
         yield reader
 
 
-class _DuckDbRows(Rows):
+class ReaderRows(Rows):
+    """Rows that the embedded DuckDB reads."""
+
     def __init__(self, conn: WriteConnection, reader: duckdb.DuckDBPyConnection, label: str) -> None:
         self.label = label
         self._conn = conn
@@ -169,7 +162,7 @@ class _DuckDbRows(Rows):
         return self._columns
 
     def would_change(self, column: Column, target: Column) -> bool:
-        changes = self._conn.dialect.load_loss(_own_column(self._reading, self._names[column.name]), target)
+        changes = self._conn.dialect.load_loss(reader_column(self._reading, self._names[column.name]), target)
         return bool(changes) and self._has_any(self._reading, str(changes))
 
     def _has_any(self, reading: Reading, condition: str) -> bool:
@@ -179,7 +172,7 @@ class _DuckDbRows(Rows):
         values = {target: (sql, "") for target, sql in stamps.items()}
         for number, (target, column) in enumerate(pairs.items()):
             name = self._names[column.name]
-            sql, changes = quoted(name), self._conn.dialect.load_loss(_own_column(self._reading, name), target)
+            sql, changes = quoted(name), self._conn.dialect.load_loss(reader_column(self._reading, name), target)
             if changes:  # tested on the way, which saves a pass over the rows
                 sql = f"CASE WHEN {changes} THEN error('misfit {number}') ELSE {sql} END"
             values[target] = sql, self._reading.types[name]
@@ -199,182 +192,12 @@ class _DuckDbRows(Rows):
         return self._conn.column(name, dialect.type_for(own_type, duckdb_kind(own_type)))
 
 
-def _own_column(reading: Reading, name: str) -> Column:
+def reader_column(reading: Reading, name: str) -> Column:
     own_type = reading.types[name]
     return Column(name, own_type, duckdb_kind(own_type), f"CAST({quoted(name)} AS {own_type})")
 
 
-@dataclass(frozen=True)
-class LoadUses:
-    """What the config does with the columns of a load."""
-
-    keys: Collection[str] = ()
-    """A merge tells rows apart by these."""
-    texts: Collection[str] = ()
-    """A later step copies these into a text column, which has to get them as they are written."""
-    jsons: Collection[str] = ()
-    """And these into a JSON column."""
-    dates: Collection[str] = ()
-    """The partition columns, which are read as dates wherever they go."""
-    stored: Mapping[str, str] = field(default_factory=dict)
-    """The `Column.family` of each column that the load's table has now."""
-    kind_needed: Callable[[str], Kind | None] = lambda column: None
-    """What a check needs it to hold: decimal for any numbers, or text."""
-    outlasts_run: bool = False
-    """The rows stay when the next date is loaded, so a word among those numbers would fail that date too."""
-
-    def stored_kind(self, name: str) -> str | None:
-        return self.stored.get(same_column(name, self.stored) or "")
-
-    def is_number(self, name: str) -> bool:
-        return self.kind_needed(name) == "decimal"
-
-
-class LoadRows(_DuckDbRows):
-    def __init__(
-        self,
-        conn: WriteConnection,
-        reader: duckdb.DuckDBPyConnection,
-        files: Format,
-        from_sample: bool,
-        find_uses: Callable[[Collection[str]], LoadUses] = lambda names: LoadUses(),
-    ) -> None:
-        first, *others = files.files
-        super().__init__(conn, reader, f"{first.label} and {len(others)} more" if others else first.label)
-        self._from_sample = from_sample
-        self._files = files
-        self._find_uses = find_uses
-        self._uses = LoadUses()
-
-    def needs_text(self, column: Column, target: Column) -> bool:
-        name = self._names[column.name]
-        is_wanted = name in self._uses.texts or self._is_checked_as_text(name, target.kind)
-        if is_wanted or column.name in self.spellings.declared_text:
-            return True
-        try:  # a stray word must not make the column text for good
-            self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
-        except Misfit as error:
-            raise Misfit(f"{error}; if the column is text, say so in file_options.types") from None
-        return target.kind in NUMERIC
-
-    def _read(self, meant_for: Sequence[Column]) -> Reading:
-        kinds = {column.name: column.kind for column in meant_for}
-        reading = self._read_as(kinds)
-        if not self._columns:
-            self._uses = self._find_uses(reading.types)
-            self._refuse_shortened(reading)
-            if objects := [name for name in reading.types if self._stays_json(name, reading.types[name])]:
-                self._files = self._files.with_json_columns(objects)
-                reading = self._read_as(kinds)
-        free = [name for name in reading.types if same_column(name, kinds) is None and name not in reading.empty]
-        as_text = [name for name in self._inexact(reading, free) if not self._uses.is_number(name)]
-        fraction_keys = [name for name in free if self._is_fraction_key(name, reading.types[name])]
-        as_integer = [name for name in fraction_keys if self._stays_whole(reading, name)]
-        as_text += [name for name in fraction_keys if name not in as_integer]
-        as_text += [name for name in free if self._needs_spelling(reading, name)]
-        as_text += [name for name in free if self._is_checked_as_text(name, duckdb_kind(reading.types[name]))]
-        as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
-        changes: dict[str, Kind] = {
-            **dict.fromkeys(as_integer, "integer"),
-            **dict.fromkeys(as_text, "text"),
-            **dict.fromkeys(as_number, "decimal"),
-        }
-        reading = self._read_as(kinds | changes) if changes else reading
-        types = self._files.options.types
-        declared = {name for name in reading.types if types.get(same_column(name, types) or "") == "text"}
-        self.spellings = Spellings(declared, {name for name in free if self._is_respelled(reading, name)})
-        return reading
-
-    def _stays_json(self, name: str, own_type: str) -> bool:
-        """Objects that end up as JSON or text. Read as structs, each would get the others' keys, with null."""
-        stored = self._uses.stored_kind(name)
-        if "STRUCT(" not in own_type or stored in NESTED:
-            return False
-        is_copied = name in (*self._uses.texts, *self._uses.jsons) or same_column(name, self._files.options.types)
-        return bool(is_copied) or stored == "json" or not self._conn.dialect.runs_reader_sql
-
-    def _is_checked_as_text(self, name: str, kind: Kind) -> bool:
-        """Whether what looks like numbers is a code, such as a postcode whose length a rule tests."""
-        is_declared = same_column(name, [*self._files.options.types, *self._uses.dates])
-        return kind in NUMERIC and not is_declared and self._uses.kind_needed(name) == "text"
-
-    def _refuse_shortened(self, reading: Reading) -> None:
-        """In a key, or where the table has whole numbers, 4.00638E+12 is an id that has lost its last digits."""
-        if self._files.format != "csv":
-            return
-        for name in reading.types:
-            is_id = name in self._uses.keys or self._uses.stored_kind(name) == "integer"
-            if not is_id or name in reading.verbatim or same_column(name, self._files.options.types):
-                continue
-            written = self._read_as(self._texts(reading) | {name: "text"})
-            if self._has_match(written, name, f"^{_SHORTENED}$"):
-                raise Misfit(
-                    f"{self.label} has a value such as 1.23457E+12 in the column {name!r}, as a spreadsheet writes a "
-                    "long number whose last digits it has dropped; export the file again, or if the value is right, "
-                    "give the column its type in file_options.types"
-                )
-
-    def _has_match(self, reading: Reading, name: str, pattern: str) -> bool:
-        return self._has_any(reading, f"regexp_matches({quoted(name)}, {literal(pattern)})")
-
-    def _stays_whole(self, reading: Reading, name: str) -> bool:
-        """Whether the table has whole numbers, and so has the file, though it writes them as pandas does: 1.0."""
-        if self._uses.stored_kind(name) != "integer":
-            return False
-        written = self._read_as(self._texts(reading) | {name: "text"})
-        return not self._has_match(written, name, r"[.,]\d*[1-9]|[eEnN]")
-
-    def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
-        """The decimal columns that SQLite can hold only as text. A sample leaves them to the test in `insert`."""
-        decimals = [name for name in names if duckdb_kind(reading.types[name]) == "decimal"]
-        if self._conn.dialect.enforces_types or self._from_sample or not decimals:
-            return []
-        tests = (f"bool_or({DUCKDB.loss(_own_column(reading, name), _DOUBLE)})" for name in decimals)
-        [found] = self._reader.execute(f"SELECT {', '.join(tests)} FROM {reading.sql}").fetchall()
-        return list(compress(decimals, found))
-
-    def _is_respelled(self, reading: Reading, name: str) -> bool:
-        """Whether the type that the column's values gave it may print them otherwise than the file does."""
-        kind = duckdb_kind(reading.types[name])
-        if kind == "text" or same_column(name, [*self._files.options.types, *self._uses.dates]):
-            return False
-        if kind in ("integer", "decimal") and self._conn.dialect.any_number and self._uses.is_number(name):
-            return False  # that type keeps each value's own number of places
-        stored = self._uses.stored_kind(name) or kind
-        return name not in reading.verbatim or (stored != kind and self._files.format == "csv")
-
-    def _needs_spelling(self, reading: Reading, name: str) -> bool:
-        """Whether a column must be text here for a later step's text column to get what the file says."""
-        if name not in self._uses.texts or (self._uses.is_number(name) and name not in self._uses.keys):
-            return False
-        return self._is_respelled(reading, name)
-
-    def _is_fraction_key(self, name: str, own_type: str) -> bool:
-        """Such a key is loaded as text, so that 4.10 does not match the 4.1 of another date."""
-        has_fraction = duckdb_kind(own_type) in ("decimal", "float") and not re.search(r", ?0\)", own_type)
-        return has_fraction and self._files.format == "csv" and name in self._uses.keys
-
-    def _needs_number(self, reading: Reading, name: str) -> bool:
-        """Whether a text column can be the numbers that a check needs: it has no words, codes or spelling to keep."""
-        if not self._uses.is_number(name):
-            return False
-        try:
-            self._read_as(self._texts(reading) | {name: "decimal"})
-        except Misfit:
-            if self._uses.outlasts_run:
-                raise
-            return False
-        return not (name in (*self._uses.keys, *self._uses.texts) or self._has_match(reading, name, r"^\s*[+-]?0\d"))
-
-    def _texts(self, reading: Reading) -> dict[str, Kind]:
-        return {name: "text" for name, own_type in reading.types.items() if own_type == "VARCHAR"}
-
-    def _read_as(self, kinds: Mapping[str, Kind]) -> Reading:
-        known = {name: cast("ColumnKind", kind) for name, kind in kinds.items() if kind in get_args(ColumnKind)}
-        return read(self._reader, self._files, known, self._from_sample)
-
-
-class FrameRows(_DuckDbRows):
+class FrameRows(ReaderRows):
     """A pandas, Polars or Arrow table, without its index."""
 
     def __init__(self, conn: WriteConnection, reader: duckdb.DuckDBPyConnection, frame: object, label: str) -> None:

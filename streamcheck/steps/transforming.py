@@ -1,10 +1,14 @@
 """The transform step."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from streamcheck.config.steps import TransformStep
 from streamcheck.config.templates import names_in
+from streamcheck.engines.errors import MeasureError, TimedOut, Unavailable
 from streamcheck.engines.writing import StoredTable, WriteConnection
 from streamcheck.steps.errors import StepError
 from streamcheck.steps.failed_dates import refuse_unfiltered, withheld, without
@@ -41,7 +45,7 @@ def transform(step: TransformStep, session: StepSession) -> StepOutput:
         return sql
 
     remarks: list[str] = []
-    with session.transaction(conn, step, time_limits):
+    with _naming_untyped_columns(session, query), session.transaction(conn, step, time_limits):
         written = session.context.render(step.into or "")
         into = in_schema(session.context, conn, schema, written) if written else None
         if into:
@@ -57,6 +61,22 @@ def transform(step: TransformStep, session: StepSession) -> StepOutput:
     if into is None:
         session.temporaries[step.label] = conn, result
     return replace(outcome, message=outcome.message + "".join(remarks))
+
+
+@contextmanager
+def _naming_untyped_columns(session: StepSession, query: Query) -> Iterator[None]:
+    """A query that computes with such a column fails, and the database's error does not say why it is text."""
+    try:
+        yield
+    except MeasureError as error:
+        untyped = (name for write in session.context.writes for name in sorted(write.spellings.untyped))
+        name = next((each for each in untyped if re.search(rf"\b{re.escape(each)}\b", query.sql, re.IGNORECASE)), None)
+        if name is None or isinstance(error, Unavailable | TimedOut):
+            raise
+        raise StepError(
+            f"{error}; the column {name!r} is text because it has had no value yet, and the load's "
+            "file_options.types can give it another type"
+        ) from None
 
 
 def _variables(session: StepSession, conn: WriteConnection, query: Query) -> dict[str, Any]:

@@ -26,6 +26,10 @@ def run(site, date, text, *on_pass, load=LOAD, check=PAID, **settings):
         return project.run("d", date)
 
 
+def dqdl(rules):
+    return {"type": "dqdl", "rules": f"Rules = [{rules}]"}
+
+
 def test_a_column_that_the_file_lacks_does_not_blank_the_published_one(site):
     run(site, DAY, "id,team,pay\n1,a,5\n2,a,6\n", MERGE)
     second = run(site, NEXT, "id,team\n1,b\n", MERGE)
@@ -59,7 +63,7 @@ def test_nor_does_it_through_a_transform(site, sql):
 
 def test_a_transform_hands_on_dates_and_times_as_what_they_are(site):
     sql = "SELECT id, d, COALESCE(t, t) AS t, z FROM {{ table }} WHERE {{ partition_filter }}"
-    rule = {"type": "dqdl", "rules": 'Rules = [ColumnValues "d" > "2026-01-01"]'}
+    rule = dqdl('ColumnValues "d" > "2026-01-01"')
     for number, date in enumerate((DAY, NEXT), start=1):
         text = f"id,d,t,z\n{number},2{number}/11/2026,2026-03-0{number}T10:00,2026-03-0{number}T23:00:00-02:00\n"
         assert run(site, date, text, *cleaned(site, sql), check=rule).status == "pass"
@@ -96,11 +100,63 @@ def test_json_objects_do_not_gain_the_keys_of_other_rows(site, sql_type, start):
 
 
 def test_a_code_whose_length_is_checked_is_loaded_as_text(site):
-    rule = {"type": "dqdl", "rules": 'Rules = [ColumnLength "zip" = 5]'}
+    rule = dqdl('ColumnLength "zip" = 5')
     run(site, BEFORE, "id,zip\n1,10001\n", MERGE)
     assert run(site, DAY, "id,zip\n2,94110\n", MERGE, check=rule).status == "pass"
     assert run(site, NEXT, "id,zip\n3,9411\n", MERGE, check=rule).status == "fail"
     assert site.rows("people", "zip") == [("10001",), ("94110",)]
+
+
+US_DATE = 'ColumnDataType "v" = "Date" with format = "MM/dd/yyyy"'
+
+
+@pytest.mark.parametrize(
+    ("rule", "value", "status"),
+    [
+        (US_DATE, "2026-03-14", "fail"),
+        (US_DATE, "03/14/2026", "pass"),
+        ('ColumnValues "v" matches ".*T.*Z"', "2026-03-14T10:00:00Z", "pass"),
+        ('ColumnValues "v" matches "true|false"', "TRUE", "fail"),
+        (r'ColumnValues "v" matches "\d+\.\d\d"', "1.25\n2,1.5", "fail"),
+    ],
+)
+def test_a_rule_on_spelling_never_judges_what_the_load_has_respelled(site, rule, value, status):
+    refused = run(site, DAY, f"id,v\n1,{value}\n", check=dqdl(rule))
+    assert (refused.status, "a rule tests how the column 'v' is written" in refused.message) == ("error", True)
+    as_text = LOAD | {"file_options": {"types": {"v": "text"}}}
+    assert run(site, DAY, None, check=dqdl(rule), load=as_text).status == status
+
+
+def test_a_rule_on_spelling_needs_no_option_where_the_type_keeps_it(site):
+    rules = r'ColumnValues "d" matches "\d{4}-\d\d-\d\d", ColumnValues "id" matches "\d", ColumnDataType "t" = "Date", '
+    rules += 'ColumnDataType "d" = "Date" with format = "yyyy-MM-dd"'
+    if site.warehouse.engine != "sqlite":
+        rules += r', ColumnValues "n" matches "\d+\.\d\d"'
+    text = "id,d,t,n\n1,2026-03-14,14 Mar 2026,10.50\n2,2026-03-15,15 Mar 2026,2.00\n"
+    assert run(site, DAY, text, check=dqdl(rules)).status == "pass"
+
+
+def test_text_whose_day_and_month_could_be_swapped_is_not_merged_into_a_date(site):
+    site.execute("CREATE TABLE people (id bigint, born date)")
+    load = LOAD | {"file_options": {"types": {"born": "text"}}}
+    assert "that the type date would change" in run(site, DAY, "id,born\n1,03/04/2026\n", MERGE, load=load).message
+    assert run(site, DAY, "id,born\n1,2026-04-03\n", MERGE, load=load).status == "pass"
+
+
+def test_a_column_with_no_value_yet_holds_numbers_if_a_rule_needs_them(site):
+    rule = dqdl('ColumnValues "opt" >= 0 where "opt is not null"')
+    assert run(site, BEFORE, "id,opt\n1,\n", MERGE, check=rule).status == "pass"
+    assert run(site, DAY, "id,opt\n2,1.5\n", MERGE, check=rule).status == "pass"
+    assert run(site, NEXT, "id,opt\n3,-1\n", MERGE, check=rule).status == "fail"
+    assert site.rows("people", "id, opt") == [(1, None), (2, 1.5)]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_a_query_that_fails_on_a_column_with_no_value_yet_names_it(site_on, engine):
+    site = site_on(engine)
+    steps = cleaned(site, "SELECT id, COALESCE(disc, 0) AS disc FROM {{ table }} WHERE {{ partition_filter }}")
+    assert "'disc' is text because it has had no value yet" in run(site, DAY, "id,disc\n1,\n", *steps).message
+    assert run(site, DAY, None, *steps, load=LOAD | {"file_options": {"types": {"disc": "decimal"}}}).status == "pass"
 
 
 def test_a_text_column_gets_what_the_file_says(site):

@@ -82,7 +82,8 @@ def _good_value(context: RuleContext) -> Predicate:
     """NULL passes `!=` and `not in` and fails the rest, unless NULL is an operand, which reverses that."""
     column, condition = context.column, context.condition
     if condition.operator.endswith("matches"):
-        return MatchesRegex(column, checked_regex(str(condition.operands[0])), is_negative(condition.operator))
+        pattern = checked_regex(str(condition.operands[0]))
+        return MatchesRegex(column, pattern, is_negative(condition.operator), is_users=True)
     others = replace(condition, operands=tuple(each for each in condition.operands if each is not Keyword.NULL))
     if others == condition:
         return _meets(context, condition)
@@ -138,9 +139,9 @@ def _casts_to(column: str, name: str, layout: str) -> Predicate:
     if known not in _TYPES:
         hint = "; every value can be a string, so use IsComplete" if known == "String" else did_you_mean(name, _TYPES)
         raise RuleError(f"'{name}' is not one of {', '.join(_TYPES)} and DECIMAL(p,s){hint}")
-    if known in ("Date", "Timestamp"):
-        return CastsToDate(column, (known == "Date" and cast_patterns.date_in(layout)) or _TYPES[known])
-    return MatchesRegex(column, _TYPES[known])
+    if known == "Date" and (pattern := cast_patterns.date_in(layout)):
+        return CastsToDate(column, pattern, is_users=True)
+    return (CastsToDate if known in ("Date", "Timestamp") else MatchesRegex)(column, _TYPES[known])
 
 
 @RuleType("DataFreshness", '"updated_at" <= 24 hours', kinds=("duration",), where=True)
