@@ -94,7 +94,8 @@ class LoadRows(ReaderRows):
         as_integer = [name for name in fraction_keys if self._stays_whole(reading, name)]
         as_text += [name for name in fraction_keys if name not in as_integer]
         as_text += [name for name in free if self._needs_spelling(reading, name)]
-        as_text += [name for name in free if self._is_checked_as_text(name, duckdb_kind(reading.types[name]))]
+        plain = (name for name in free if name in reading.verbatim)  # as text, 1.200 might later be cast to 1.2
+        as_text += [name for name in plain if self._is_checked_as_text(name, duckdb_kind(reading.types[name]))]
         as_number = [name for name in free if reading.types[name] == "VARCHAR" and self._needs_number(reading, name)]
         valueless = (name for name in reading.empty if same_column(name, kinds) is None)
         untyped = {name for name in valueless if self._uses.stored_kind(name) in (None, "text")}
@@ -118,7 +119,7 @@ class LoadRows(ReaderRows):
         kind = duckdb_kind(reading.types[name])
         if kind in ("text", "other") or same_column(name, self._files.options.types):
             return
-        need = self._uses.spelling_needed(name)
+        need = "only in text" if self._is_checked_as_text(name, kind) else self._uses.spelling_needed(name)
         if need == "only in text" or (need and name in self.spellings.lost and self._prints_otherwise(reading, name)):
             raise StepError(
                 f"a rule tests how the column {name!r} is written, which loading it as {kind} would hide: in the "

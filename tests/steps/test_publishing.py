@@ -115,6 +115,7 @@ US_DATE = 'ColumnDataType "v" = "Date" with format = "MM/dd/yyyy"'
     [
         (US_DATE, "2026-03-14", "fail"),
         (US_DATE, "03/14/2026", "pass"),
+        ('ColumnLength "v" = 6', "250.10", "pass"),
         ('ColumnValues "v" matches ".*T.*Z"', "2026-03-14T10:00:00Z", "pass"),
         ('ColumnValues "v" matches "true|false"', "TRUE", "fail"),
         (r'ColumnValues "v" matches "\d+\.\d\d"', "1.25\n2,1.5", "fail"),
