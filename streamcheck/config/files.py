@@ -10,6 +10,11 @@ from streamcheck.config.base import Names, Secret, Section, Text
 
 FileFormat = Literal["csv", "parquet", "jsonl"]
 ColumnKind = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz"]
+FORMATS_BY_EXTENSION: dict[str, FileFormat] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+}
 
 
 def _encoding(name: str) -> str:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from streamcheck.checks.item import CheckContext, Evidence, Item, Verdict
 from streamcheck.config.checks import DqdlCheck
+from streamcheck.config.steps import LoadStep
 from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
 from streamcheck.dqdl.syntax import Condition, Rule
@@ -55,6 +56,15 @@ class RuleContext:
             return None
         condition = self.check.template(self.rule.where)
         return SparkCondition(condition, is_shifted(condition, self.check.dialect))
+
+    @property
+    def is_loaded_from_csv(self) -> bool:
+        """Whether the run fills the rule's table from files whose path or options say that they are CSV."""
+        dataset = self.check.dataset
+        table = (self.spec.table or dataset.table or "").casefold()
+        return any(
+            isinstance(step, LoadStep) and step.into.casefold() == table and step.is_csv for step in dataset.before
+        )
 
     def name(self, metric: str) -> str:
         """Glue's name for a metric of the rule's columns."""

@@ -137,6 +137,14 @@ def test_a_rule_on_spelling_needs_no_option_where_the_type_keeps_it(site):
     assert run(site, DAY, text, check=dqdl(rules)).status == "pass"
 
 
+def test_an_empty_csv_field_is_still_empty_once_it_is_loaded(site):
+    rule = dqdl('ColumnValues "name" != EMPTY')
+    assert run(site, BEFORE, "id,name\n1,a\n", check=rule).status == "pass"
+    assert run(site, DAY, "id,name\n1,a\n2,\n", check=rule).status == "fail"
+    as_json = LOAD | {"file_options": {"format": "jsonl"}}
+    assert run(site, NEXT, '{"id": 1, "name": null}', check=rule, load=as_json).status == "pass"
+
+
 def test_text_whose_day_and_month_could_be_swapped_is_not_merged_into_a_date(site):
     site.execute("CREATE TABLE people (id bigint, born date)")
     load = LOAD | {"file_options": {"types": {"born": "text"}}}

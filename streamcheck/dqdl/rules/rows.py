@@ -104,6 +104,8 @@ def _meets(context: RuleContext, condition: Condition) -> Predicate:
     else:
         values = tuple(value for value in condition.operands if isinstance(value, str | Keyword))
         listed = TextIn(column, values, context.flag("ignoreCase"), or_nan=is_negative(operator))
+        if (Keyword.EMPTY in values or "" in values) and context.is_loaded_from_csv:  # its empty fields are now NULL
+            listed = AnyOf((listed, IsNull(column)))
     return Fails(listed) if operator in ("!=", "not in") else listed
 
 

@@ -20,7 +20,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-from streamcheck.config.files import FileFormat, FileOptions, StorageSettings
+from streamcheck.config.files import FORMATS_BY_EXTENSION, FileFormat, FileOptions, StorageSettings
 from streamcheck.engines.watchdog import raise_if_over
 from streamcheck.readers.files.listing import BadFile, FileInfo, is_http, is_s3
 from streamcheck.readers.files.locate import open_file
@@ -37,11 +37,6 @@ _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".xz": lzma.open,
     ".zst": zstd.open,
     ".zstd": zstd.open,
-}
-_FORMATS: dict[str, FileFormat] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
 }
 
 
@@ -127,7 +122,7 @@ def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scr
             ) from None
     with path.open("rb") as stream:
         start = stream.read(4)
-    file_format = options.format or _FORMATS.get(name.suffix) or ("parquet" if start == b"PAR1" else None)
+    file_format = options.format or FORMATS_BY_EXTENSION.get(name.suffix) or ("parquet" if start == b"PAR1" else None)
     if not start and file_format != "parquet":  # no Parquet writer that finished leaves an empty file
         return None
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
