@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 
 from streamcheck.config.base import Duration, Name, Names, Section, Text
 from streamcheck.config.checks import PlacedSection
-from streamcheck.config.files import FORMATS_BY_EXTENSION, FileOptions
+from streamcheck.config.files import FORMATS_BY_EXTENSION, FileFormat, FileOptions
 
 StepType = Literal["load", "transform", "merge", "job"]
 WriteMode = Literal["replace_table", "replace_partition"]
@@ -58,11 +58,11 @@ class LoadStep(_DatabaseStep):
     file_options: FileOptions = FileOptions()
 
     @property
-    def is_csv(self) -> bool:
-        """So far as can be told with no file at hand."""
+    def format(self) -> FileFormat | None:
+        """That of its files, if the options or the path say it."""
         extensions = PurePath(re.sub(r"(?i)^(https?://[^?]*).*", r"\1", self.load)).suffixes
         named = [FORMATS_BY_EXTENSION[each] for each in map(str.lower, extensions) if each in FORMATS_BY_EXTENSION]
-        return (self.file_options.format or (named[-1] if named else None)) == "csv"
+        return self.file_options.format or (named[-1] if named else None)
 
     @property
     def label(self) -> str:

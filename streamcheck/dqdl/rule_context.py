@@ -59,12 +59,15 @@ class RuleContext:
 
     @property
     def is_loaded_from_csv(self) -> bool:
-        """Whether the run fills the rule's table from files whose path or options say that they are CSV."""
+        """Whether the run fills the rule's table from CSV files."""
         dataset = self.check.dataset
         table = (self.spec.table or dataset.table or "").casefold()
-        return any(
-            isinstance(step, LoadStep) and step.into.casefold() == table and step.is_csv for step in dataset.before
-        )
+        formats = {
+            step.format for step in dataset.before if isinstance(step, LoadStep) and step.into.casefold() == table
+        }
+        if None in formats:
+            raise RuleError("NULL is EMPTY only if it comes from CSV, so give the load a `file_options.format`")
+        return "csv" in formats
 
     def name(self, metric: str) -> str:
         """Glue's name for a metric of the rule's columns."""

@@ -145,6 +145,14 @@ def test_an_empty_csv_field_is_still_empty_once_it_is_loaded(site):
     assert run(site, NEXT, '{"id": 1, "name": null}', check=rule, load=as_json).status == "pass"
 
 
+def test_the_format_of_a_loaded_folder_is_not_guessed_for_a_rule_on_empty(site):
+    rule, folder = dqdl('ColumnValues "name" != EMPTY'), LOAD | {"load": "drop/"}
+    site.write("drop/a.csv", "id,name\n1,a\n2,\n")
+    item = run(site, DAY, None, check=rule, load=folder).checks[-1]
+    assert (item.status, "`file_options.format`" in item.message) == ("error", True)
+    assert run(site, DAY, None, check=rule, load=folder | {"file_options": {"format": "csv"}}).status == "fail"
+
+
 def test_text_whose_day_and_month_could_be_swapped_is_not_merged_into_a_date(site):
     site.execute("CREATE TABLE people (id bigint, born date)")
     load = LOAD | {"file_options": {"types": {"born": "text"}}}
