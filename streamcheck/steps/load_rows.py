@@ -74,7 +74,7 @@ class LoadRows(ReaderRows):
         if is_wanted or column.name in self.spellings.declared_text:
             return True
         try:  # a stray word must not make the column text for good
-            self._read_as(self._texts(self._reading) | {name: "decimal" if target.kind in NUMERIC else target.kind})
+            self._read_column_as(self._reading, name, "decimal" if target.kind in NUMERIC else target.kind)
         except Misfit as error:
             raise Misfit(f"{error}; if the column is text, say so in file_options.types") from None
         return target.kind in NUMERIC
@@ -117,7 +117,7 @@ class LoadRows(ReaderRows):
     def _refuse_hidden_spelling(self, reading: Reading, name: str) -> None:
         """A rule would judge how the database prints it. Yet as text, it may be no date or number to other steps."""
         kind = duckdb_kind(reading.types[name])
-        if kind in ("text", "other") or same_column(name, self._files.options.types):
+        if kind in ("text", "other") or self._is_declared(name):
             return
         need = "only in text" if self._is_checked_as_text(name, kind) else self._uses.spelling_needed(name)
         if need == "only in text" or (need and name in self.spellings.lost and self._prints_otherwise(reading, name)):
@@ -129,7 +129,7 @@ class LoadRows(ReaderRows):
     def _prints_otherwise(self, reading: Reading, name: str) -> bool:
         if not self._conn.dialect.enforces_types:  # it does not print them as the reader does
             return True
-        written = self._read_as(self._texts(reading) | {name: "text"})
+        written = self._read_column_as(reading, name, "text")
         printed = f"SELECT CAST({quoted(name)} AS VARCHAR) FROM {reading.sql} WHERE {quoted(name)} IS NOT NULL"
         return self._has_any(written, f"{quoted(name)} NOT IN ({printed})")
 
@@ -138,8 +138,8 @@ class LoadRows(ReaderRows):
         stored = self._uses.stored_kind(name)
         if "STRUCT(" not in own_type or stored in NESTED:
             return False
-        is_copied = name in (*self._uses.texts, *self._uses.jsons) or same_column(name, self._files.options.types)
-        return bool(is_copied) or stored == "json" or not self._conn.dialect.runs_reader_sql
+        is_copied = name in (*self._uses.texts, *self._uses.jsons) or self._is_declared(name)
+        return is_copied or stored == "json" or not self._conn.dialect.runs_reader_sql
 
     def _is_checked_as_text(self, name: str, kind: Kind) -> bool:
         """Whether what looks like numbers is a code, such as a postcode whose length a rule tests."""
@@ -152,9 +152,9 @@ class LoadRows(ReaderRows):
             return
         for name in reading.types:
             is_id = name in self._uses.keys or self._uses.stored_kind(name) == "integer"
-            if not is_id or name in reading.verbatim or same_column(name, self._files.options.types):
+            if not is_id or name in reading.verbatim or self._is_declared(name):
                 continue
-            written = self._read_as(self._texts(reading) | {name: "text"})
+            written = self._read_column_as(reading, name, "text")
             if self._has_match(written, name, f"^{_SHORTENED}$"):
                 raise Misfit(
                     f"{self.label} has a value such as 1.23457E+12 in the column {name!r}, as a spreadsheet writes a "
@@ -169,7 +169,7 @@ class LoadRows(ReaderRows):
         """Whether the table has whole numbers, and so has the file, though it writes them as pandas does: 1.0."""
         if self._uses.stored_kind(name) != "integer":
             return False
-        written = self._read_as(self._texts(reading) | {name: "text"})
+        written = self._read_column_as(reading, name, "text")
         return not self._has_match(written, name, r"[.,]\d*[1-9]|[eEnN]")
 
     def _inexact(self, reading: Reading, names: Sequence[str]) -> list[str]:
@@ -207,15 +207,20 @@ class LoadRows(ReaderRows):
         if not self._uses.is_number(name):
             return False
         try:
-            self._read_as(self._texts(reading) | {name: "decimal"})
+            self._read_column_as(reading, name, "decimal")
         except Misfit:
             if self._uses.outlasts_run:
                 raise
             return False
         return not (name in (*self._uses.keys, *self._uses.texts) or self._has_match(reading, name, r"^\s*[+-]?0\d"))
 
-    def _texts(self, reading: Reading) -> dict[str, Kind]:
-        return {name: "text" for name, own_type in reading.types.items() if own_type == "VARCHAR"}
+    def _is_declared(self, name: str) -> bool:
+        return same_column(name, self._files.options.types) is not None
+
+    def _read_column_as(self, reading: Reading, name: str, kind: Kind) -> Reading:
+        """The other text columns stay text."""
+        texts: dict[str, Kind] = {each: "text" for each, own_type in reading.types.items() if own_type == "VARCHAR"}
+        return self._read_as(texts | {name: kind})
 
     def _read_as(self, kinds: Mapping[str, Kind]) -> Reading:
         known = {name: cast("ColumnKind", kind) for name, kind in kinds.items() if kind in get_args(ColumnKind)}
