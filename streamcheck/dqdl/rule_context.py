@@ -14,6 +14,7 @@ from streamcheck.config.steps import LoadStep
 from streamcheck.dqdl.conditions import bounds, history_needed
 from streamcheck.dqdl.errors import RuleError, UnknownAlias
 from streamcheck.dqdl.syntax import Condition, Rule
+from streamcheck.engines.catalogue import may_be_same_table
 from streamcheck.engines.errors import MeasureError
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.custom_sql import SparkCondition, is_shifted
@@ -61,10 +62,9 @@ class RuleContext:
     def is_loaded_from_csv(self) -> bool:
         """Whether the run fills the rule's table from CSV files."""
         dataset = self.check.dataset
-        table = (self.spec.table or dataset.table or "").casefold()
-        formats = {
-            step.format for step in dataset.before if isinstance(step, LoadStep) and step.into.casefold() == table
-        }
+        table = self.spec.table or dataset.table or ""
+        loads = (step for step in dataset.before if isinstance(step, LoadStep))
+        formats = {step.format for step in loads if may_be_same_table(step.into, table, self.check.dialect)}
         if None in formats:
             raise RuleError("NULL is EMPTY only if it comes from CSV, so give the load a `file_options.format`")
         return "csv" in formats

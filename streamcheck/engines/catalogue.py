@@ -154,6 +154,12 @@ def name_parts(written: str, dialect: Dialect) -> list[str] | None:
     return [dialect.fold(part) if unquoted(part) == part else unquoted(part) for part in parts]
 
 
+def may_be_same_table(one: str, other: str, dialect: Dialect) -> bool:
+    """With no database to ask: whatever their case and quotes, and taking a name without a schema to be in any."""
+    ours, theirs = (reversed(name_parts(name, dialect) or [name]) for name in (one, other))
+    return all(left.casefold() == right.casefold() for left, right in zip(ours, theirs, strict=False))
+
+
 def table_sql(parts: Sequence[str], dialect: Dialect) -> str:
     return ".".join(map(dialect.quote, parts))
 

@@ -145,6 +145,15 @@ def test_an_empty_csv_field_is_still_empty_once_it_is_loaded(site):
     assert run(site, NEXT, '{"id": 1, "name": null}', check=rule, load=as_json).status == "pass"
 
 
+@on_one_engine
+@pytest.mark.parametrize(("into", "status"), [("main.staging", "fail"), ('"Staging"', "fail"), ("other", "pass")])
+def test_null_is_empty_in_the_loaded_table_however_it_is_spelt(site, into, status):
+    site.execute("CREATE TABLE staging (ds date, id bigint, name text)")
+    site.execute(f"INSERT INTO staging VALUES ('{DAY}', 1, NULL)")
+    rule = dqdl('ColumnValues "name" != EMPTY')
+    assert run(site, DAY, "id,name\n1,\n", check=rule, load=LOAD | WHOLE | {"into": into}).status == status
+
+
 def test_the_format_of_a_loaded_folder_is_not_guessed_for_a_rule_on_empty(site):
     rule, folder = dqdl('ColumnValues "name" != EMPTY'), LOAD | {"load": "drop/"}
     site.write("drop/a.csv", "id,name\n1,a\n2,\n")
