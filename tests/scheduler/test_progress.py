@@ -25,7 +25,7 @@ def orders(rig, monkeypatch):
 def test_a_run_without_a_timeout_is_stuck_once_it_has_done_nothing_for_longer_than_a_statement_may_take(orders):
     worker, gate = orders.worker(), orders.gate("orders")
     orders.land("orders", day(14))
-    eventually(lambda: orders.calls)
+    eventually(lambda: orders.calls and worker._running)  # the run may start before it is noted
     [(name, running)] = worker._running.items()
     worker._running[name] = running._replace(started_at=running.started_at - 86400)
     assert worker.stuck() is None  # a day long, but it keeps asking its time limit, as between statements
