@@ -73,6 +73,8 @@ def stack(kafka, postgres):
             " and on () sum(streamcheck_run_duration_seconds_count) == 9"
         )
         until(lambda: len(prometheus.query(settled)) == 2)
+        # A rate is extrapolated past the last scrape, which can double it while there are only two.
+        until(lambda: prometheus.query("min(count_over_time(streamcheck_runs_total[10m])) >= 7"))
         yield SimpleNamespace(prometheus=prometheus, workers=[first, second], yesterday=yesterday)
 
 
