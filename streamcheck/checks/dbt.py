@@ -72,8 +72,9 @@ def compile_dbt(spec: DbtCheck, context: CheckContext) -> list[Item]:
         message = _counted(spec, failures) if counts_rows else f"{spec.fail_calc} is {_shown(failures)}"
         if status != "pass" and (condition := spec.error_if if status == "fail" else spec.warn_if) != "!= 0":
             message += f", and it is to {status} if {condition}"
+        bound = 0 if spec.error_if == spec.warn_if == "!= 0" else None
         rows = failures if is_plain and spec.limit is None and spec.test in _ROWS else None
-        return Verdict(status, message, failures, failed_rows=rows, shows_rows=failures != 0)
+        return Verdict(status, message, failures, failed_rows=rows, shows_rows=failures != 0, bound=bound)
 
     expected = f"not {spec.error_if if spec.severity == 'error' else spec.warn_if}".replace("not != ", "= ")
     offenders = Count(source, test) if isinstance(test, dbt.BuiltIn) else None

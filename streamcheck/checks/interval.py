@@ -189,6 +189,11 @@ class _Judge:
         return Verdict(self._when_incomparable, message, value, reference_partition=date)
 
     def _compare(self, current: Any, reference: Any) -> Verdict:
+        verdict = self._verdict_on(current, reference)
+        verdict.value, verdict.reference = (None if each is ABSENT else each for each in (current, reference))
+        return verdict
+
+    def _verdict_on(self, current: Any, reference: Any) -> Verdict:
         when_lost: ItemStatus = "warn" if self.spec.ignore_zero else "fail"
         if reference is ABSENT:
             return Verdict(self._when_incomparable, "it is new")

@@ -140,12 +140,16 @@ class Verdict:
     """By name, the items that stand in its place, where only the table tells which they are."""
     metric: Metric | None = None
     """The one that it is about, if that is not the item's first."""
+    leads: tuple[Metric, ...] | None = None
+    """Those in which to look for its cause, if that is not just the one that it is about."""
     bound: Any = None
     """The limit that the value was held to, if there is just one that it broke."""
     broken_bounds: tuple[tuple[str, Any], ...] = ()
     """For a `column` check, the sign and the limit of each."""
     operand: "tuple[Item, Verdict] | None" = None
     """For a composite, the first rule in it that failed."""
+    findings: "Sequence[tuple[str, Verdict]]" = ()
+    """If it sums up several verdicts, those that failed, each with its name."""
     error: Exception | None = None
     """What made the status `error`, if a measurement did."""
 

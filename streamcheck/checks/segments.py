@@ -53,4 +53,4 @@ def of_all_segments(verdicts: Mapping[str, Verdict]) -> Verdict:
         return replace(base, message=message, value=0)
     named = [f"{name}: {verdict.message}" for name, verdict in list(worst.items())[:NAMED_SEGMENTS]]
     more = [f"and {len(worst) - NAMED_SEGMENTS} more"] if len(worst) > NAMED_SEGMENTS else []
-    return replace(base, message="; ".join(named + more), value=len(worst))
+    return replace(base, message="; ".join(named + more), value=len(worst), bound=None, findings=list(worst.items()))

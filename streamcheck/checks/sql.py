@@ -71,7 +71,8 @@ def compile_value(spec: ValueCheck, context: CheckContext) -> list[Item]:
         low, high = band(number, spec.tolerance)
         expected = f"between {show(low)} and {show(high)}" if low != high else show(number)
         verdict = _judge_row(row, lambda cell: (found := exact(cell)) is not None and low <= found <= high, expected)
-        return replace(verdict, shortfall=of_volume and all(is_short(cell, high) for cell in row or [None]))
+        shortfall = of_volume and all(is_short(cell, high) for cell in row or [None])
+        return replace(verdict, shortfall=shortfall, bound=low if is_short(verdict.value, low) else high)
 
     return [context.item(ITEM, [query], judge, templates=[template])]
 
@@ -92,7 +93,8 @@ def compile_threshold(spec: ThresholdCheck, context: CheckContext) -> list[Item]
         above, below = (in_like_terms(row[0], bound, context.source.timezone) for bound in (low, high))
         within = above[0] >= above[1] and below[0] <= below[1]
         message = f"{show(row[0])} is {expected}" if within else f"{show_beside(row[0], expected)} is not {expected}"
-        return Verdict(passes_if(within), message, row[0], expected, shortfall=of_volume and is_short(row[0], low))
+        shortfall, bound = of_volume and is_short(row[0], low), None if within else low if above[0] < above[1] else high
+        return Verdict(passes_if(within), message, row[0], expected, shortfall=shortfall, bound=bound)
 
     metrics = [query, *(bound for bound in bounds if isinstance(bound, FirstRow))]
     templates = [bound for bound in bounds if isinstance(bound, Template)]

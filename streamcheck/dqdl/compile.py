@@ -42,7 +42,8 @@ def _composite(composite: Composite, operands: Sequence[Item], context: CheckCon
         shortfall = (all(short) and "error" not in seen) if composite.operator == "and" else any(short)
         failed = next((verdict.operand or (operand, verdict) for operand, verdict in verdicts if verdict.failed), None)
         metrics = _merged([verdict for _, verdict in verdicts])
-        return Verdict(status, message, metrics=metrics, shortfall=shortfall, operand=failed)
+        findings = [(rule.item, verdict) for rule, verdict in told]
+        return Verdict(status, message, metrics=metrics, shortfall=shortfall, operand=failed, findings=findings)
 
     return context.item(
         composite.text,

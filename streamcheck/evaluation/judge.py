@@ -1,9 +1,10 @@
 """From what was measured to each item's verdict and result. Nothing here measures or stores."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from streamcheck.checks.baseline import Baseline, is_level
@@ -19,7 +20,7 @@ from streamcheck.metrics.counts import Columns
 from streamcheck.metrics.measure import row_count
 from streamcheck.readers.definitions import Template
 from streamcheck.values.calendar import Partition
-from streamcheck.values.messages import ItemResult
+from streamcheck.values.messages import MOST_FINDINGS, Finding, ItemResult
 from streamcheck.values.numbers import is_finite, to_json
 
 _NEAREST = 7
@@ -145,4 +146,25 @@ def result_of(item: Item, verdict: Verdict) -> ItemResult:
         labels=dict(item.labels),
         expected_range=verdict.expected_range,
         failed_rows=verdict.failed_rows if verdict.failed else None,
+        bound=_bound(verdict),
+        findings=list(islice(_findings(verdict), MOST_FINDINGS)) if verdict.findings and verdict.failed else None,
     )
+
+
+def _bound(verdict: Verdict) -> Any:
+    return to_json(verdict.bound) if verdict.failed and is_finite(verdict.bound) and is_finite(verdict.value) else None
+
+
+def _findings(verdict: Verdict, within: str = "") -> Iterator[Finding]:
+    for name, each in verdict.findings:
+        if each.findings:
+            yield from _findings(each, f"{within}{name}: ")
+        else:
+            yield Finding(
+                name=within + name,
+                value=to_json(each.value),
+                reference=to_json(each.reference),
+                expected_range=each.expected_range,
+                bound=_bound(each),
+                failed_rows=each.failed_rows,
+            )

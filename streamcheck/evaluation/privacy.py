@@ -18,7 +18,7 @@ from streamcheck.metrics.measure import Readings
 from streamcheck.metrics.queries import Expression, FirstRow
 from streamcheck.metrics.statistics import Extreme, LeastAndGreatest, ShortestAndLongest
 from streamcheck.values.calendar import Partition
-from streamcheck.values.messages import ItemResult
+from streamcheck.values.messages import Finding, ItemResult
 from streamcheck.values.numbers import exact, show, show_beside, to_json
 from streamcheck.values.paths import overlaps
 from streamcheck.values.privacy import is_listed, may_identify
@@ -48,6 +48,7 @@ def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Reading
     ]
     message, expected = result.message, result.expected
     whole = f"{result.item} {message} {expected} {result.value} {result.reference} {result.labels} {result.metrics}"
+    whole += f" {result.findings}" if result.findings else ""
     if not (hidden or dataset.private) and redact(whole) == whole:
         return result  # nearly always, and a run can have thousands
     for cell in hidden:
@@ -64,11 +65,14 @@ def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Reading
         "value": _without(result.value, to_json(hidden)),
         "reference": HIDDEN if hidden and isinstance(result.reference, str) else result.reference,
     }
-    if any(_is_private(lookback.metric, dataset) for lookback in item.lookbacks):
+    if has_private_past := any(_is_private(lookback.metric, dataset) for lookback in item.lookbacks):
         # Earlier values, and the bounds and forecasts made from them, give away as much as the value itself.
         shown |= {name: _without_numbers(shown[name], item) for name in ("message", "expected", "value", "reference")}
         shown["expected_range"] = None
     changes = {name: redact_within(value) for name, value in shown.items()}
+    if hidden or has_private_past or redact(whole) != whole:
+        findings = [Finding(name=redact(each.name), value=HIDDEN) for each in result.findings or ()]
+        changes |= {"bound": None, "findings": findings or None}
     metrics = screened_metrics(result.metrics, item, dataset, readings[partition])
     return result.model_copy(update=changes | {"metrics": metrics})
 

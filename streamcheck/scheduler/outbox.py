@@ -89,7 +89,7 @@ def fitted(run: Run, body: str, limit: int) -> bytes:
 
 def _without_detail(item: ItemResult) -> ItemResult:
     short = {name: _short(getattr(item, name)) for name in ("item", "value", "reference", "expected", "message")}
-    return item.model_copy(update={**short, "sample": None, "sql": None, "metrics": {}})
+    return item.model_copy(update={**short, "sample": None, "sql": None, "findings": None, "metrics": {}})
 
 
 def _short(value: Any) -> Any:

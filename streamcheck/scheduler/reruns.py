@@ -1,20 +1,17 @@
 """Whether an acceptance outlives a rerun: it does while nothing else is wrong, and nothing is clearly worse."""
 
-import re
 from typing import Any
 
 from sqlalchemy import Connection
 
 from streamcheck.config.dataset import NOT_EMPTY
+from streamcheck.evaluation.privacy import HIDDEN
 from streamcheck.store import acceptances, runs
 from streamcheck.store.partitions import PartitionState
-from streamcheck.values.messages import FAILING, PASSING, Acceptance, ItemResult, Run
+from streamcheck.values.messages import FAILING, MOST_FINDINGS, PASSING, Acceptance, Finding, ItemResult, Run
 from streamcheck.values.numbers import exact
 
 TOLERANCE = 0.1
-# A number that follows `=` names a segment.
-_NUMBER = re.compile(r"(?<![\w=.])-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[+-]?\d+)?")
-_SEGMENT = re.compile(r"[^=:;]*[^=:;<>! ]=[^ =].*?: ")
 
 
 def outliving(connection: Connection, run: Run, before: PartitionState | None) -> Acceptance | None:
@@ -50,19 +47,37 @@ def _item_is_no_worse(new: ItemResult, old: ItemResult, growth: float) -> bool:
         return (new.status, new.message) == (old.status, old.message)
     if old.status not in ("fail", "warn"):
         return False
+    if new.findings or old.findings:
+        return _findings_are_no_worse(new, old, growth)
+    # Where no number has moved, only the words can tell another fault. A cause, not always looked for, follows them.
+    is_told_alike = new.message.partition("; ")[0] == old.message.partition("; ")[0]
+    has_figures = new.value != old.value or old.reference is not None or old.failed_rows
+    return bool(has_figures or is_told_alike) and _figure_is_no_worse(new, old, growth)
+
+
+def _findings_are_no_worse(new: ItemResult, old: ItemResult, growth: float) -> bool:
+    if not (new.findings and old.findings):
+        return False
+    if len(new.findings) == MOST_FINDINGS and (new.findings, new.value) != (old.findings, old.value):
+        return False  # there may be more
+    known = list(old.findings)
+    for each in new.findings:  # hidden values share a name, so each of the known answers for only one
+        same = next((one for one in known if one.name == each.name and _figure_is_no_worse(each, one, growth)), None)
+        if same is None:
+            return False
+        known.remove(same)
+    return True
+
+
+def _figure_is_no_worse(new: ItemResult | Finding, old: ItemResult | Finding, growth: float) -> bool:
     if new.failed_rows and old.failed_rows:  # it is their share that counts, as rows may have come or gone
         return new.failed_rows <= old.failed_rows * growth * (1 + TOLERANCE)
     value, before = _number(new.value), _number(old.value)
     if value is None or before is None:
-        return new.value == old.value and _reads_the_same(new.message, old.message)
+        return bool(new.value == old.value) and HIDDEN not in str(new.value)
     if (target := _nearest(before, [old.reference, *(old.expected_range or ())])) is not None:
         return _is_nearer(value, before, target) or _is_close(value, before, abs(before - target))
-    if segments := _segments_in(new.message):  # the value only counts them
-        known = _segments_in(old.message)
-        return value <= before and all(any(_reads_the_same(each, other) for other in known) for each in segments)
-    if _is_nearer(value, before, _nearest(before, _numbers_in(old.expected))):
-        return True
-    return _is_close(value, before) and _reads_the_same(new.message, old.message)
+    return _is_nearer(value, before, _number(old.bound)) or _is_close(value, before)
 
 
 def _is_nearer(value: float, before: float, target: float | None) -> bool:
@@ -75,25 +90,9 @@ def _is_close(value: float, before: float, distance: float = float("inf")) -> bo
     return abs(value - before) <= TOLERANCE * scale
 
 
-def _reads_the_same(message: str, before: str) -> bool:
-    """Either may go on to name a cause, which is not looked for on every run."""
-    return all(
-        _NUMBER.sub("", new) == _NUMBER.sub("", old) and all(map(_is_close, _numbers_in(new), _numbers_in(old)))
-        for new, old in zip(message.split("; "), before.split("; "), strict=False)
-    )
-
-
-def _segments_in(message: str) -> list[str]:
-    return [clause for clause in message.split("; ") if _SEGMENT.match(clause)] if _SEGMENT.match(message) else []
-
-
 def _nearest(value: float, targets: list[Any]) -> float | None:
     numbers = [number for each in targets if (number := _number(each)) is not None]
     return min(numbers, key=lambda each: abs(each - value), default=None)
-
-
-def _numbers_in(text: str) -> list[float]:
-    return [float(found.replace(",", "")) for found in _NUMBER.findall(text)]
 
 
 def _number(value: Any) -> float | None:

@@ -62,6 +62,20 @@ class Cause(Message):
     """How much of the failure lies in it, from 0 to 1."""
 
 
+MOST_FINDINGS = 100
+
+
+class Finding(Message):
+    """One of several things that failed an item: a segment, a rule of a composite, or a figure that is watched."""
+
+    name: str
+    value: Any = None
+    reference: Any = _only_if_set("What it was compared with, if that came from the data.")
+    expected_range: tuple[float, float] | None = _only_if_set("The range that a forecast allows.")
+    bound: Any = _only_if_set("The limit that a number broke.")
+    failed_rows: int | None = _only_if_set("How many rows broke a rule about rows.")
+
+
 class ItemResult(Message):
     """The verdict on one metric, column statistic, statement or top-level DQDL rule."""
 
@@ -85,6 +99,8 @@ class ItemResult(Message):
     labels: dict[str, str] = {}
     expected_range: tuple[float, float] | None = _only_if_set("The range that a forecast allows.")
     failed_rows: int | None = _only_if_set("How many rows broke a row-level item.")
+    bound: Any = _only_if_set("For a failed item, the limit that its number broke.")
+    findings: list[Finding] | None = _only_if_set("For a failed item that sums up several things, the first 100.")
     sql: str | None = _only_if_set("For a failed item, a query that shows those rows or repeats the measurement.")
     sample: list[dict[str, Any]] | None = _only_if_set("A few of those rows, if the dataset names `sample_columns`.")
     cause: Cause | None = _only_if_set("The segment that explains the failure, if one does.")

@@ -176,6 +176,7 @@ def rows(count, amount=1, shop=101):
 
 
 COUNT = {"name": "n", "type": "interval", "metrics_thresholds": {"COUNT(*)": 1.5}, "days_back": -1}
+VALUE = {"name": "v", "sql": "SELECT MAX(amount) FROM t WHERE ds = '{{ ds }}'"}
 OTHERS = rows(100, shop=102)
 
 
@@ -204,9 +205,41 @@ OTHERS = rows(100, shop=102)
             [rows(41) + OTHERS],
             [rows(10) + OTHERS, rows(100) + rows(40, shop=102), rows(40) + rows(40, shop=102)],
         ),
+        (
+            COUNT | {"by": ["shop"]},
+            rows(40) + OTHERS,
+            [rows(60) + OTHERS],
+            [rows(500) + OTHERS, OTHERS],
+        ),
+        (
+            dqdl('(Mean "amount" < 10) and ((RowCount < 3) and (Sum "amount" < 1000))'),
+            rows(2, 50),
+            [rows(2, 20)],
+            [rows(3, 50), rows(2, 70)],
+        ),
+        (VALUE | {"type": "value", "pass_value": 10}, rows(1, 50), [rows(1, 20)], [rows(1, 70), rows(1, 2)]),
+        (
+            VALUE | {"type": "threshold", "min_threshold": 10, "max_threshold": 20},
+            rows(1, 2),
+            [rows(1, 9)],
+            [rows(1, 1), rows(1, 21)],
+        ),
         ({"name": "q", "type": "sql", "sql": "SELECT MIN(amount) > 0 FROM t"}, rows(1, -1), [rows(2, -1)], [[]]),
     ],
-    ids=["rows", "share", "bound", "range", "composite", "reference", "segments", "truth"],
+    ids=[
+        "rows",
+        "share",
+        "bound",
+        "range",
+        "composite",
+        "reference",
+        "segments",
+        "a segment nearer",
+        "nested",
+        "value",
+        "threshold",
+        "truth",
+    ],
 )
 def test_what_is_about_the_same_and_what_is_clearly_worse(sqlite, check, accepted, no_worse, worse):
     def run(own):
@@ -223,3 +256,57 @@ def test_what_is_about_the_same_and_what_is_clearly_worse(sqlite, check, accepte
         first = run(accepted)
         found = [is_no_worse(run(own), first) for own in (accepted, *no_worse, *worse)]
     assert found == [True] * (1 + len(no_worse)) + [False] * len(worse)
+
+
+def reruns(sqlite, dataset, history, *versions):
+    """The first version's run, and whether each version is no worse. Rows are a shop and an amount."""
+    past = [(day(number), *row) for number in range(1, 14) for row in history]
+    sqlite.create("t", {"ds": "text", "shop": "text", "amount": "integer"}, past)
+    runs = []
+    with sqlite.load({"t": {"table": "t", **dataset}}) as project:
+        for own in versions:
+            sqlite.execute(f"DELETE FROM t WHERE ds = '{day(14)}'")
+            sqlite.insert("t", [(day(14), *row) for row in own])
+            runs.append(project.check("t", day(14)))
+    assert {run.status for run in runs} == {"fail"}
+    return runs[0], [is_no_worse(run, runs[0]) for run in runs]
+
+
+def shops(count, **differences):
+    """Each has 40 rows of 10, unless it is given a number of rows and an amount."""
+    return [row for n in range(count) for row in rows(*differences.get(f"s{n}", (40, 10)), f"s{n}")]
+
+
+def test_a_segment_that_the_message_has_no_room_for_counts_too(sqlite):
+    five = {f"s{number}": (10, 10) for number in range(5)}
+    versions = [shops(8, **five, **last) for last in ({"s5": (10, 10)}, {}, {"s6": (10, 10)}, {"s5": (2, 10)})]
+    first, found = reruns(sqlite, {"checks": [COUNT | {"by": ["shop"]}]}, shops(8), *versions)
+    assert found == [True, True, False, False]
+    assert first.to_dict()["checks"][-1]["findings"][-1] == {"name": "shop='s5'", "value": 10, "reference": 40}
+
+
+def test_a_monitors_findings_are_held_to_those_that_were_accepted(sqlite):
+    faults = [{"s1": (40, 1000)}, {"s1": (39, 1000)}, {"s2": (40, 1000)}, {"s1": (40, 100_000)}]
+    first, found = reruns(sqlite, {"checks": [{"type": "monitor"}]}, shops(4), *(shops(4, **each) for each in faults))
+    assert "amount size shop='s1'" in [each.name for item in first.checks for each in item.findings or ()]
+    assert found == [True, True, False, False]
+
+
+def test_another_value_that_strays_from_its_share_is_worse(sqlite):
+    versions = [shops(4, **{name: (count, 10)}) for name, count in [("s1", 5), ("s1", 8), ("s2", 5), ("s1", 1)]]
+    _, found = reruns(sqlite, {"checks": [dqdl('DetectAnomalies "Distribution" "shop"')]}, shops(4), *versions)
+    assert found == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        dqdl('(ColumnValues "amount" between 0 and 20) and (RowCount > 0)'),
+        COUNT | {"metrics_thresholds": {"MAX(amount)": 1.5}, "by": ["shop"]},
+        COUNT | {"metrics_thresholds": {"MAX(amount)": 1.5}},
+    ],
+)
+def test_a_private_number_is_in_no_finding_and_cannot_be_shown_to_be_no_worse(sqlite, check):
+    versions = [shops(2, s1=(1, 76543)), shops(2, s1=(30, 9876543))]
+    first, found = reruns(sqlite, {"checks": [check], "private": ["amount"]}, shops(2), *versions)
+    assert "76543" not in str(first.checks) and not found[1]

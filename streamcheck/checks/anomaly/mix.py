@@ -136,10 +136,12 @@ def verdict_on_mix(detector: Detector, evidence: Evidence, metric: Commonest) ->
         return Verdict("skip", f"{past.why_too_short} with values")
     history = MixHistory(mixes, places, past)
     found = list(_complaints(detector, evidence, history, today, shown))
-    if complaints := [text for text, lasted in found if not past.why_given_in(lasted)]:
-        return Verdict("fail", "; ".join(complaints[:NAMED_SEGMENTS]), len(complaints))
+    if complaints := [each for each, lasted in found if not past.why_given_in(lasted)]:
+        message = "; ".join(verdict.message for _, verdict in complaints[:NAMED_SEGMENTS])
+        return Verdict("fail", message, len(complaints), findings=complaints)
     if found:
-        return Verdict("pass", f"{found[0][0]}; {past.why_given_in(found[0][1])}", 0)
+        (_, first), lasted = found[0]
+        return Verdict("pass", f"{first.message}; {past.why_given_in(lasted)}", 0)
     return Verdict("pass", f"{count_of(len(history.usual), 'common value')} as expected, and no other stands out", 0)
 
 
@@ -159,7 +161,7 @@ def _with_names_restored(mixes: list[Mix]) -> list[Mix]:
 
 def _complaints(
     detector: Detector, evidence: Evidence, history: MixHistory, today: Mix, shown: set[str]
-) -> Iterator[tuple[str, int]]:
+) -> Iterator[tuple[tuple[str, Verdict], int]]:
     """Each comes with how long its fault has lasted."""
     sample = SampleSize(today.rows, history.rows.tolist(), is_share=True)
     shares: list[float] = history.shares_of([today])[0].tolist()
@@ -181,7 +183,7 @@ def _complaints(
         is_near &= abs(shares[row] - history.shares[row][-1]) < _MINIMUM_GAIN
         return None if is_near else detector.forecast(evidence, history.shares[row].tolist(), history.past, sample)
 
-    def complaint(value: str | None, share: float, low: float, high: float) -> Iterator[str]:
+    def complaint(value: str | None, share: float, low: float, high: float) -> Iterator[tuple[str, Verdict]]:
         name = value if value is not None and value in shown else "one value"
         return _outside(name, share, low, high, "" if value in today.values or not share else "at most ")
 
@@ -196,20 +198,21 @@ def _complaints(
             low = 0  # it has been let go
         elif not shares[row] and history.worst(row) * today.rows >= _SURE_ROWS:
             low = max(low, 1 / today.rows)
-        yield from ((text, found.lasted if found else 0) for text in complaint(value, shares[row], low, high))
+        yield from ((each, found.lasted if found else 0) for each in complaint(value, shares[row], low, high))
     other = next((value for value in today.values if value not in history.usual), None)
-    yield from ((text, 0) for text in complaint(other, shares[OTHER], 0, ceiling[OTHER] + burst))
+    yield from ((each, 0) for each in complaint(other, shares[OTHER], 0, ceiling[OTHER] + burst))
     # A change of format may take a little from each of many values.
     if len(history.usual) > 2 and today.most_unlisted and (found := forecast(TOGETHER)):
         low = min(found.low, found.expected - 2 * _MINIMUM_GAIN)
         group = f"the group of {len(history.usual)} common values"
-        yield from ((text, found.lasted) for text in _outside(group, shares[TOGETHER], low, 1, "about "))
+        yield from ((each, found.lasted) for each in _outside(group, shares[TOGETHER], low, 1, "about "))
 
 
-def _outside(name: str, share: float, low: float, high: float, hedge: str) -> Iterator[str]:
+def _outside(name: str, share: float, low: float, high: float, hedge: str) -> Iterator[tuple[str, Verdict]]:
     if not low <= share <= high:
         side, limits = "below" if share < low else "above", f"{_percent(low)} to {_percent(high)}"
-        yield f"{name} has {hedge}{_percent(share)} of the rows, {side} the expected range of {limits}"
+        message = f"{name} has {hedge}{_percent(share)} of the rows, {side} the expected range of {limits}"
+        yield name, Verdict("fail", message, share, bound=float(low if share < low else high))
 
 
 def _percent(share: float) -> str:

@@ -69,6 +69,10 @@ class Finding:
     """How many times as far from what was expected as the band reaches."""
     is_fall: bool = False
     in_segment: bool = False
+    series: str = ""
+    """Which of the figure's series it is, as far as that may be shown."""
+    size: float | None = None
+    """What a result gives as its value."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,9 @@ class Watch:
     tell: Callable[[int, float], str]
     in_segment: bool = False
     can_fail: Any = True
+    """For each series, or for all."""
+    name: Callable[[int], str] = lambda row: ""
+    hides_size: Any = False
     """For each series, or for all."""
 
 
@@ -108,7 +115,9 @@ def findings(watches: Sequence[Watch], past: Past, tolerance: Tolerance) -> Iter
         is_fall = bool(today[at] < expected)
         strength = (today[at] - expected) / ((found.low if is_fall else found.high)[at] - expected)
         text, lasted = watch.tell(row, expected), int(found.lasted[at])
-        yield Finding(watch.kind, watch.column, watch.figure, text, lasted, strength, is_fall, watch.in_segment)
+        is_hidden = np.broadcast_to(watch.hides_size, len(watch.series.values))[row]
+        about = watch.in_segment, watch.name(row), None if is_hidden else round(float(strength), 3)
+        yield Finding(watch.kind, watch.column, watch.figure, text, lasted, strength, is_fall, *about)
 
 
 # These two only save time. Most series are so near to where they were that no band could leave them out.
@@ -170,7 +179,9 @@ def schema(types: Sequence[Mapping[str, str]]) -> Iterator[Watch]:
 
     had = [[each.get(name) == kind if each else np.nan for each in types] for name, kind in lost]
     if lost:
-        yield Watch(Kind.SCHEMA, WHOLE, "types", _plain(np.array(had, dtype=float), 0.2), tell)
+        yield Watch(
+            Kind.SCHEMA, WHOLE, "types", _plain(np.array(had, dtype=float), 0.2), tell, name=lambda row: lost[row][0]
+        )
 
 
 def copies(profiles: Profiles, previous: str | None) -> Iterator[Watch]:
@@ -200,7 +211,7 @@ def repeated_keys(profiles: Profiles) -> Iterator[Finding]:
                 break
             lasted = back if each else lasted
         text = f"the key ({key}) has {count_of(count, 'value')} with more than one row"
-        yield Finding(Kind.REPEATS, WHOLE, "key", text, lasted, np.inf)
+        yield Finding(Kind.REPEATS, WHOLE, "key", text, lasted, np.inf, size=count)
 
 
 def figures(profiles: Profiles) -> Iterator[Watch]:
@@ -230,7 +241,8 @@ def figures(profiles: Profiles) -> Iterator[Watch]:
             continue
         tell = partial(_tell_of_figure, profiles, column, figure, sums, sample)
         kind = Kind.SHIFT if "quarter" in figure or "half" in figure else Kind.VALUES
-        yield Watch(kind, column, figure, series.only(slice(1)), tell)
+        is_few = (sample.rows[:, -1] < FEWEST_ROWS_SHOWN) & (figure != "values")
+        yield Watch(kind, column, figure, series.only(slice(1)), tell, hides_size=is_few[:1])
         others = np.flatnonzero((by != WHOLE) & (by != column) & (kind == Kind.VALUES))
         series.effect[others] = _IN_A_SEGMENT
         drawn = others[is_drawn[others, 0]]
@@ -238,7 +250,8 @@ def figures(profiles: Profiles) -> Iterator[Watch]:
         can_fail = is_drawn[others, 0]
         if not can_fail.all():
             can_fail[~can_fail] = _tells_of_a_key(profiles, column, figure, others[~can_fail])
-        yield Watch(kind, column, figure, series.only(others), partial(_at, tell, others), True, can_fail)
+        tell, name = partial(_at, tell, others), partial(_at, partial(_name_of_segment, profiles), others)
+        yield Watch(kind, column, figure, series.only(others), tell, True, can_fail, name, is_few[others])
 
 
 def _tells_of_a_key(profiles: Profiles, column: str, figure: str, keys: Any) -> Any:
@@ -260,8 +273,13 @@ def _tells_of_a_key(profiles: Profiles, column: str, figure: str, keys: Any) -> 
     return last > _FAR_FROM_ZERO * quantiles(np.abs(np.diff(sizes)), 0.9)
 
 
-def _at(tell: Callable[[int, float], str], rows: Any, row: int, expected: float) -> str:
-    return tell(rows[row], expected)
+def _at(tell: Callable[..., str], rows: Any, row: int, *more: float) -> str:
+    return tell(rows[row], *more)
+
+
+def _name_of_segment(profiles: Profiles, row: int) -> str:
+    by, value = profiles.segments[row]
+    return f"{by}={profiles.label(by, value) or 'one value'}"
 
 
 def _tell_of_figure(
@@ -310,7 +328,7 @@ def _mix(profiles: Profiles, column: str) -> Iterator[Watch]:
 
     is_usual = ~is_rare[rows]
     for kind, own in ((Kind.VALUES, rows[~is_usual]), (Kind.SHIFT, rows[is_usual])):
-        yield Watch(kind, column, "mix", series.only(own), partial(_at, tell, own))
+        yield Watch(kind, column, "mix", series.only(own), partial(_at, tell, own), name=partial(_at, name, own))
 
     until_last = len(known) - is_listed[:, ::-1].argmax(axis=1)
     if unlisted[-1] or not (is_gone := (counts[:, -1] == 0) & (2 * is_listed.sum(axis=1) > until_last)).any():
@@ -332,4 +350,4 @@ def _mix(profiles: Profiles, column: str) -> Iterator[Watch]:
     # If other values have come in their place, no rows are lost: the column is wrong.
     kind = Kind.VALUES if 2 * counts[is_rare, -1].sum() >= due[is_due[:, -1]].sum() else Kind.GONE
     is_there = np.where(is_due & (unlisted == 0), counts[gone] > 0, np.nan)
-    yield Watch(kind, column, "gone", _plain(is_there, 0.5), tell_of_gone)
+    yield Watch(kind, column, "gone", _plain(is_there, 0.5), tell_of_gone, name=partial(_at, name, gone))

@@ -8,6 +8,7 @@ from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Past, Tolerance
 from streamcheck.checks.item import Verdict
 from streamcheck.checks.monitor import findings as watched
 from streamcheck.checks.monitor.findings import Finding, Kind, findings
+from streamcheck.checks.monitor.leads import leads
 from streamcheck.checks.monitor.profiles import Profiles
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Present
@@ -77,6 +78,8 @@ def verdicts(
         shortfall = is_of_volume and all(each.is_fall for each in own if each.kind == Kind.VOLUME)
         added = f"; {items[name].message}" if items[name].status == "warn" else ""
         items[name] = replace(base, message=_told(own) + added, of_volume=is_of_volume, shortfall=shortfall)
+        items[name].leads = leads(own, profile, profiles)
+        items[name].findings = [_named(each, volume) for each in own]
     return items
 
 
@@ -101,7 +104,7 @@ def _item_for(finding: Finding, columns: Sequence[str]) -> str:
 
 
 def _metric_behind(finding: Finding, profile: Profile) -> Metric | None:
-    """A plain one, whose SQL is shown and whose cause is looked for."""
+    """A plain one, whose SQL is shown."""
     source, column, key = profile.source, finding.column, profile.unique_key
     if finding.figure == "values":
         return Present(source, column)
@@ -110,6 +113,11 @@ def _metric_behind(finding: Finding, profile: Profile) -> Metric | None:
     if finding.figure == "key" or (key and is_listed(column, [", ".join(key)])):
         return RowsByValue(source, key)
     return None if column == WHOLE else RowsByValue(source, (column,))
+
+
+def _named(finding: Finding, volume: Verdict) -> tuple[str, Verdict]:
+    name = " ".join(filter(None, [finding.column, finding.figure, finding.series, "fell" * finding.is_fall]))
+    return name, volume if finding.kind == Kind.VOLUME else Verdict("fail", value=finding.size, bound=1)
 
 
 def _told(found: Iterable[Finding]) -> str:

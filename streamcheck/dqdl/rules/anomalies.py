@@ -53,7 +53,7 @@ def _of_statistics(context: RuleContext, detector: Detector) -> Item:
 
     def judge(evidence: Evidence) -> Verdict:
         suitable = applicable(statistics, evidence.value)
-        verdicts = [_verdict_on(each, rows, context, detector, evidence) for each in suitable]
+        verdicts = {each.name: _verdict_on(each, rows, context, detector, evidence) for each in suitable}
         return replace(_worst(verdicts), metrics=named_values(statistics, evidence.value))
 
     metrics = [metric for statistic in statistics for metric in statistic.metrics]
@@ -70,12 +70,14 @@ def _of_a_mix(context: RuleContext, detector: Detector) -> Item:
         of_values = verdict_on_mix(replace(detector, name=mix.column), evidence, mix)
         if not Mix(*evidence.value(mix)).rows:
             return of_values
-        of_edges = [_verdict_on(edge, edge.metrics[0], context, detector, evidence) for edge in edges]
-        worst = _worst([of_values, *of_edges])
-        failed = (of_values.value or 0) + sum(verdict.status == "fail" for verdict in of_edges)
+        of_edges = {edge.name: _verdict_on(edge, edge.metrics[0], context, detector, evidence) for edge in edges}
+        worst = _worst({mix.column: of_values, **of_edges})
+        failed = (of_values.value or 0) + sum(verdict.status == "fail" for verdict in of_edges.values())
         value = None if worst.status == "skip" else failed
         metrics = named_values(edges, evidence.value)
-        return Verdict(worst.status, worst.message, value, metrics=metrics, metric=worst.metric or mix)
+        return Verdict(
+            worst.status, worst.message, value, metrics=metrics, metric=worst.metric or mix, findings=worst.findings
+        )
 
     return context.item([*(edge.metrics[0] for edge in edges), mix], judge, EXPECTED, forecasts=len(edges) + 1)
 
@@ -96,9 +98,10 @@ def _verdict_on(
     return verdict
 
 
-def _worst(verdicts: list[Verdict]) -> Verdict:
-    worst = min(verdicts, key=lambda verdict: WORST_FIRST.index(verdict.status))
-    return replace(worst, message="; ".join(each.message for each in verdicts if each.status == worst.status))
+def _worst(verdicts: dict[str, Verdict]) -> Verdict:
+    worst = min(verdicts.values(), key=lambda verdict: WORST_FIRST.index(verdict.status))
+    told = [(name, each) for name, each in verdicts.items() if each.status == worst.status]
+    return replace(worst, message="; ".join(each.message for _, each in told), findings=told)
 
 
 def _rows_behind(detector: Detector, evidence: Evidence, kind: str, counted: Metric) -> list[Point]:
