@@ -1,10 +1,13 @@
 """DuckDB, as a user's database and as the embedded engine that reads files."""
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakSet
 
-from sqlalchemy import URL, Connection, Engine, QueuePool
+from sqlalchemy import URL, Connection, Engine, Pool, QueuePool
 from sqlalchemy.engine.default import DefaultDialect
 
 from streamcheck.engines.catalogue import Column
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
     from sqlglot.expressions import DataType, Expr
 
 DUCKDB_SETTINGS = {"autoinstall_known_extensions": False}
+MOST_IDLE_INSTANCES = 8  # each has its threads, and some megabytes
+# Any other setting may forbid attaching a file, or apply only to the one that an instance is started on.
+_ALLOW_ATTACHING = {*DUCKDB_SETTINGS, "threads", "memory_limit", "temp_directory"}
 _IS_OURS = "database_name = current_database()"
 _NOT_ABOUT_ROWS = ("Parser", "Binder", "Catalog", "Dependency", "Permission", "Connection", "IO", "OutOfMemory")
 
@@ -38,6 +44,67 @@ class _Cursor(_Session):
         pass
 
 
+class _AttachedFile:
+    """A file to read. Starting an instance on it takes 10 ms, so an empty one is kept, and it is attached to that."""
+
+    _idle: ClassVar["WeakSet[_AttachedFile]"] = WeakSet()
+
+    def __init__(self, path: str, config: dict[str, Any]) -> None:
+        self._path, self._config = path, {"temp_directory": f"{path}.tmp", **config}
+        self._lock = threading.Lock()
+        self._instance: DuckDBPyConnection | None = None
+        self._name = ""
+        self._is_attached = False
+
+    def connect(self) -> "DuckDBPyConnection":
+        with self._lock:
+            if not (self._instance and self._is_attached):
+                self._idle.discard(self)
+                instance, self._instance = self._instance, None  # one that fails may be broken for good
+                self._instance, self._is_attached = self._attach(instance or self._start()), True
+            return self._instance.cursor().execute(f"USE {self._name}")
+
+    def detach(self) -> None:
+        import duckdb
+
+        with self._lock:
+            if not (self._instance and self._is_attached):
+                return
+            instance, self._instance, self._is_attached = self._instance, None, False
+            if len(self._idle) < MOST_IDLE_INSTANCES:
+                with suppress(duckdb.Error):
+                    # What its views have read from other files goes too.
+                    forget = "SET enable_external_file_cache = false; RESET enable_external_file_cache"
+                    self._instance = instance.execute(f"DETACH {self._name}; {forget}")
+                    self._idle.add(self)
+                    return
+            instance.close()
+
+    def _start(self) -> "DuckDBPyConnection":
+        import duckdb
+
+        # The file, or one of its schemas, may be called `memory`.
+        renaming = "ATTACH ':memory:' AS sc_idle (READ_WRITE); USE sc_idle; DETACH memory"
+        return duckdb.connect(":memory:", False, self._config).execute(renaming)
+
+    def _attach(self, instance: "DuckDBPyConnection") -> "DuckDBPyConnection":
+        instance.execute(f"ATTACH {DUCKDB.literal(self._path)} (READ_ONLY)")
+        if not self._name:
+            [(name,)] = instance.execute("SELECT database_name FROM duckdb_databases() WHERE readonly").fetchall()
+            self._name = DUCKDB.quote(name)
+        return instance
+
+
+class _DetachingEngine(Engine):
+    def __init__(self, pool: Pool, url: URL, detach: Callable[[], None]) -> None:
+        super().__init__(pool, DefaultDialect(), url)
+        self._detach = detach
+
+    def dispose(self, close: bool = True) -> None:
+        super().dispose(close)
+        self._detach()
+
+
 class DuckDBDriver(Driver):
     """SQLAlchemy has no dialect for it, and lends only its pool."""
 
@@ -47,7 +114,8 @@ class DuckDBDriver(Driver):
         import duckdb
 
         config: dict[str, Any] = {**DUCKDB_SETTINGS, **url.query, **use.settings.connect_args}
-        read_only = use.read_only and DUCKDB.locks_file(url)
+        path, read_only = url.database or ":memory:", use.read_only and DUCKDB.locks_file(url)
+        file = _AttachedFile(path, config) if read_only and config.keys() <= _ALLOW_ATTACHING else None
         # A verdict must not depend on the time zone or the working folder of whoever runs it.
         settings = f"SET TimeZone = 'UTC'; SET file_search_path = {DUCKDB.literal(use.folder)}"
         settings += "; SET enable_progress_bar = false"  # under `python -c` it would draw one on standard output
@@ -55,10 +123,10 @@ class DuckDBDriver(Driver):
 
         def connect(rec: Any) -> Any:
             rec.info["zone"] = DUCKDB.zone_setting("UTC")  # so that the first statement does not set it again
-            return _Session(duckdb.connect(url.database or ":memory:", read_only, config).execute(settings))
+            return _Session((file.connect() if file else duckdb.connect(path, read_only, config)).execute(settings))
 
         pool = QueuePool(connect, options["pool_size"], max_overflow=-1, use_lifo=True, reset_on_return=None)
-        return Engine(pool, DefaultDialect(), url)
+        return _DetachingEngine(pool, url, file.detach) if file else Engine(pool, DefaultDialect(), url)
 
     def type_of_result(self, column: Sequence[Any]) -> str:
         return str(column[1]).lower()
@@ -124,6 +192,12 @@ class DuckDB(WritableDialect):
     splits_distinct = True
     by_bytes = "{} COLLATE C"
     key_bit = "1::UBIGINT << ({} & 63)::UBIGINT"
+    grouping_sets = True
+    most_first = "row(-{count}, {value})"  # with one key it keeps a heap, and sorts nothing
+    is_padded = (  # its TRIM also takes the spaces that ASCII lacks
+        "CASE WHEN strlen({0}) = length({0}) THEN starts_with({0}, ' ') OR ends_with({0}, ' ') "
+        "ELSE length(trim({0})) < length({0}) END"
+    )
     in_few_texts = "list_contains([{texts}], {value})"  # unlike IN, it works on a column's dictionary
     prunes_or = False
 
