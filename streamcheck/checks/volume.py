@@ -11,7 +11,7 @@ from streamcheck.config.templates import without_tags
 from streamcheck.engines.user_sql import bracketed
 from streamcheck.metrics.base import Metric, PerSegment
 from streamcheck.metrics.counts import Count
-from streamcheck.metrics.custom_sql import OneNumber, PlainAggregate
+from streamcheck.metrics.custom_sql import CountWhere, OneNumber, PlainAggregate
 from streamcheck.metrics.queries import Expression, FirstRow
 from streamcheck.metrics.statistics import Sum
 from streamcheck.values.numbers import exact, is_finite
@@ -70,7 +70,7 @@ def _selected_by(metric: Metric, dialect: str | None) -> "list[exp.Expr]":
             return select_list(f"SELECT {bracketed(metric.sql.text)}", dialect)
         case PlainAggregate():
             return select_list(f"SELECT {metric.sql.text}", "spark")
-        case OneNumber():
+        case OneNumber() | CountWhere():
             return select_list(metric.query.text.text, "spark")
         case FirstRow():
             return select_list(metric.sql.text, dialect)

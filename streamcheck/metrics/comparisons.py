@@ -127,7 +127,8 @@ class NumberIs(OnColumn):
         else:
             raise wrong_type(column, "a number")
         test = compared(value, self.operator, self.numbers, typed, dialect)
-        if may_be_nan(column, dialect):
+        # Wherever an engine sorts NaN, it is not between two numbers.
+        if self.operator != "between" and may_be_nan(column, dialect):
             test = f"({test} AND NOT {str(dialect.is_nan).format(column.sql)})"
         return f"({test} OR {value} IS NULL)" if self.operator in ("!=", "not in") else test
 

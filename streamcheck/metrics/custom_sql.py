@@ -16,6 +16,7 @@ from streamcheck.engines.errors import MeasureError, NoColumn
 from streamcheck.engines.statement import Answer, Statement
 from streamcheck.engines.user_sql import bracketed, one_query, with_names_quoted
 from streamcheck.metrics.base import Aggregate, Metric, OwnStatement
+from streamcheck.metrics.counts import Count
 from streamcheck.metrics.joins import RowOfCounts, tallies
 from streamcheck.metrics.predicates import Predicate, has_equal, rows_kept
 from streamcheck.readers.definitions import Definition, Source, Template, definition
@@ -28,6 +29,13 @@ _AGGREGATE = r"(?:count|sum|avg|min|max)\((?:\*|\w+|`[^`{]+`)\)"
 _ARITHMETIC = r"(?:[ ()+*.\d]|-(?!-)|/(?!\*))*"  # and no comment, which could hide the aggregate
 _PLAIN_AGGREGATE = re.compile(
     rf"\s*select ({_ARITHMETIC}(?:{_AGGREGATE}{_ARITHMETIC})+) from primary\s*", re.IGNORECASE
+)
+_COUNT_WHERE = re.compile(r"\s*select\s+count\([*1]\)\s+from\s+primary\s+where\s(.+)", re.IGNORECASE | re.DOTALL)
+# Whatever could make the rest of such a query more than a condition on one row.
+_BEYOND_A_ROW = re.compile(
+    r"\b(select|primary|from|by|having|qualify|window|over|limit|offset|fetch|for|into|union|except|intersect|minus"
+    r"|settings|format|option|using|with|table|rownum)\b|--|/[*/]|[;#{]",
+    re.IGNORECASE,
 )
 _NOT_ONE_NUMBER = "with a condition, the query must return one number, but it returned {}"
 _OPENING_WITH = re.compile(r"with\s+(recursive\s+)?", re.IGNORECASE)
@@ -153,7 +161,32 @@ class PlainAggregate(Aggregate):
         return _number(cells[0])
 
 
+@definition("CountWhere(source, query)")
+class CountWhere(Aggregate):
+    """OneNumber for `select count(*) from primary where ...`, which can share a scan too."""
+
+    query: CustomQuery
+
+    @cached_property
+    def key(self) -> str:
+        return OneNumber(self.source, self.query).key  # which is what stores hold
+
+    @cached_property
+    def dated(self) -> bool:
+        return self._count.dated
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        return self._count.expressions(scope)
+
+    @property
+    def _count(self) -> Count:
+        sql = self.query.text
+        return Count(self.source, SparkCondition(replace(sql, text=_COUNT_WHERE.sub(r"\1", sql.text))))
+
+
 def one_number(source: Source, query: CustomQuery) -> Metric:
+    if (counted := _COUNT_WHERE.fullmatch(query.text.text)) and not _BEYOND_A_ROW.search(counted[1]):
+        return CountWhere(source, query)
     plain = _PLAIN_AGGREGATE.fullmatch(query.text.text)
     return PlainAggregate(source, replace(query.text, text=plain[1])) if plain else OneNumber(source, query)
 

@@ -1,11 +1,15 @@
 """Cases that the public ones and the comparison with Python leave out."""
 
+import json
 from datetime import UTC, date, datetime
 
 import pytest
 
 from streamcheck.engines.database import Database
 from streamcheck.evaluation.explain import explain
+from streamcheck.metrics.base import Aggregate
+from streamcheck.metrics.custom_sql import CustomQuery, OneNumber, one_number
+from streamcheck.readers.definitions import Source, Template
 from streamcheck.values.errors import ConfigError
 from tests.dqdl.support import WHOLE, assert_verdicts, dataset, evaluate, judged
 from tests.warehouses import DAY
@@ -352,3 +356,31 @@ def test_a_query_that_shares_a_scan_gives_what_its_own_statement_would(warehouse
     )
     assert [(item.status, item.value) for item in shared] == [(item.status, item.value) for item in alone]
     assert shared[0].value == 1.5
+
+
+def test_a_count_of_the_rows_that_meet_a_condition_shares_the_scan_and_keeps_its_value(warehouse):
+    warehouse.create("t", {"x": "integer", "s": "text"}, [(1, "a"), (2, "from"), (2, None), (None, "b")])
+    conditions = {
+        "x > 1": 2,
+        "x > 1 or s = 'a'": 3,
+        'not (x = 1) and s != "b"': 1,
+        "x is null ": 1,
+        "x > 5": 0,
+        "s rlike '^[ab]$'": 2,
+        "s = 'from'": 1,
+        "x > 1 group by x": 2,
+        "x < (select max(x) from primary)": 1,
+        "primary.x = 1": 1,
+        "x = 1 -- or x = 2": 1,
+    }
+    query = "select count(*) from primary {}where {}".format
+    rules = {
+        f"CustomSql {json.dumps(query(alias, condition.replace('primary.', 'p.' if alias else 'primary.')))} = {count}"
+        for condition, count in conditions.items()
+        for alias in ("", "p ")  # with an alias it has a statement of its own
+    }
+    assert_verdicts(warehouse, dict.fromkeys(rules, "pass"))
+    source = Source("warehouse")
+    queries = [CustomQuery(Template(query("", condition))) for condition in conditions]
+    assert [isinstance(one_number(source, each), Aggregate) for each in queries] == [True] * 6 + [False] * 5
+    assert [one_number(source, each).key for each in queries] == [OneNumber(source, each).key for each in queries]
