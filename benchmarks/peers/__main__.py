@@ -1,6 +1,6 @@
 """streamcheck against its peers and hand-tuned SQL, on PostgreSQL and DuckDB. Linux only.
 
-    python -m benchmarks.peers [--sizes 1k 100k] [--contestants floor streamcheck soda4] [--engines duckdb]
+    python -m benchmarks.peers [--sizes 1k 100k] [--contestants floor streamcheck:dqdl soda4] [--engines duckdb]
 
 It installs each peer into an environment of its own and generates the data, both once, in the user's cache folder.
 Then it starts a PostgreSQL of its own and hands over to run.py, which takes the other options.

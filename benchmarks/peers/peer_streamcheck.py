@@ -1,10 +1,11 @@
-"""streamcheck through its Python API, with default settings and plain checks. A backfill stores its runs.
+"""streamcheck through its Python API, with default settings. A backfill stores its runs.
 
-By default a DuckDB file is opened and closed for each run, so that its writers are not locked out.
-Variant "held" keeps it open, as the other contestants do.
+Variant "dqdl" spells every check as a rule, but for the three changes against a week before. "plain" has `column` and
+`table` checks for the key, the ranges, the extremes and the row condition.
+By default it also looks for the causes of the four failures, which no peer does. "+no-causes" sets `explain_by: none`.
+A DuckDB file is opened and closed for each run, so that its writers are not locked out. The others keep it open.
 """
 
-import contextlib
 import json
 from pathlib import Path
 
@@ -13,33 +14,48 @@ import suite as s
 
 import streamcheck
 
-KEPT_OPEN = contextlib.ExitStack()
+MARGIN = 0.005  # finer than any of the values
 
 
-def checks():
+def checks(in_dqdl):
     def column(name, column, **statistics):
         return {"name": name, "type": "column", "column_mapping": {column: statistics}}
 
     def rule(name, text):
         return {"name": name, "type": "dqdl", "rules": f"Rules = [{text}]"}
 
+    def between(low, high):  # DQDL's leaves out its ends
+        return f"between {low - MARGIN} and {high + MARGIN}"
+
     yield rule("row_count", f"RowCount between {s.ROW_COUNT[0]} and {s.ROW_COUNT[1]}")
     for c in s.NOT_NULL:
         yield rule(f"complete_{c}", f'IsComplete "{c}"')
     yield rule("complete_email", f'Completeness "email" >= {1 - s.EMAIL_MAX_NULL_PERCENT / 100}')
-    yield column("unique_order_id", "order_id", unique_check={"equal_to": 0})
+    if in_dqdl:
+        yield rule("unique_order_id", 'IsUnique "order_id"')
+    else:
+        yield column("unique_order_id", "order_id", unique_check={"equal_to": 0})
     for c, values in s.ACCEPTED.items():
         yield rule(f"accepted_{c}", f'ColumnValues "{c}" in {json.dumps(values)}')
     for c, (low, high) in s.RANGES.items():
-        yield column(f"range_{c}", c, min={"geq_to": low}, max={"leq_to": high})
-    for name, (function, c, low, high) in s.BOUNDS.items():
-        if function in ("min", "max"):
-            yield column(name, c, **{function: {"geq_to": low, "leq_to": high}})
+        if in_dqdl:
+            unless_null = f' where "{c} is not null"' if c == "discount" else ""  # NULL fails a rule
+            yield rule(f"range_{c}", f'ColumnValues "{c}" {between(low, high)}{unless_null}')
         else:
+            yield column(f"range_{c}", c, min={"geq_to": low}, max={"leq_to": high})
+    for name, (function, c, low, high) in s.BOUNDS.items():
+        if function not in ("min", "max"):
             yield rule(name, f'{"Mean" if function == "avg" else "Sum"} "{c}" between {low} and {high}')
+        elif in_dqdl:
+            yield rule(name, f'CustomSql "select {function}({c}) from primary" {between(low, high)}')
+        else:
+            yield column(name, c, **{function: {"geq_to": low, "leq_to": high}})
     yield rule("length_email", f'ColumnLength "email" <= {s.EMAIL_MAX_LENGTH}')
     yield rule("regex_sku", f'ColumnValues "sku" matches "{s.SKU_REGEX}"')
-    yield {"name": "predicate", "type": "table", "checks": {"same_day": {"check_statement": s.PREDICATE}}}
+    if in_dqdl:
+        yield rule("predicate", f'CustomSql "select count(*) from primary where not ({s.PREDICATE})" = 0')
+    else:
+        yield {"name": "predicate", "type": "table", "checks": {"same_day": {"check_statement": s.PREDICATE}}}
     for name, (metric, limit) in s.CHANGES.items():
         yield {
             "name": name,
@@ -61,11 +77,11 @@ def verdicts(run):
 def make(engine, target, variant):
     config = Path(harness.HOME.name, "streamcheck.yaml")
     url = f"duckdb:///{target}" if engine == "duckdb" else target
-    dataset = {"table": "orders", "checks": list(checks())}
+    dataset = {"table": "orders", "checks": list(checks(in_dqdl=variant.startswith("dqdl")))}
+    if variant.endswith("+no-causes"):
+        dataset["explain_by"] = "none"
     config.write_text(json.dumps({"connections": {"db": url}, "datasets": {"orders": dataset}}))
     project = streamcheck.load(config)
-    if variant == "held":
-        KEPT_OPEN.enter_context(project.evaluator.databases.get("db").hold())
 
     def check(ds):
         return verdicts(project.check("orders", ds))

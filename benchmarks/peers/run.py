@@ -17,8 +17,10 @@ import psycopg
 import suite as s
 
 HERE = Path(__file__).resolve().parent
-CONTESTANTS = ["floor", "streamcheck", "streamcheck:held", "soda4", "soda4:tuned", "soda3", "gx", "airflow"]
-ONLY_ON = {"gx": "postgres", "airflow": "postgres", "streamcheck:held": "duckdb"}
+OURS, PEERS = ["streamcheck:plain", "streamcheck:dqdl"], ["soda4", "soda3", "gx", "airflow"]
+WITHOUT_CAUSES = [f"{each}+no-causes" for each in OURS]
+CONTESTANTS = ["floor", *OURS, *WITHOUT_CAUSES, "soda4:tuned", *PEERS]
+ONLY_ON = {"gx": "postgres", "airflow": "postgres"}
 ROUNDS = {"bad": 1, "1k": 21, "100k": 11, "1m": 7, "90d": 3}
 
 
@@ -105,6 +107,16 @@ def measure(args, engine, size):
     return list(results.values())
 
 
+def headline(rows, spellings):
+    """Our slower spelling, against the best peer's built-in checks and against hand-tuned SQL."""
+    warm = {r["contestant"]: median(r["warm"]) for r in rows}
+    ours = max(warm.keys() & spellings, key=warm.get, default=None)
+    peer = min(warm.keys() & PEERS, key=warm.get, default=None)
+    ratios = [f"{warm[peer] / warm[ours]:.2f} times as fast as {peer}"] if ours and peer else []
+    ratios += [f"{warm[ours] / warm['floor']:.2f} times hand-tuned SQL"] if ours and "floor" in warm else []
+    return f"\n{rows[0]['engine']}, {rows[0]['size']}: {ours} is {', and '.join(ratios)}" if ratios else ""
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--venvs", type=Path, required=True)
@@ -122,7 +134,7 @@ def main():
         args.contestants.append("streamcheck:baseline")
     print("| engine | size | contestant | warm s | min-max s | ratio | statements | peak RSS MB | cold s |")
     print("|---" * 9 + "|")
-    everything = []
+    everything, headlines = [], []
     for engine in [e for e, given in (("duckdb", args.data), ("postgres", args.pg)) if given]:
         for size in args.sizes:
             rows = measure(args, engine, size)
@@ -138,6 +150,8 @@ def main():
                     flush=True,
                 )
             everything += rows
+            headlines += [headline(rows, OURS), headline(rows, WITHOUT_CAUSES)]
+    print("".join(headlines))
     if args.json:
         args.json.write_text(json.dumps(everything) + "\n")
 
