@@ -55,7 +55,7 @@ def command(
             result = vars(kept[run_id])
         else:
             calendar = settings.calendar
-            to = partition_of(settings, last) if last else calendar.previous(calendar.containing(datetime.now(UTC)))
+            to = partition_of(settings, last) if last else calendar.last_ended(datetime.now(UTC))
             result = vars(project.recommend(dataset, to.name, days))
         click.echo(json.dumps(to_json(result)) if as_json else result["ruleset"], nl=as_json)
         if save is None or (exists and not _may_replace(project, dataset, save, result["ruleset"], update)):

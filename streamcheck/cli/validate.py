@@ -80,7 +80,7 @@ def _try_connections(project: Project, date: str | None) -> list[str]:
     problems: list[Problem] = []
     warnings: list[str] = []
     for dataset in project.config.datasets.values():
-        latest = dataset.calendar.previous(dataset.calendar.containing(datetime.now(UTC)))
+        latest = dataset.calendar.last_ended(datetime.now(UTC))
         partition = partition_of(dataset, date) if date else latest
         problems += connection_problems(project.evaluator, dataset, partition)
         if dataset.has_steps:

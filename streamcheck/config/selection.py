@@ -11,7 +11,6 @@ from streamcheck.values.calendar import Calendar, Partition
 from streamcheck.values.errors import UsageError, did_you_mean
 
 _OWNER = "owner:"
-_NAMES_SHOWN = 3
 _INSTANT = timedelta(microseconds=1)
 
 Range = tuple[Partition, Partition]
@@ -42,9 +41,8 @@ def refuse_without_date(datasets: Iterable[Dataset]) -> None:
         raise UsageError(f"say which partition of {in_brief(names)}, such as --date yesterday")
 
 
-def in_brief(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+def in_brief(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def ranges_for(
@@ -62,9 +60,7 @@ def ranges_for(
     latest = {}
     if start is None:
         refuse_without_date(each for each in datasets if each.partition and each.name not in dateless)
-        latest = {
-            each.name: each.calendar.previous(each.calendar.containing(now)) for each in datasets if each.partition
-        }
+        latest = {each.name: each.calendar.last_ended(now) for each in datasets if each.partition}
     found = {each.name: dates for each in datasets if (dates := _range(each, start or "today", end, now))}
     found |= {name: (partition, partition) for name, partition in latest.items()}
     if not found:
@@ -86,7 +82,7 @@ def _range(dataset: Dataset, start: str | date, end: str | date | None, now: dat
     if dataset.partition is None and end is None:  # the table is the same whichever day it is filed under
         lowest = highest = max(lowest, min(highest, calendar.containing(now)))
     elif dataset.partition and (highest.start, highest.end) != (last.start, last.end):
-        highest = calendar.previous(calendar.containing(min(last.end, now)))
+        highest = calendar.last_ended(min(last.end, now))
     lowest = max(lowest, dataset.first_partition or lowest)
     return (lowest, highest) if lowest <= highest else None
 

@@ -203,7 +203,7 @@ class Unfinished(Computed):
         present = calendar.containing(scope.session.clock)
         if scope.partition >= present or not self._with_rows(scope, [present]):
             return None
-        if scope.partition < (last := calendar.previous(present)):
+        if scope.partition < (last := calendar.last_ended(scope.session.clock)):
             recent = list(calendar.between(calendar.shifted(last, -self.reach), last))
             if any(each > scope.partition for each in self._with_rows(scope, recent)):
                 return None

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
+from streamcheck.config.selection import in_brief
 from streamcheck.store import arrivals, datasets, partitions, requests
 from streamcheck.store.arrivals import WHOLE
 from streamcheck.store.requests import LOOK, SILENCE, Request
@@ -39,7 +40,10 @@ def take_in(connection: Connection, config: Config, landings: Sequence[Landing],
 
 
 def note_arrivals(connection: Connection, config: Config, whole: Collection[tuple[str, str]], now: datetime) -> None:
-    """Each is a dataset and a partition that has landed with all its parts."""
+    """Each is a dataset and a partition that has landed with all its parts.
+
+    Those of a dataset with a written deadline are kept too, so that it has a learnt one as soon as that is removed.
+    """
     arrivals.add(connection, [(name, date, WHOLE) for name, date in whole], now)
     learning = {name for name, _ in whole if config.datasets[name].learns_deadline}
     requests.add(connection, [silence_request(name, now, now + LEAST_SILENCE) for name in learning])
@@ -63,10 +67,7 @@ def awaited(connection: Connection, dataset: Dataset, date: str) -> str | None:
     state = partitions.get(connection, dataset.name, date)
     if state and state.status not in ("missing", "error"):  # a command has run it, so its rows are there
         return None
-    if not dataset.parts:
-        return "its own landing"
-    more = f" and {len(missing) - _PARTS_NAMED} more" if len(missing) > _PARTS_NAMED else ""
-    return ", ".join(missing[:_PARTS_NAMED]) + more
+    return in_brief(missing, _PARTS_NAMED) if dataset.parts else "its own landing"
 
 
 def _missing_parts(connection: Connection, dataset: Dataset, date: str) -> list[str]:

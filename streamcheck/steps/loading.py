@@ -24,7 +24,8 @@ from streamcheck.steps.load_rows import LoadRows, LoadUses
 from streamcheck.steps.replacing import StepOutput
 from streamcheck.steps.rows import embedded_duckdb
 from streamcheck.steps.session import StepSession
-from streamcheck.steps.staging import StagedRows, staging
+from streamcheck.steps.staged_writes import write_staged
+from streamcheck.steps.staging import staging
 from streamcheck.steps.targets import replace_target
 from streamcheck.steps.writers import datasets_on
 
@@ -80,12 +81,7 @@ def _load_partition(dataset: Dataset, step: LoadStep, session: StepSession) -> S
         raise StepError(f"'{dataset.name}' has another grain or time zone, so it shares no dates with this dataset")
     with staging(context, step, time_limits) as stage:
         staged = stage.query(stage.reading.scope(Source.of(dataset), context.partition).rows)
-        if is_folder(into := context.render(step.into)):
-            with Folder.of(context, step).replacing(session, stage, staged) as outcome:
-                return outcome
-        conn = session.conn(step.connection)
-        with session.transaction(conn, step, time_limits):
-            return replace_target(session, conn, step, into, StagedRows(conn, stage, staged, dataset.name))
+        return write_staged(session, stage, step, staged, dataset.name, step.connection)
 
 
 def _uses(step: LoadStep, context: StepContext, conn: WriteConnection, names: Collection[str]) -> LoadUses:

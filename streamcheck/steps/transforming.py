@@ -20,7 +20,8 @@ from streamcheck.steps.queries import Query, Sql, TableName, bind, is_embedded, 
 from streamcheck.steps.replacing import StepOutput
 from streamcheck.steps.rows import TableRows
 from streamcheck.steps.session import StepSession
-from streamcheck.steps.staging import StagedRows, staging
+from streamcheck.steps.staged_writes import write_staged
+from streamcheck.steps.staging import staging
 from streamcheck.steps.targets import Slicer, replace_target
 from streamcheck.steps.transforms import query_of
 from streamcheck.steps.writers import in_schema
@@ -86,7 +87,7 @@ def transform(step: TransformStep, session: StepSession) -> StepOutput:
 def _transform_embedded(
     step: TransformStep, session: StepSession, query: Query, time_limits: tuple[TimeLimit, ...]
 ) -> StepOutput:
-    context, into = session.context, session.context.render(step.into or "")
+    context = session.context
     if query.tables:
         raise StepError(
             f"the query reads {{{{ table }}}}, which is in no database, and also the table {query.first_table.name}: "
@@ -99,18 +100,7 @@ def _transform_embedded(
         staged = stage.query(
             *bind(query.sql, {**values, **query.arguments, **query.parameters}, DUCKDB, query.parameters)
         )
-        if is_folder(into):
-            with Folder.of(context, step).replacing(session, stage, staged) as outcome:
-                return outcome
-        conn = session.conn(step.connection or query.connection)
-        with session.transaction(conn, step, time_limits):
-            rows = StagedRows(conn, stage, staged, step.label, from_query=True)
-            if into:
-                return replace_target(session, conn, step, into, rows)
-            table = conn.create_temporary(step.label, rows.columns())
-            count = rows.insert(table, dict(zip(table.columns, rows.columns(), strict=True)), {})
-    session.temporaries[step.label] = conn, table
-    return StepOutput("into a temporary table", count)
+        return write_staged(session, stage, step, staged, step.label, step.connection or query.connection)
 
 
 @contextmanager

@@ -230,6 +230,9 @@ class Calendar:
     def previous(self, partition: Partition) -> Partition:
         return self._existing(self._position_of(partition.wall_start) - 1, -1)
 
+    def last_ended(self, instant: datetime) -> Partition:
+        return self.previous(self.containing(instant))
+
     def shifted(self, partition: Partition, steps: int) -> Partition:
         """That many partitions later by the local clock. It has no length if the clocks skipped it."""
         return _partition_at(self, partition.position + steps)

@@ -62,6 +62,14 @@ def test_a_date_that_a_command_has_run_is_not_missing(sqlite_rig):
     assert later(rig, days=1) == [(day(29), "missing")]
 
 
+def test_it_takes_over_at_once_when_a_written_deadline_is_removed(sqlite_rig):
+    after_14_days(sqlite_rig, deadline="20h")
+    sqlite_rig.configure(t={})
+    sqlite_rig.land("t", day(28))
+    assert later(sqlite_rig, days=1) == [(day(28), "pass")]
+    assert later(sqlite_rig, days=1, hours=12) == [(day(29), "missing")]
+
+
 def test_deadline_none_turns_it_off(sqlite_rig):
     after_14_days(sqlite_rig, deadline="none")
     assert later(sqlite_rig, days=30) == []

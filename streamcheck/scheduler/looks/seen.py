@@ -36,5 +36,4 @@ class Found:
 
 def last_ended(dataset: Dataset, now: datetime) -> Partition:
     """Or today, if it has no partitions."""
-    present = dataset.calendar.containing(now)
-    return dataset.calendar.previous(present) if dataset.partition else present
+    return dataset.calendar.last_ended(now) if dataset.partition else dataset.calendar.containing(now)
