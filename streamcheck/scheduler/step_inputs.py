@@ -19,7 +19,7 @@ from streamcheck.metrics.text import CastsToDate, MatchesRegex
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.sql import same_column
 from streamcheck.readers.session import Scope, Session
-from streamcheck.store import partitions, runs
+from streamcheck.store import acceptances, partitions, runs
 from streamcheck.store.partitions import PartitionState
 from streamcheck.store.store import Store, StoreUnavailable
 from streamcheck.values.calendar import Partition
@@ -47,10 +47,19 @@ def failed_dates(store: Store, dataset: Dataset, running: Partition) -> list[str
 
 
 def _rows_passed(connection: Connection, state: PartitionState) -> bool:
-    """An `error` says nothing against rows that it left alone, or that passed before an `on_pass` step failed."""
-    if state.passed or state.status != "error":
+    """An `error` says nothing against rows that it left alone, or that passed before an `on_pass` step failed.
+
+    An unpublished failure ends no acceptance, but its rows may be worse than those that were accepted.
+    """
+    if state.status in PASSING or not (state.accepted_at or state.status == "error"):
         return state.passed
-    for run in runs.newest(connection, state.dataset, state.partition, state.partition, _MOST_RUNS):
+    date = state.partition
+    accepted = acceptances.between(connection, state.dataset, date, date).get(date, {})
+    if state.accepted_at and (state.run_id in accepted or not runs.get(connection, state.run_id)):
+        return True
+    for run in runs.newest(connection, state.dataset, date, date, _MOST_RUNS):
+        if run.accepted or run.run_id in accepted:
+            return True
         first = run.steps[0] if run.steps else None
         # A failed write is rolled back whole, but nobody knows what a failed job did.
         if first and first.phase == "before" and first.status == "error" and first.type != "job":

@@ -23,7 +23,8 @@ _still_shown = exists().where(
 _accepted = exists().where(
     partitions.c.dataset == runs.c.dataset,
     partitions.c.partition == runs.c.partition,
-    partitions.c.accepted_run == runs.c.run_id,
+    (partitions.c.accepted_run == runs.c.run_id)
+    | ((partitions.c.run_id == runs.c.run_id) & partitions.c.accepted_at.is_not(None)),
 )
 _RUNS = delete(runs).where(runs.c.dataset == _DATASET, runs.c.finished_at < _BEFORE, ~_still_shown, ~_accepted)
 _LANDINGS = delete(landings).where(landings.c.dataset == _DATASET, landings.c.received_at < _BEFORE)

@@ -3,12 +3,14 @@
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from streamcheck.engines.errors import Unavailable
 from streamcheck.steps import run as steps_run
+from streamcheck.store import pruning
 from tests.steps.conftest import WHOLE, on_one_engine
 from tests.warehouses import DAY
 
@@ -434,6 +436,41 @@ def test_a_later_date_publishes_a_failed_ones_rows_only_once_it_is_accepted(site
         project.accept("d", DAY, "it is right")
     run(site, NEXT, "id\n1\n", publish, load=load)
     assert site.rows("people") == [(-999,), (1,)]
+
+
+@on_one_engine
+def test_an_acceptance_publishes_only_the_rows_that_it_covers(site):
+    site.write("q.sql", "SELECT id FROM {{ table }}")
+    dataset = {
+        "table": "staging",
+        "before": [LOAD | {"mode": "replace_partition"}],
+        "checks": [PAID],
+        "on_pass": [{"transform": "q.sql", "into": "people", **WHOLE}],
+        "on_fail": [{"transform": "q.sql", "into": "rejected", **WHOLE}],
+    }
+    site.write(f"{NEXT}.csv", "id\n1\n")
+    with site.warehouse.load({"d": dataset}) as project:
+
+        def rerun(value, publish=True):
+            """The run, and what the next date then publishes of its rows."""
+            site.write(f"{DAY}.csv", f"id\n{value}\n")
+            [run] = project.runner.backfill("d", DAY, DAY, reprocess="all", publish=publish)
+            assert project.run("d", NEXT).status == "pass"
+            return run, [number for (number,) in site.rows("people") if number != 1]
+
+        assert rerun(-100)[1] == []
+        project.accept("d", DAY, "it is right")
+        covered, published = rerun(-101)
+        assert (covered.accepted.reason, published) == ("it is right", [-101])
+        assert [step.phase for step in covered.steps] == ["before", "on_fail"]
+        broken, published = rerun("n/a")
+        assert (broken.status, published) == ("error", [-101]), "a load that failed has left the accepted rows alone"
+        assert rerun(-100)[1] == [-100]
+        assert rerun(-9000, publish=False)[1] == [], "it ends no acceptance, but nobody has accepted its rows"
+        with project.runner.store.writing() as connection:
+            pruning.prune_runs(connection, "d", later := datetime.now(UTC), NEXT, later)
+        assert (project.run("d", NEXT).status, site.rows("people")) == ("pass", [(1,)])
+        assert rerun(-102, publish=False)[1] == [-102]
 
 
 @pytest.mark.parametrize("check", [PAID, {"type": "dqdl", "rules": 'Rules = [ColumnValues "id" > 0]'}])
