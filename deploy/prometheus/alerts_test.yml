@@ -7,9 +7,9 @@ tests:
     input_series:
       - {series: &process 'streamcheck_info{job="streamcheck",instance="a"}', values: 1x4 stale _x39 1x4 stale}
       - {series: &answers 'streamcheck_open_incidents{job="streamcheck",instance="a"}', values: 0 0 1 1 1 stale _x39 1 0 0 0 0 stale}
-      - series: &failed 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*)",owner="payments",runbook="https://wiki/orders",url="https://page/datasets/orders"}'
+      - series: &failed 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*)",owner="payments",runbook="https://wiki/orders",url="https://page/incidents/i1"}'
         values: _ _ 1 1 1 stale _x39 1 stale
-      - series: 'streamcheck_incident_info{job="streamcheck",instance="b",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*)",owner="payments",runbook="https://wiki/orders",url="https://page/datasets/orders"}'
+      - series: 'streamcheck_incident_info{job="streamcheck",instance="b",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*)",owner="payments",runbook="https://wiki/orders",url="https://page/incidents/i1"}'
         values: _ _ _ 1 stale
       - {series: &size 'streamcheck_incident_datasets{job="streamcheck",instance="a",incident="i1"}', values: _ _ 23 23 23 stale _x39 23 stale}
       - {series: 'streamcheck_incident_datasets{job="streamcheck",instance="b",incident="i1"}', values: _ _ _ 23 stale}
@@ -21,7 +21,7 @@ tests:
         exp_alerts:
           - exp_labels: &incident {job: streamcheck, incident: i1, dataset: orders, owner: payments, severity: critical}
             exp_annotations:
-              <<: &links {runbook_url: "https://wiki/orders", status_page: "https://page/datasets/orders"}
+              <<: &links {runbook_url: "https://wiki/orders", status_page: "https://page/incidents/i1"}
               summary: orders failed its checks for 2026-03-14
               description: 23 datasets are affected. Repair the data and announce the date again, or accept it.
               checks: "volume: COUNT(*)"
@@ -39,11 +39,11 @@ tests:
       - {series: 'streamcheck_incident_datasets{job="streamcheck",instance="b",incident="i1"}', values: _ 1 2 23 stale}
       - {series: &opened 'streamcheck_incident_opened_timestamp_seconds{job="streamcheck",instance="a",incident="i1"}', values: 0x6}
       - {series: *failed, values: 1 1 stale}
-      - series: 'streamcheck_incident_info{job="streamcheck",instance="b",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*)",owner="finance",runbook="https://wiki/orders",url="https://page/datasets/orders"}'
+      - series: 'streamcheck_incident_info{job="streamcheck",instance="b",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*)",owner="finance",runbook="https://wiki/orders",url="https://page/incidents/i1"}'
         values: _ 1 1 1 stale
-      - series: 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*); shape: keys",owner="payments",runbook="https://wiki/orders",url="https://page/datasets/orders"}'
+      - series: 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="fail",partition="2026-03-14",checks="volume: COUNT(*); shape: keys",owner="payments",runbook="https://wiki/orders",url="https://page/incidents/i1"}'
         values: _ _ 1 1 stale
-      - series: &broken 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="error",partition="2026-03-14",checks="volume: COUNT(*)",owner="payments",runbook="https://wiki/orders",url="https://page/datasets/orders"}'
+      - series: &broken 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="error",partition="2026-03-14",checks="volume: COUNT(*)",owner="payments",runbook="https://wiki/orders",url="https://page/incidents/i1"}'
         values: _x4 1 1 stale
       - series: streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="recovered",owner="finance"}
         values: _x6 1
@@ -66,7 +66,7 @@ tests:
     interval: 1m
     input_series:
       - {series: *size, values: 1}
-      - series: 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="missing",partition="2026-03-14",owner="payments",runbook="https://wiki/orders",url="https://page/datasets/orders"}'
+      - series: 'streamcheck_incident_info{job="streamcheck",instance="a",incident="i1",dataset="orders",status="missing",partition="2026-03-14",owner="payments",runbook="https://wiki/orders",url="https://page/incidents/i1"}'
         values: 1
     alert_rule_test:
       - eval_time: 0m
@@ -127,7 +127,7 @@ tests:
               <<: &orders {job: streamcheck, dataset: orders, owner: payments, runbook: "https://wiki/orders", url: "https://page/datasets/orders"}
               severity: info
             exp_annotations:
-              <<: *links
+              <<: &dataset_links {runbook_url: "https://wiki/orders", status_page: "https://page/datasets/orders"}
               summary: orders has 2 warnings in its newest partition
               description: A warning holds nothing up. Mute the check if it is expected.
               checks: "a: x; b: y"
@@ -149,7 +149,7 @@ tests:
         exp_alerts:
           - exp_labels: {<<: *orders, severity: warning}
             exp_annotations:
-              <<: *links
+              <<: *dataset_links
               summary: orders has had a date waiting for 1d 1h 0m 0s
               description: It is not checked until an earlier date or an upstream passes or is accepted. The page says which.
       - {eval_time: 75m, alertname: StreamcheckDatasetBlocked}
@@ -167,7 +167,7 @@ tests:
         exp_alerts:
           - exp_labels: {<<: *orders, severity: warning}
             exp_annotations:
-              <<: *links
+              <<: *dataset_links
               summary: orders has had a date due for 40m 0s
               description: Its runs are slower than its landings, or no worker is taking them.
 

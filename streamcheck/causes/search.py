@@ -1,5 +1,6 @@
 """Explaining the failures of one date."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -175,6 +176,12 @@ def _in_words(failure: Failure, cause: Segment, opposite: Sequence[Segment]) -> 
     else:
         return f"{min(share, 1):.0%} of {what} in {where}"
     return f"{share:.0%} of {what} in {where}, while {against}"
+
+
+def clause_on(cause: Cause, message: str) -> re.Match[str] | None:
+    """Where `_in_words` has told the cause. The groups `state` and `against` hold what it adds, or are empty."""
+    adds = r"(?P<state>, which (?:has no rows|is new)|)(?P<against>, while .+? moved the other way \(-?\d+%\)|)"
+    return re.search(rf"; \d+% of [a-z ]+ in {re.escape(spelt(cause.segment))}{adds}(?=;|$)", message)
 
 
 def spelt(segment: dict[str, object]) -> str:

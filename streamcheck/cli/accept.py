@@ -4,7 +4,8 @@ import click
 
 import streamcheck
 from streamcheck.cli.options import by_option, config_option, date_option, json_option, partition_of, range_of
-from streamcheck.cli.render import in_spans, print_json
+from streamcheck.cli.render import console, in_spans, plain, print_json
+from streamcheck.values.messages import FAILING
 
 
 @click.command()
@@ -34,20 +35,30 @@ def command(
 
     Its run keeps its status, and no step runs. It also takes a date that never landed, if another waits for it.
     Without --new-normal the date is no baseline, so the same fault fails again on the next date.
+    With it, every failure of the date that has a level is taken as normal, and printed.
     """
     span = range_of(date, start, end)
     with streamcheck.load(config_path) as project:
         first, last = span or (partition_of(project.config.dataset(dataset), date).name, None)
         done = project.accept(dataset, first, reason, to=last, by=by, downstream=downstream, new_normal=new_normal)
     for state in done.dates:
-        is_normal = state.dataset == dataset and state.partition in done.new_normals
+        normal = done.new_normals.get((state.dataset, state.partition), [])
         if as_json:
             about = {"dataset": state.dataset, "partition": state.partition, "run_id": state.run_id}
-            given = {"reason": reason, "new_normal": is_normal, "by": done.acceptance.by}
-            print_json({**about, "status": state.status, **given})
+            given = {"reason": reason, "new_normal": bool(normal), "by": done.acceptance.by}
+            items = [each.model_dump(mode="json", include={"name", "item", "message"}) for each in normal]
+            print_json({**about, "status": state.status, **given, "new_normal_for": items})
         else:
-            how = " as the new normal" if is_normal else ""
-            click.echo(f"Accepted {state.dataset} {state.partition} ({state.status}){how}.")
+            how = " as the new normal for:" if normal else "."
+            click.echo(f"Accepted {state.dataset} {state.partition} ({state.status}){how}")
+            for each in normal:
+                item = each.title or each.item
+                console().print(plain(f"  {each.name}: {f'{item}: ' * (item not in each.message)}{each.message}"))
+    datasets = project.config.datasets
+    held = (each for each in done.dates if datasets[each.dataset].on_pass and each.status in FAILING)
+    if dates := in_spans((each.dataset, each.partition) for each in held):
+        hint = "They run once the date passes: mute the failing checks and `run` it again"
+        click.echo(f"No on_pass step has run for the accepted runs of {dates}. {hint}.", err=True)
     if left := in_spans((state.dataset, state.partition) for state in done.still_bad):
         hint = "They have another cause, so accept them by name" if downstream else "See --downstream"
         click.echo(f"Still bad downstream: {left}. {hint}.", err=True)

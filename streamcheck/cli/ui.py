@@ -11,8 +11,8 @@ from streamcheck.cli.options import config_option
 def command(config_path: str, http: str | None) -> None:
     """Serve the status page and /metrics from the store, until stopped.
 
-    It needs no Kafka, no worker and none of the checked databases. A recheck that is asked for on the page waits
-    for a worker.
+    A recheck that is asked for on the page waits for a worker. If the config has no Kafka, this runs it, and only
+    then does it need the checked databases.
     """
     import asyncio
 

@@ -1,12 +1,13 @@
 """Letting bad dates stand."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from streamcheck.checks.item import DaysBack, Recent
+from streamcheck.checks.item import DaysBack, Item, Recent
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.evaluation.compile import Suite, suite_of
@@ -23,10 +24,14 @@ from streamcheck.store.partitions import PartitionState
 from streamcheck.store.requests import new_id
 from streamcheck.store.runs import StoredRun
 from streamcheck.store.store import Store
+from streamcheck.store.views import DateStatus
 from streamcheck.values.calendar import Partition
 from streamcheck.values.errors import UsageError
-from streamcheck.values.messages import FAILING, Acceptance, Run
+from streamcheck.values.messages import FAILING, Acceptance, ItemResult, Run
 from streamcheck.values.numbers import is_finite
+
+Failures = dict[tuple[str, str], list[ItemResult]]
+"""By dataset and partition."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +39,17 @@ class Accepted:
     acceptance: Acceptance
     dates: list[PartitionState]
     """As they stood before. The dataset's own come first."""
-    new_normals: list[str]
-    """The dataset's dates whose level is the new normal."""
+    new_normals: Failures
+    """The failures whose level is the new normal."""
     still_bad: list[PartitionState]
     """The bad dates downstream, for the same span of time, that were not accepted."""
+
+
+class Levels(NamedTuple):
+    """A run's failed items that are held against a baseline, and what they measured. A warning counts."""
+
+    items: list[ItemResult]
+    values: Values
 
 
 def accept(
@@ -67,65 +79,36 @@ def accept(
     with store.writing() as connection:
         accepting = Accepting(connection, config, [dataset, *(descendants if downstream else ())], now)
         states = accepting.states(found, span)
-        normals = _declare_new_normals(connection, suite_of(config, found), states, acceptance) if new_normal else []
-        if new_normal and states and not normals:
-            raise UsageError(
-                f"{what} has no level to take as the new normal: that needs a monitor, a forecast or an `interval` "
-                "item with `reference: last_good` that measured a number and failed. "
-                "To let the date stand, accept it without that"
-            )
         is_taken_back = end is None and not new_normal and metrics.remove_new_normal(connection, dataset, span[0].name)
         own = [
             each
             for each in states
-            if is_taken_back or each.partition in normals or (_holds_up(found, each) and not (end and each.accepted_at))
+            if is_taken_back
+            or (_holds_up(found, each) and not (end and each.accepted_at))
+            or (new_normal and failed_levels(connection, suite_of(config, found), each).values)
         ]
         below = list(_bad_downstream(connection, config, found, descendants, states))
         caused = [state for state, is_caused in below if is_caused and downstream]
-        if not (own or caused):
+        if not (own or caused or (new_normal and states)):
             raise _nothing_to_accept(connection, what, span, states, dataset, now, is_range=end is not None)
-        for state in caused if new_normal else ():  # or tomorrow they would fail with no root to account for it
-            _declare_new_normals(connection, suite_of(config, config.datasets[state.dataset]), [state], acceptance)
-        for state in own + caused:
-            accepting.accept(state, acceptance)
-        accepting.finish()
+        # Dependents get a new normal too, or tomorrow they would fail with no root to account for it.
+        normals = accepting.accept_all(own + caused, acceptance, what, new_normal=new_normal)
     return Accepted(acceptance, own + caused, normals, [state for state, _ in below if state not in caused])
 
 
-def accept_dates(
-    store: Store,
-    config: Config,
-    runs_by_date: Mapping[tuple[str, str], str],
-    *,
-    reason: str,
-    by: str | None = None,
-    new_normal: bool = False,
+def accept_runs(
+    store: Store, config: Config, seen: Collection[DateStatus], *, reason: str, by: str, new_normal: bool
 ) -> None:
-    """Any datasets' dates, such as an incident's, all or none. Each has the id of the run that was looked at."""
-    now, names = system_clock(), {name for name, _ in runs_by_date}
-    acceptance = Acceptance(at=now, by=signer(by), reason=checked_reason(reason))
+    """Any datasets' dates, such as an incident's, all or none, unless one has run again since it was seen."""
+    acceptance = Acceptance(at=system_clock(), by=signer(by), reason=checked_reason(reason))
     with store.writing() as connection:
-        accepting, normals = Accepting(connection, config, names, now), []
-        for (name, date), run_id in runs_by_date.items():
-            state = partitions.get(connection, name, date)
-            if state is None or state.run_id != run_id:
-                raise UsageError(f"{name} {date} has just been checked again; look at that run first")
-            if new_normal:
-                suite = suite_of(config, config.datasets[name])
-                normals += _declare_new_normals(connection, suite, [state], acceptance)
-            accepting.accept(state, acceptance)
-        if new_normal and not normals:
-            raise UsageError("nothing that failed here has a level to take as the new normal")
-        accepting.finish()
-
-
-def acceptance_of(store: Store, dataset: str, date: str) -> Acceptance | None:
-    """The one by which a date stands, or is the new normal."""
-    if not store.exists():
-        return None
-    with store.reading() as connection:
-        state = partitions.get(connection, dataset, date)
-        return standing_acceptances(connection, dataset, {date: state}).get(date) if state else None
+        accepting, states = Accepting(connection, config, {each.dataset for each in seen}, acceptance.at), []
+        for each in seen:
+            state = partitions.get(connection, each.dataset, each.partition)
+            if state is None or state.run_id != each.run_id:
+                raise UsageError(f"{each.dataset} {each.partition} has just been checked again; look at that run first")
+            states.append(state)
+        accepting.accept_all(states, acceptance, "what failed here", new_normal=new_normal)
 
 
 def standing_acceptances(
@@ -167,6 +150,29 @@ class Accepting:
         if _holds_up(self._config.datasets[state.dataset], state):
             partitions.accept(self._connection, state, acceptance.reason, self._now, lasting=lasting)
             self._accepted.append(state)
+
+    def accept_all(
+        self, states: Sequence[PartitionState], acceptance: Acceptance, what: str, *, new_normal: bool
+    ) -> Failures:
+        """It finishes too, and returns the new normals. `what` names the dates if there is none to take."""
+        normals: Failures = {}
+        for state in states if new_normal else ():
+            suite = suite_of(self._config, self._config.datasets[state.dataset])
+            items, values = failed_levels(self._connection, suite, state)
+            if values:
+                level = NewNormal(acceptance.at, acceptance.reason, values)
+                metrics.put_new_normal(self._connection, state.dataset, state.partition, level)
+                normals[state.dataset, state.partition] = items
+        if new_normal and not normals:
+            raise UsageError(
+                f"{what} has no level to take as the new normal: that needs a monitor, a forecast or an `interval` "
+                "item with `reference: last_good` that measured a number and failed. "
+                "To let the date stand, accept it without that"
+            )
+        for state in states:
+            self.accept(state, acceptance)
+        self.finish()
+        return normals
 
     def finish(self) -> None:
         """Closes incidents, and frees what waits."""
@@ -239,42 +245,31 @@ def _nothing_to_accept(
     return UsageError(f"{what} has no run to accept yet: {coming[0].describe(now)}") if coming else _no_run(what)
 
 
-def _declare_new_normals(
-    connection: Connection, suite: Suite, states: Sequence[PartitionState], acceptance: Acceptance
-) -> list[str]:
-    """Returns the dates that had a level to declare."""
-    levels = {state.partition: found for state in states if (found := failed_levels(connection, suite, state))}
-    for date, values in levels.items():
-        metrics.put_new_normal(
-            connection, suite.dataset.name, date, NewNormal(acceptance.at, acceptance.reason, values)
-        )
-    return list(levels)
-
-
-def failed_levels(connection: Connection, suite: Suite, state: PartitionState) -> Values:
-    """What the run's failed items measured, for those that are held against a baseline. A warning counts."""
-    name, date = state.dataset, state.partition
+def failed_levels(connection: Connection, suite: Suite, state: PartitionState) -> Levels:
     run = None if state.status == "pass" else runs.get(connection, state.run_id)
-    failed = {(each.name, each.item) for each in (run.checks if run else ()) if each.status in ("fail", "warn")}
-    stored = metrics.between(connection, name, date, date).get(date, {}) if failed else {}
-    keys = [
-        item.metrics[0].key
-        for item in suite.items
-        if (item.name, item.item) in failed
-        and any(isinstance(each, DaysBack) and each.reference == "last_good" for each in item.lookbacks)
-    ]
-    levels = {key: stored[key] for key in keys if is_finite(stored.get(key)) or isinstance(stored.get(key), tuple)}
-    # A forecast needs only the date. A monitor's items are not known before it runs, and share their series.
-    monitors = {
-        each.name for each in (run.checks if run else ()) if each.type == "monitor" and (each.name, each.item) in failed
-    }
-    return levels | {
-        each.new_normal_key: True
-        for item in suite.items
-        if item.name in monitors or (item.name, item.item) in failed
-        for each in item.lookbacks
-        if isinstance(each, Recent) and each.is_forecast and each.metric.key in stored
-    }
+    failed = [each for each in (run.checks if run else ()) if each.status in ("fail", "warn")]
+    date = state.partition
+    stored = metrics.between(connection, state.dataset, date, date).get(date, {}) if failed else {}
+    taken: list[ItemResult] = []
+    levels: dict[str, Any] = {}
+    for result in failed:
+        # A monitor's items are not known before it runs, and share their series.
+        own = (each for each in suite.items if each.name == result.name)
+        items = [each for each in own if result.type == "monitor" or each.item == result.item]
+        if values := {key: value for item in items for key, value in _levels_of(item, stored)}:
+            taken.append(result)
+            levels |= values
+    return Levels(taken, levels)
+
+
+def _levels_of(item: Item, stored: Values) -> Iterator[tuple[str, Any]]:
+    for each in item.lookbacks:
+        if isinstance(each, DaysBack) and each.reference == "last_good":
+            value = stored.get(key := item.metrics[0].key)
+            if is_finite(value) or isinstance(value, tuple):
+                yield key, value
+        elif isinstance(each, Recent) and each.is_forecast and each.metric.key in stored:
+            yield each.new_normal_key, True  # a forecast needs only the date
 
 
 def _bad_downstream(

@@ -26,6 +26,8 @@ class ClaimLimits:
     dates: int = 100
     newest_first: bool = False
     deadlines: bool = False
+    slot: str | None = None
+    """For one that is no worker, the slot that it serves in place of its own."""
     suspect: bool = True
     """Whether to take one request that was running in several crashes."""
 
@@ -70,7 +72,9 @@ class _Claim:
         connection, now, limits = self._connection, self._now, self._limits
         if not self._context.lease_owner.is_worker:
             return {
-                name: requests.command_queue(connection, name, now, self._me, reverse=limits.newest_first)
+                name: requests.command_queue(
+                    connection, name, now, limits.slot or self._me, reverse=limits.newest_first
+                )
                 for name in names
             }
         queues = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Asking a worker to run dates again."""
+"""Asking for dates to be run again."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -9,7 +9,6 @@ from streamcheck.scheduler.signatures import checked_reason, signer
 from streamcheck.store import datasets, requests
 from streamcheck.store.requests import ASKED, Request
 from streamcheck.store.store import Store
-from streamcheck.values.errors import UsageError
 
 
 def recheck(
@@ -26,8 +25,6 @@ def recheck(
 
     It is no landing, so it teaches no deadline, and leaves alone a landing that waits.
     """
-    if config.kafka is None:
-        raise UsageError("a worker runs rechecks, and there is none without `kafka` in the config")
     now, by, reason = now or system_clock(), signer(by), checked_reason(reason)
     asked = [
         Request(

@@ -236,6 +236,11 @@ def due_datasets(connection: Connection, now: datetime, *, deadlines: bool) -> l
     return list(connection.scalars(_DUE_DATASETS, {"now": now, "deadlines": deadlines}))
 
 
+def asked_datasets(connection: Connection, now: datetime) -> list[str]:
+    """Those with a recheck from the status page that is due."""
+    return list(connection.scalars(select(_c.dataset).distinct().where(_FOR_COMMAND), {"now": now, "me": ASKED}))
+
+
 def worker_queue(connection: Connection, names: Collection[str], now: datetime, *, deadlines: bool) -> list[Request]:
     rows = connection.execute(_WORKER_QUEUE, {"datasets": list(names), "now": now, "deadlines": deadlines})
     return [Request(*row) for row in rows]

@@ -11,7 +11,7 @@ from typing import Any, Self
 from aiohttp import web
 
 from streamcheck.config.model import Config
-from streamcheck.scheduler.acceptances import accept_dates
+from streamcheck.scheduler.acceptances import accept_runs
 from streamcheck.scheduler.batches import system_clock
 from streamcheck.scheduler.mutes import end_mute, mute
 from streamcheck.scheduler.notify.notifier import Notifier
@@ -103,14 +103,14 @@ def _recheck_or_accept(store: Store, config: Config, offer: Offer | None, form: 
     if offer is None or (form.action == "accept" and form.seen.split(".")[:taken] != offer.seen.split(".")[:taken]):
         raise UsageError("this has changed since you opened the form; here is how it stands now")
     dates = offer.dates + offer.dependents if form.dependents else offer.dates
-    runs = {(date.dataset, date.partition): date.run_id for date in dates}
     if form.action == "recheck":
         # A `before` step would write over a repair made by hand, and without it a repaired source is not loaded.
         if offer.steps and form.steps not in ("yes", "no"):
             raise UsageError("choose whether the steps run too")
-        recheck(store, config, runs, checks_only=form.steps != "yes", reason=form.reason, by=form.by)
+        names = [(date.dataset, date.partition) for date in dates]
+        recheck(store, config, names, checks_only=form.steps != "yes", reason=form.reason, by=form.by)
     elif form.new_normal or all(date.is_bad for date in offer.dates):
-        accept_dates(store, config, runs, reason=form.reason, by=form.by, new_normal=bool(form.new_normal))
+        accept_runs(store, config, dates, reason=form.reason, by=form.by, new_normal=bool(form.new_normal))
     else:
         raise UsageError("it has passed or been accepted, so there is nothing to accept")
 

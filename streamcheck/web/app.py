@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry, generate_latest
 
 from streamcheck.config.model import Config
+from streamcheck.scheduler.rechecker import Rechecker
 from streamcheck.store.store import Store, StoreError
 from streamcheck.values.errors import StreamcheckError, UsageError
 from streamcheck.values.secrets import redact
@@ -87,7 +88,18 @@ def create_app(
     pages = page_routes(for_pages, Actions(get_config, get_store))
     app.add_routes([*probes, *pages, web.static("/static", Path(__file__).with_name("static"))])
     app.on_response_prepare.append(_add_headers)
+    if get_config().kafka is None:
+        app.cleanup_ctx.append(partial(_run_rechecks, get_config, get_store))
     return app
+
+
+async def _run_rechecks(
+    get_config: Callable[[], Config], get_store: Callable[[], Store], app: web.Application
+) -> AsyncIterator[None]:
+    rechecker = Rechecker(get_store(), get_config)
+    rechecker.start()
+    yield
+    await asyncio.to_thread(rechecker.stop)
 
 
 async def _answer(probe: Probe, request: web.Request) -> web.Response:

@@ -109,7 +109,7 @@ def store_metrics(connection: Connection, config: Config, now: datetime) -> byte
     series = Exposition(DESCRIPTIONS)
     keys = {name: labels(dataset=name) for name in config.datasets}
     for name, key in keys.items():
-        series["dataset_info"][f"{key},{_description(config.datasets[name], config.public_url)}"] = 1
+        series["dataset_info"][f"{key},{_description(config, name, f'datasets/{quote(name)}')}"] = 1
     muted = defaultdict(list)
     for mute in mutes.in_force(connection, now):
         muted[mute.dataset].append(mute)
@@ -124,11 +124,9 @@ def store_metrics(connection: Connection, config: Config, now: datetime) -> byte
     return series.render()
 
 
-def _description(dataset: Dataset | None, public_url: str | None) -> str:
-    if dataset is None:
-        return labels(owner="", runbook="", url=public_url or "")
-    url = f"{public_url.rstrip('/')}/datasets/{quote(dataset.name)}" if public_url else ""
-    return labels(owner=dataset.owner or "", runbook=dataset.runbook or "", url=url)
+def _description(config: Config, name: str, page: str) -> str:
+    dataset, url = config.datasets.get(name), f"{config.public_url.rstrip('/')}/{page}" if config.public_url else ""
+    return labels(owner=(dataset and dataset.owner) or "", runbook=(dataset and dataset.runbook) or "", url=url)
 
 
 def _add_newest_run(series: Exposition, key: str, dataset: Dataset, run: dict[str, Any]) -> None:
@@ -197,9 +195,7 @@ def _add_incidents(
         root = "" if incident.connection else incident.dataset
         where = labels(dataset=root, connection=incident.connection or "")
         what = labels(status=each.status, partition=each.partition, checks=each.checks)
-        series["incident_info"][
-            f"{key},{where},{what},{_description(config.datasets.get(root), config.public_url)}"
-        ] = 1
+        series["incident_info"][f"{key},{where},{what},{_description(config, root, f'incidents/{incident.id}')}"] = 1
         series["incident_opened_timestamp_seconds"][key] = incident.opened_at.timestamp()
         series["incident_datasets"][key], series["incident_partitions"][key] = each.datasets, each.partitions
     series["open_incidents"][""] = len(series["incident_info"])

@@ -26,11 +26,12 @@ class Offer:
     seen: str
     """It changes with the runs of `dates`, and after its dot with those of `dependents`, so that
     nobody accepts a failure that they have not seen."""
-    can_recheck: bool
     steps: list[str]
     """What a recheck with steps may run."""
-    has_level: bool
-    """Whether it can be the new normal."""
+    publishes: bool
+    """Whether there are `on_pass` steps, which an acceptance does not run."""
+    levels: list[str]
+    """The failed items that can be the new normal, of the latest dates."""
     mutable: list[str]
     """The checks that failed, and then their items that did."""
 
@@ -54,13 +55,14 @@ def offer_for(
     names = dict.fromkeys(date.dataset for date in own + below)
     checks = [item.name for item in faults]
     items = [item.title or item.item for item in faults if item.item != item.name]
+    latest = own[-_DATES_TRIED_FOR_A_LEVEL:]
     return Offer(
         own,
         below,
         seen=f"{_digest(own)}.{_digest(below)}",
-        can_recheck=config.kafka is not None,
         steps=[phase for name in names for phase in _phases(config.datasets[name])],
-        has_level=any(_has_level(connection, config, date) for date in own[-_DATES_TRIED_FOR_A_LEVEL:]),
+        publishes=any(config.datasets[name].on_pass for name in names),
+        levels=list(dict.fromkeys(name for date in latest for name in _levels(connection, config, date))),
         mutable=list(dict.fromkeys(checks + items)),
     )
 
@@ -73,6 +75,7 @@ def _phases(dataset: Dataset) -> Iterable[str]:
     return (f"{phase} of {dataset.name}" for phase in ("before", "on_pass", "on_fail") if getattr(dataset, phase))
 
 
-def _has_level(connection: Connection, config: Config, date: DateStatus) -> bool:
+def _levels(connection: Connection, config: Config, date: DateStatus) -> list[str]:
     suite, state = suite_or_none(config, date.dataset), partitions.get(connection, date.dataset, date.partition)
-    return bool(suite and state and failed_levels(connection, suite, state))
+    items = failed_levels(connection, suite, state).items if suite and state else []
+    return [f"{item.name}: {item.title or item.item}" for item in items]

@@ -4,8 +4,6 @@ A page's forms post to the page itself.
 """
 
 import glob
-import re
-import shlex
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -19,7 +17,7 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 from yarl import URL
 
-from streamcheck.causes.search import spelt
+from streamcheck.causes.search import clause_on, spelt
 from streamcheck.config.model import Config
 from streamcheck.scheduler.signatures import LONGEST_NAME, LONGEST_REASON
 from streamcheck.store.store import StoreError
@@ -105,7 +103,12 @@ async def _show(
         shown = view(connection, config, now, query)
         if template is None:
             return web.Response(body=to_json(shown, inf_nan_mode="strings"), content_type="application/json")
-        acting = {"form": form or Form(), "refused": refused, "only_looks": refusal_to_act(request, config)}
+        acting: dict[str, Any] = {
+            "form": form or Form(),
+            "refused": refused,
+            "only_looks": refusal_to_act(request, config),
+        }
+        acting["has_kafka"] = config.kafka is not None
         return _html(template, request.rel_url, 400 if refused else 200, view=shown, query=query, now=now, **acting)
 
     return await reader.read(respond)
@@ -142,7 +145,8 @@ def short_date(partition: str) -> str:
 
 def without(message: str, cause: Cause | None) -> str:
     """For a message that has its cause shown beside it."""
-    return re.sub(rf"; \d+% of [a-z ]+ in {re.escape(spelt(cause.segment))}(?=;|$)", "", message) if cause else message
+    clause = clause_on(cause, message) if cause else None
+    return message.replace(clause[0], "") if clause and not (clause["state"] or clause["against"]) else message
 
 
 def utc(moment: datetime) -> str:
@@ -184,5 +188,4 @@ _templates.filters.update(
     worst_first=worst_first,
     moment=datetime.fromisoformat,
     segment=partial(quote, safe=""),
-    shell_word=shlex.quote,
 )

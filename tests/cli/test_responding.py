@@ -75,6 +75,25 @@ def test_from_the_list_of_incidents_to_accepting_one(streamcheck, config, tmp_pa
     assert streamcheck(f"wait orders --date {day(3)} --timeout 0").exit_code == 0
 
 
+def test_accept_prints_what_it_takes_as_normal_and_what_it_does_not_publish(sqlite, invoke):
+    sqlite.create("t", {"ds": "text", "amount": "bigint"}, [(day(1), 10)] * 10 + [(day(2), 900), (day(2), -1)])
+    limits = {"COUNT(*)": 1.5, "AVG(amount)": 1.5}
+    checks = [NO_NEGATIVES, {"name": "level", "type": "interval", "days_back": -1, "metrics_thresholds": limits}]
+    config = sqlite.config({"t": {"table": "t", "checks": checks, "on_pass": [{"job": ["true"]}]}})
+    invoke("run", "t", "--date", day(2), "--config", config)
+    accept = ["accept", "t", "--date", day(2), "--new-normal", "--reason", "fewer shops", "--config", config]
+    done = invoke(*accept)
+    title, *normal = done.stdout.splitlines()
+    assert title == f"Accepted t {day(2)} (fail) as the new normal for:"
+    assert [line.partition(",")[0] for line in sorted(normal)] == [
+        "  level: AVG(amount) rose from 10 to 449.5",
+        "  level: COUNT(*) fell from 10 to 2",
+    ]
+    assert done.stderr.startswith(f"No on_pass step has run for the accepted runs of t {day(2)}.")
+    [line] = lines(invoke(*accept, "--json"))
+    assert {each["item"] for each in line["new_normal_for"]} == set(limits)
+
+
 def test_mute_shows_in_check_incidents_and_history_until_unmute(streamcheck):
     streamcheck(f"run orders --date {day(2)}")
     made = streamcheck("mute orders --check amount* --until 7d --reason", "[red]new\x1b[2J\nschema").stdout.splitlines()

@@ -83,7 +83,7 @@ def test_a_root_and_22_dependents_are_one_message_and_one_on_repair(sqlite, pagi
 
         [message] = paging.messages(1)
         assert (message["title"], message["color"]) == (f"orders failed its checks for {DAY}", "danger")
-        assert message["title_link"] == "https://checks.example.org/datasets/orders"
+        assert message["title_link"] == f"https://checks.example.org/incidents/{project.incidents()[0].id}"
         assert message["text"].splitlines() == [
             "Checks: amounts: amount &lt; 100",
             "23 datasets are affected. Repair the data and announce the date again, or accept it.",

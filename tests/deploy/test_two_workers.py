@@ -179,7 +179,7 @@ def test_one_failure_is_one_alert_with_its_owner_and_links(stack):
     assert failing["annotations"]["checks"] == "volume: COUNT(*); volume: SUM(amount)"
     assert (failing["labels"]["alertname"], failing["labels"]["owner"]) == ("StreamcheckIncident", "payments")
     assert failing["annotations"]["runbook_url"] == "https://wiki.example.org/orders"
-    assert failing["annotations"]["status_page"] == "http://127.0.0.1:9464/datasets/orders"
+    assert failing["annotations"]["status_page"] == f"http://127.0.0.1:9464/incidents/{failing['labels']['incident']}"
     assert dead_letters["labels"]["alertname"] == "StreamcheckDeadLetters"
     assert dead_letters["annotations"]["status_page"] == "http://127.0.0.1:9464"
 

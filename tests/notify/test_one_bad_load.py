@@ -86,6 +86,7 @@ def test_one_message_names_the_country_and_the_app_and_one_tells_of_the_repair(k
         cause, check, downstream, *_, link = message.splitlines()
         assert cause.startswith("Cause: ") and "country = 'US'" in cause and "app = 'android'" in cause
         assert check.startswith("- revenue: ") and "SUM(amount)" in check
+        assert message.count("'android'") == 1
         assert downstream.startswith("Affects 22 datasets downstream: staging_0, ")
         assert survivor.get(link.removeprefix("Details: https://checks.example"))[0] == 200
 

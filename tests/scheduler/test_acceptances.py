@@ -3,7 +3,6 @@
 import pytest
 
 from streamcheck.scheduler import acceptances
-from streamcheck.scheduler.acceptances import acceptance_of
 from streamcheck.scheduler.reruns import is_no_worse
 from streamcheck.store import pruning
 from streamcheck.values.errors import UsageError
@@ -14,6 +13,13 @@ from tests.scheduler.test_mutes import SIZE, VOLUME, mute
 
 def accept(rig, name, first, last=None, **options):
     return rig.runner().accept(name, day(first), "refunds", to=last and day(last), **{"by": "ann", **options})
+
+
+def acceptance_of(rig, number):
+    """The one by which a date of `orders` stands, or is the new normal."""
+    date = day(number)
+    with rig.store.reading() as connection:
+        return acceptances.standing_acceptances(connection, "orders", {date: rig.standing("orders", date)}).get(date)
 
 
 def named(states):
@@ -28,7 +34,7 @@ def test_a_range_takes_its_bad_dates_and_leaves_earlier_acceptances_alone(rig):
     done = accept(rig, "orders", 1, 13)
     assert (named(done.dates), named(done.still_bad)) == (["orders:10", "orders:13"], ["revenue:13"])
     assert still_open(rig) == ["orders:14 revenue:13"]
-    found = [acceptance_of(rig.store, "orders", day(number)) for number in (9, 10, 11, 14)]
+    found = [acceptance_of(rig, number) for number in (9, 10, 11, 14)]
     assert [each and (each.by, each.at, each.reason) for each in found] == [
         ("bob", rig.now, "refunds"),
         ("ann", rig.now, "refunds"),
@@ -97,7 +103,7 @@ def test_downstream_of_a_root_that_has_been_repaired(sqlite_rig):
     start(rig)
     bad(rig, "orders", 14), bad(rig, "report", 14), good(rig, "orders", 14)
     assert named(accept(rig, "orders", 14, downstream=True).dates) == ["report:14"]
-    assert (still_open(rig), acceptance_of(rig.store, "orders", day(14))) == ([], None)
+    assert (still_open(rig), acceptance_of(rig, 14)) == ([], None)
 
 
 def test_a_range_can_be_the_new_normal(sqlite_rig):
@@ -108,8 +114,8 @@ def test_a_range_can_be_the_new_normal(sqlite_rig):
         "fail",
         "fail",
     ]
-    assert accept(rig, "orders", 11, 13, new_normal=True).new_normals == [day(12), day(13)]
-    assert acceptance_of(rig.store, "orders", day(13)).describe() == "accepted as the new normal by ann: refunds"
+    assert [*accept(rig, "orders", 11, 13, new_normal=True).new_normals] == [("orders", day(12)), ("orders", day(13))]
+    assert acceptance_of(rig, 13).describe() == "accepted as the new normal by ann: refunds"
     assert (land(rig, "orders", 14, 10)["status"], still_open(rig)) == ("pass", [])
 
 
@@ -141,7 +147,7 @@ def test_a_rerun_that_fails_as_before_pages_nobody_and_keeps_gates_open(rig):
     other = land(rig, "orders", 13, -9)
     assert (other["change"], "accepted" in other, rig.broker.failures) == ("new", False, [other])
     assert "accepted" not in bad(rig, "orders", 13)
-    assert (still_open(rig), acceptance_of(rig.store, "orders", day(13))) == (["orders:13"], None)
+    assert (still_open(rig), acceptance_of(rig, 13)) == (["orders:13"], None)
     assert {each.by for each in rig.runner().history("orders").accepted.values()} == {"ann"}
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from streamcheck.scheduler import retries
+from streamcheck.scheduler import rechecks, retries
 from streamcheck.store import arrivals
 from tests.scheduler.rig import Rig, day, eventually
 from tests.services.inbox import Inbox
@@ -118,6 +118,7 @@ def test_an_incident_is_accepted_as_the_new_normal_without_scripts_or_a_worker(v
     for words in (f"orders {day(3)}", "AVG(amount) rose from", "'android'", "Affects 1 dataset downstream: revenue"):
         expect(card).to_contain_text(words)
     card.get_by_role("link").first.click()
+    expect(page.locator("form", has_text="As the new normal")).to_contain_text("in amounts: AVG(amount).")
     send(page, "Accept", "prices went up", "As the new normal")
     expect(page.locator("#dates .why")).to_have_text(["prices went up Ana, just now"] * 2)
     eventually(lambda: story.inbox.titles[1:] == [f"Closed: orders {day(3)}"])
@@ -288,12 +289,34 @@ def test_a_recheck_leaves_a_waiting_landing_alone(rig):
     assert [each.trigger for each in rig.open_requests("orders")] == ["event"]
 
 
-def test_without_kafka_no_recheck_is_left_to_wait_for_ever(open_site):
-    project, site = open_site()
-    path = f"runs/{project.run('orders', '2026-03-03').run_id}"
-    status, page = site.post(path, {"action": "recheck", **SIGNED})
-    assert status == 400 and "streamcheck run orders --date 2026-03-03" in page
-    assert project.runner.history("orders").requests == []
+def test_without_kafka_the_page_runs_the_recheck_itself(visit, rig):
+    story = Story(rig, kafka=None)
+    page = visit(story.site, re.search(r"runs/[\w-]+", story.inbox.posts[0]["message"])[0])
+    expect(page.locator(".cause")).to_contain_text("channel = 'android'")
+    story.load(3)
+    send(page, "Recheck", "divided by 100", "Also the 1 date downstream")
+    expect(page.locator("body")).not_to_contain_text("worker")
+    eventually(lambda: story.inbox.titles[1:] == [f"Resolved: orders {day(3)}"])
+    page.goto(f"{story.site.url}runs/{rig.standing('orders', day(3)).run_id}")
+    expect(page.locator("#standing")).to_have_text("Ana asked for this run: divided by 100")
+    assert rig.open_requests("orders") == rig.open_requests("revenue") == []
+
+
+def test_without_kafka_a_recheck_outlives_the_page_and_waits_for_its_upstream(rig, tmp_path):
+    began, go = tmp_path / "began", tmp_path / "go"
+    job = {"job": ["sh", "-c", f"touch {began}; until [ -e {go} ]; do sleep 0.02; done"]}
+    rig.configure({"kafka": None}, a={"upstream": "z"}, z={"on_pass": [job]})
+    rig.fill("z", day(1)), rig.fill("a", day(1))
+    rig.store.open()
+    rechecks.recheck(rig.store, rig.config, [("a", day(1)), ("z", day(1))], checks_only=False, **SIGNED)
+    with served(rig.config):
+        eventually(began.exists)
+    assert rig.standing("z", day(1)) is rig.standing("a", day(1)) is None
+    go.touch()
+    with served(rig.config):
+        eventually(lambda: rig.standing("a", day(1)))
+    assert [rig.standing(name, day(1)).status for name in "az"] == ["pass", "pass"]
+    assert rig.open_requests("a") == rig.open_requests("z") == []
 
 
 def test_an_outage_is_one_incident_and_is_accepted_whole(rig, monkeypatch):

@@ -49,7 +49,7 @@ def test_an_incident_is_four_series_until_it_closes(rig):
         "status": "fail",
         "partition": day(13),
         "checks": "amounts: positive",
-        "url": "https://checks.example.org/datasets/orders",
+        "url": f"https://checks.example.org/incidents/{run['incident']}",
     }
     names = ["open_incidents", "incident_datasets", "incident_partitions", "incident_opened_timestamp_seconds"]
     assert [values(rig, name) for name in names] == [[1], [2], [3], [opened_at.timestamp()]]

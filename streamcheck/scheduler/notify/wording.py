@@ -28,15 +28,21 @@ class Wording:
     def first(self, date: IncidentDate) -> Message:
         """For a destination that this date concerns."""
         incident, run = self._incident, self._run(date)
-        title, lines = _headline(date), [*_cause(run), *_faults(run)]
+        title, cause = _headline(date), _main_cause(run)
+        lines = [*_told(cause), *_faults(run, cause)]
         roots = [each for each in incident.bad_dates if each.is_root]
         if incident.connection and date.is_root:
             names = _some(each.dataset for each in roots)
-            lines = [f"The connection {incident.connection} is out of reach, so far for {names}.", *_faults(run, 1)]
+            lines = [
+                f"The connection {incident.connection} is out of reach, so far for {names}.",
+                *_faults(run, None, 1),
+            ]
         elif roots and not date.is_root:
             root = next((each for each in roots if each.partition == date.partition), roots[-1])
             title, root_run = f"{title}, downstream of {root.dataset}", self._run(root)
-            lines = [*_cause(root_run), *_faults(run, 2), f"Upstream, {_headline(root)}:", *_faults(root_run, 2)]
+            cause = _main_cause(root_run)
+            upstream = [f"Upstream, {_headline(root)}:", *_faults(root_run, cause, 2)]
+            lines = [*_told(cause), *_faults(run, cause, 2), *upstream]
         others = [each.partition for each in incident.bad_dates if each.dataset == date.dataset and each is not date]
         lines += [f"Also bad: {_some(others)}"] if others else []
         return self._alarm(title, [*lines, *self._downstream(date)], date)
@@ -48,7 +54,8 @@ class Wording:
                 name: [each for each in getattr(run, name) if fault_of(each) in faults] for name in ("checks", "steps")
             }
             run = run.model_copy(update=new)
-        lines = [*_cause(run), *_faults(run), *self._downstream(date)]
+        cause = _main_cause(run)
+        lines = [*_told(cause), *_faults(run, cause), *self._downstream(date)]
         return self._alarm(f"Worse: {_headline(date)}", lines, date)
 
     def closing(self) -> Message:
@@ -113,31 +120,41 @@ def _headline(date: IncidentDate) -> str:
     return f"{date.dataset} {date.partition} {_HAS[date.status]}"
 
 
-def _cause(run: Run | None) -> list[str]:
-    causes = [item.cause for item in (run.checks if run else ()) if item.cause and item.status in FAILING]
-    if not causes:
+def _main_cause(run: Run | None) -> ItemResult | None:
+    """The failed item whose cause says most."""
+    items = [(item, item.cause) for item in (run.checks if run else ()) if item.cause and item.status in FAILING]
+    return max(items, key=lambda pair: (len(pair[1].segment), pair[1].share))[0] if items else None
+
+
+def _told(item: ItemResult | None) -> list[str]:
+    if not (item and item.cause):
         return []
-    from streamcheck.causes.search import spelt
+    from streamcheck.causes.search import clause_on, spelt
 
-    cause = max(causes, key=lambda each: (len(each.segment), each.share))
-    return [f"Cause: {spelt(cause.segment)} ({cause.share:.0%} of the failure)"]
+    clause = clause_on(item.cause, item.message)
+    state, against = clause.group("state", "against") if clause else ("", "")
+    return [f"Cause: {spelt(item.cause.segment)}{state} ({item.cause.share:.0%} of the failure){against}"]
 
 
-def _faults(run: Run | None, most: int = MOST_LISTED) -> list[str]:
+def _faults(run: Run | None, told: ItemResult | None, most: int = MOST_LISTED) -> list[str]:
+    """Without the cause of `told`, which has a line of its own."""
     if run is None:
         return []
     items = sorted(
         (each for each in run.checks if each.status in FAILING), key=lambda each: WORST_FIRST.index(each.status)
     )
     said = [f"- step {step.name}: {step.message}" for step in run.steps if step.status == "error"]
-    said += [f"- {item.name}: {_sentence(item)}" for item in items]
+    said += [f"- {item.name}: {_sentence(item, told)}" for item in items]
     return _first_few(said, most) or ([f"- {run.message}"] if run.message else [])
 
 
-def _sentence(item: ItemResult) -> str:
-    return (
-        f"{item.title}: {item.message}" if item.title and item.title not in item.message else item.message or item.item
-    )
+def _sentence(item: ItemResult, told: ItemResult | None) -> str:
+    message = item.message
+    if told and told.cause and item.cause and item.cause.segment == told.cause.segment:
+        from streamcheck.causes.search import clause_on
+
+        message = message.replace(clause[0], "") if (clause := clause_on(item.cause, message)) else message
+    return f"{item.title}: {message}" if item.title and item.title not in message else message or item.item
 
 
 def _first_few(lines: list[str], most: int) -> list[str]:
