@@ -18,6 +18,7 @@ from streamcheck.metrics.counts import Count, Distinct, Frequencies, Present, Sh
 from streamcheck.metrics.custom_sql import PlainAggregate, SparkCondition
 from streamcheck.metrics.distribution import Commonest
 from streamcheck.metrics.predicates import AllOf, AnyOf, Fails, Holds, IsNull, OnColumn, Predicate, Repeated, all_of
+from streamcheck.metrics.profile import HasFigure, MeanFigure
 from streamcheck.metrics.queries import Expression, expression_metric
 from streamcheck.metrics.statistics import (
     CentralMoments,
@@ -107,9 +108,16 @@ def subjects_of(
 ) -> list[Subject]:
     """To be tried in order. There are none for a query of the user's own, or a rule about the schema or the files."""
     metric = failed_metric(item, verdict, probe)
-    source, where = metric.source, getattr(metric, "where", None)
     if item.offenders and item.offenders.where and verdict.shows_rows:
-        return [_rate(item.offenders.source, item.offenders.where, where)]
+        return [_rate(item.offenders.source, item.offenders.where, getattr(metric, "where", None))]
+    metrics = [metric] if verdict.leads is None else verdict.leads
+    return [one for each in metrics for one in _subjects(each, item, verdict, probe, date, earlier)]
+
+
+def _subjects(
+    metric: Metric, item: Item, verdict: Verdict, probe: Probe, date: Partition, earlier: Sequence[Partition]
+) -> list[Subject]:
+    source, where = metric.source, getattr(metric, "where", None)
     match metric:
         case Count(where=None, column=None):
             return [Subject("total", metric, metric)]
@@ -131,6 +139,8 @@ def subjects_of(
             return [_rate(source, all_of(where, Fails(metric.predicate)), where)]
         case Mean() | PopulationVariance() | Pearson():
             return [Subject("mean", metric, Count(source, where, metric.column))]
+        case MeanFigure():
+            return [Subject("mean", metric, Count(source, HasFigure(metric.column, metric.figure)))]
         case Sum():
             return [Subject("total", metric, Count(source, where))]
         case Quartiles(column=column) | CentralMoments(columns=(column,)):  # what moves these moves the mean

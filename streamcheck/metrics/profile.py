@@ -6,10 +6,11 @@ from datetime import timedelta
 from typing import Any, ClassVar, NotRequired, TypedDict
 
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column
-from streamcheck.engines.column_types import as_text, as_zero_or_one
+from streamcheck.engines.column_types import as_text, as_zero_or_one, wrong_type
 from streamcheck.engines.dialects import Dialect
 from streamcheck.engines.statement import Statement
-from streamcheck.metrics.base import Computed, Metric, OwnStatement
+from streamcheck.metrics.base import Aggregate, Computed, Metric, OwnStatement
+from streamcheck.metrics.predicates import OnColumn
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
 from streamcheck.values.calendar import Partition
@@ -17,6 +18,9 @@ from streamcheck.values.privacy import is_listed
 
 WHOLE = ""
 """Stands for the column of the one segment that has all the rows, and for its value."""
+COUNTED = ("zero", "negative", "fraction", "blank", "padded", "lower", "upper")
+"""The figures of numbers and text that count rows."""
+LOGARITHMS = ("size", "length")
 
 
 class Summary(TypedDict):
@@ -83,6 +87,40 @@ class RowsByValue(OwnStatement):
         return Statement(f"SELECT {names}, {scope.dialect.count}(*) FROM {rows} GROUP BY {names}", 0)
 
 
+@definition("HasFigure(column, figure)")
+class HasFigure(OnColumn):
+    """The row adds to this figure of its column."""
+
+    figure: str
+
+    def sql(self, scope: Scope) -> str:
+        term = _term(self.column, self.figure, scope)
+        return f"{term} IS NOT NULL" if self.figure in LOGARITHMS else f"{term} = 1"
+
+
+@definition("MeanFigure(source, column, figure)")
+class MeanFigure(Aggregate):
+    """(the mean of one of the LOGARITHMS, the mean of its square)."""
+
+    column: str
+    figure: str
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        term = _term(self.column, self.figure, scope)
+        return [f"AVG({term})", f"AVG({term} * {term})"]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        return tuple(cells)
+
+
+def _term(name: str, figure: str, scope: Scope) -> str:
+    column = scope.relation.column(name)
+    terms = dict(figures_of(column, readable(column, scope.dialect), scope.dialect, ()))
+    if figure not in terms:  # an earlier date's file may have another type
+        raise wrong_type(column, f"a type with the figure '{figure}'")
+    return terms[figure]
+
+
 def as_json(summary: Summary) -> str:
     return json.dumps(summary, separators=(",", ":"), sort_keys=True)
 
@@ -108,7 +146,8 @@ def figures_of(column: Column, value: str, dialect: Dialect, dates: Sequence[Par
     elif column.kind == "text":
         exact, length = dialect.exact_text.format, dialect.length.format
         yield "blank", count(f"{length(value)} = 0")
-        yield "padded", count(f"{length(f'TRIM({value})')} < {length(value)}")
+        is_padded = dialect.is_padded or f"{length('TRIM({0})')} < {length('{0}')}"
+        yield "padded", count(is_padded.format(value))
         yield "lower", count(f"{exact(value)} <> {exact(f'UPPER({value})')}")
         yield "upper", count(f"{exact(value)} <> {exact(f'LOWER({value})')}")
         yield from logarithm("length", f"CAST({length(value)} AS {dialect.double})")

@@ -1,19 +1,18 @@
-"""Measuring a Profile in three scans: for repeated rows, for each column's values, and for each segment's sums.
-
-Not every engine has GROUPING SETS. So each row is joined to the columns' numbers, and grouped by number and value.
-"""
+"""Measuring a Profile in three scans: for each column's values, for each segment's sums, and for repeated rows."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column
-from streamcheck.engines.column_types import as_text, comparable
+from streamcheck.engines.column_types import as_text, comparable, decimal_size
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.statement import Answer, Row, Statement
 from streamcheck.metrics.base import MAX_SEGMENTS
-from streamcheck.metrics.profile import WHOLE, Profile, Summary, as_json, figures_of, readable
+from streamcheck.metrics.by_value import by_few_values, by_value
+from streamcheck.metrics.profile import LOGARITHMS, WHOLE, Profile, Summary, as_json, figures_of, readable
 from streamcheck.metrics.scans import Measurement, Scan
 from streamcheck.readers.session import Scope
 from streamcheck.values.lazy import lazy
@@ -26,7 +25,6 @@ MOST_COLUMNS = 120
 MOST_NAMED_SEGMENTS = 2000
 _MOST_CODES = 30  # a column of numbers with more values is a measure
 _COMMONEST = 10
-_LOGARITHMS = ("size", "length")
 
 Values = dict[str, list[tuple[str, int]]]
 """By column, one date's listed values with their rows."""
@@ -37,55 +35,52 @@ class ProfileScan(Scan):
 
     @classmethod
     def _compile(cls, metric: Profile, scope: Scope) -> Sequence[str]:
+        for name in (*metric.by, *metric.unique_key):
+            scope.relation.column(name)  # so that one which is missing is refused with the plan
         return [comparable(column, scope.dialect) for column in _watched(metric, scope) if column.kind != "other"]
 
     def statement(self) -> Statement:
-        names = [f"sc_{number}" for number in range(len(self._selected))]
-        rows = self._rows([f"{sql} AS {name}" for sql, name in zip(self._selected, names, strict=True)])
-        groups = f"SELECT sc_date, {self._count} AS sc_rows FROM {rows} GROUP BY {', '.join(['sc_date', *names])}"
-        query = f"SELECT sc_date, SUM(sc_rows - 1) FROM ({groups}) sc_groups GROUP BY sc_date"
-        return Statement(query, len(self.partitions), timeout=self.timeout)
+        dialect, limits = self.scope.dialect, [self._most_values(name) for name in self._counted]
+        rows = self._rows(self._keys(list(self._counted)))
+        groups = by_value(rows, list(self._aliases.values()), {"sc_rows": self._count}, dialect)
+        each, order = "PARTITION BY sc_date, sc_n", dialect.most_first.format(count="sc_rows", value="sc_value")
+        found = "sc_date, sc_n, sc_value, sc_rows"
+        ranked = f"SELECT {found}, ROW_NUMBER() OVER ({each} ORDER BY {order}) AS sc_rank FROM ({groups}) sc_groups"
+        # One more than the limit is enough to tell that there are too many, and spares sorting the rest.
+        first = (
+            f"SELECT {found}, sc_rank, COUNT(*) OVER ({each}) AS sc_distinct FROM ({ranked}) sc_ranked "
+            f"WHERE sc_rank <= {max(limits) + 1}"
+        )
+        limit = " ".join(f"WHEN {number} THEN {most}" for number, most in enumerate(limits))
+        query = (
+            f"SELECT * FROM ({first}) sc_first WHERE sc_rank <= {_COMMONEST} OR sc_distinct <= CASE sc_n {limit} END"
+        )
+        return Statement(query, sum(limits) * len(self.partitions), timeout=self.timeout)
 
     def read(self, answer: Answer) -> Iterator[Measurement]:
         summaries = {
-            int(place): Summary(repeats=int(repeats), figures=[], segments={}, complete=[], counts={}, labels={})
-            for place, repeats in answer.rows
+            place: Summary(repeats=0, figures=[], segments={}, complete=[], counts={}, labels={})
+            for place in sorted({int(row[0]) for row in answer.rows})
         }
         if summaries:
-            values = self._add_values(summaries)
-            self._add_segments(summaries, values)
+            values = self._add_values(summaries, answer.rows)
+            self._add_segments(summaries, values, max(int(row[3]) for row in answer.rows))
+            if not all(self._has_unique_column(summaries[place], values[place]) for place in summaries):
+                self._add_repeats(summaries)
         for place, partition in enumerate(self.partitions):
             summary = summaries.get(place)
             yield partition, self._profile, as_json(summary) if summary and summary["segments"] else None
 
-    def _add_values(self, summaries: Mapping[int, Summary]) -> dict[int, Values]:
+    def _add_values(self, summaries: Mapping[int, Summary], answer: Sequence[Row]) -> dict[int, Values]:
         found: dict[int, Values] = {place: defaultdict(list) for place in summaries}
-        if not (names := list(self._texts)):
-            return found
-        pairs = f"SELECT sc_date, sc_n, {self._picked(names)} AS sc_value FROM {self._joined(names, [])}"
-        groups = (
-            f"SELECT sc_date, sc_n, sc_value, {self._count} AS sc_rows FROM ({pairs}) sc_pairs "
-            "WHERE sc_value IS NOT NULL GROUP BY sc_date, sc_n, sc_value"
-        )
-        ranked = (
-            "SELECT sc_date, sc_n, sc_value, sc_rows, COUNT(*) OVER (PARTITION BY sc_date, sc_n) AS sc_distinct, "
-            "ROW_NUMBER() OVER (PARTITION BY sc_date, sc_n ORDER BY sc_rows DESC, sc_value) AS sc_rank "
-            f"FROM ({groups}) sc_groups"
-        )
-        limits = [self._most_values(name) for name in names]
-        limit = " ".join(f"WHEN {number} THEN {most}" for number, most in enumerate(limits))
-        query = (
-            f"SELECT * FROM ({ranked}) sc_ranked WHERE sc_rank <= {_COMMONEST} OR sc_distinct <= CASE sc_n {limit} END"
-        )
-        for place, number, value, rows, distinct, rank in self._ask(query, sum(limits)):
-            if int(place) in summaries:
-                found[int(place)][names[number]].append((_decoded(value), int(rows)))
-                if rank == 1 and distinct <= limits[number]:
-                    summaries[int(place)]["complete"].append(names[number])
-                elif distinct > limits[number] and names[number] in self._named:
-                    raise MeasureError(
-                        f"{names[number]} has over {limits[number]} values, the limit for `by` and `key`"
-                    )
+        names = list(self._counted)
+        for place, number, value, rows, rank, distinct in answer:
+            if (name := names[number]) != WHOLE:
+                found[int(place)][name].append((_decoded(value), int(rows)))
+                if rank == 1 and distinct <= self._most_values(name):
+                    summaries[int(place)]["complete"].append(name)
+                elif rank == 1 and name in self._named:
+                    raise MeasureError(f"{name} has over {MOST_NAMED_SEGMENTS} values, the limit for `by` and `key`")
         for place, summary in summaries.items():
             summary["complete"].sort()
             for name, listed in found[place].items():
@@ -97,43 +92,58 @@ class ProfileScan(Scan):
                     summary["repeated_keys"] = {name: repeated}
         return found
 
-    def _add_segments(self, summaries: Mapping[int, Summary], values: Mapping[int, Values]) -> None:
-        chosen = {place: self._segmented_by(summary, values[place]) for place, summary in summaries.items()}
+    def _add_segments(self, summaries: Mapping[int, Summary], values: Mapping[int, Values], most_rows: int) -> None:
+        chosen = {place: [WHOLE, *self._segmented_by(summary, values[place])] for place, summary in summaries.items()}
         names, dialect = sorted({name for each in chosen.values() for name in each}), self.scope.dialect
         read = [f"{readable(column, dialect)} AS sc_c{number}" for number, column in enumerate(self._columns)]
-        figures, terms, sums = [], list[str](), []
+        figures, terms, sums = [], ["sc_date"], [self._count]
         for number, column in enumerate(self._columns):
             for figure, term in figures_of(column, f"sc_c{number}", dialect, self.partitions):
                 name = f"sc_f{len(terms)}"
                 terms.append(f"{term} AS {name}")
                 figures.append((column.name, figure))
                 sums.append(f"SUM({name})")
-                if figure in _LOGARITHMS:
+                if figure in LOGARITHMS:
                     figures.append((column.name, f"{figure} squared"))
                     sums.append(f"SUM({name} * {name})")
-        wanted = [f"sc_n = {len(names)}"] + [
-            f"(sc_n = {number} AND sc_date IN ({', '.join(str(place) for place in chosen if name in chosen[place])}))"
-            for number, name in enumerate(names)
-        ]
-        selected = ["sc_date", "sc_n", f"{self._picked(names)} AS sc_value", *(f"sc_f{n}" for n in range(len(terms)))]
-        rows = self._joined(names, read, terms, extra=1)
-        pairs = f"SELECT {', '.join(selected)} FROM {rows} WHERE {' OR '.join(wanted)}"
-        query = (
-            f"SELECT {', '.join(['sc_date', 'sc_n', 'sc_value', self._count, *sums])} FROM ({pairs}) sc_pairs "
-            "GROUP BY sc_date, sc_n, sc_value"
-        )
-        most = 1 + 2 * max(sum(len(values[place][name]) for name in chosen[place]) for place in chosen)
-        for place, number, value, *cells in self._ask(query, most):
-            if value is None and number < len(names):
-                continue
-            name, segment = (names[number], hidden_name(_decoded(value))) if number < len(names) else (WHOLE, WHOLE)
-            summary = summaries[int(place)]
-            summary["figures"], segments = figures, summary["segments"].setdefault(name, {})
-            own = [float(cell or 0) for cell in cells]
-            known = segments.get(segment) or [0] * len(own)  # two values may have one checksum
-            segments[segment] = [_short(one + (other or 0)) for one, other in zip(own, known, strict=True)]
+        keys = {}
+        for name in names:
+            key, places = self._aliases[name], [place for place in chosen if name in chosen[place]]
+            # On another date it may have any number of values.
+            on_own_dates = f"CASE WHEN sc_date IN ({', '.join(map(str, places))}) THEN {key.sql} END AS {key.sql}"
+            terms.append(key.sql if len(places) == len(chosen) else on_own_dates)
+            keys[key] = max(len(values[place].get(name, ())) for place in places)
+        rows = f"(SELECT {', '.join(terms)} FROM {self._rows([*self._keys(names), *read])}) sc_source"
+        query = by_few_values(rows, keys, {f"sc_s{n}": sql for n, sql in enumerate(sums)}, dialect, most_rows)
+        for place, number, value, *cells in self._ask(query, 1 + 2 * sum(keys.values())):
+            if summary := summaries.get(int(place)):
+                name = names[number]
+                segment = WHOLE if name == WHOLE else hidden_name(_decoded(value))
+                summary["figures"], segments = figures, summary["segments"].setdefault(name, {})
+                own = [float(cell or 0) for cell in cells]
+                if known := segments.get(segment):  # two values may have one checksum
+                    own = [one + (other or 0) for one, other in zip(own, known, strict=True)]
+                segments[segment] = [int(each) if each.is_integer() else round(each, 3) for each in own]
         for place, summary in summaries.items():
             self._hide_rows(summary, values[place])
+
+    def _has_unique_column(self, summary: Summary, values: Values) -> bool:
+        """Then no row repeats another. Other numbers may be equal and yet be spelt apart."""
+        sums = summary["segments"].get(WHOLE, {}).get(WHOLE, [])
+        return any(
+            figure == "values" and sums[place] == sums[0] and {rows for _, rows in values.get(name, ())} == {1}
+            for place, (name, figure) in enumerate(summary["figures"], 1)
+            if self._kinds[name] in ("integer", "text")
+        )
+
+    def _add_repeats(self, summaries: Mapping[int, Summary]) -> None:
+        names = [f"sc_{number}" for number in range(len(self._selected))]
+        rows = self._rows([f"{sql} AS {name}" for sql, name in zip(self._selected, names, strict=True)])
+        groups = f"SELECT sc_date, {self._count} AS sc_rows FROM {rows} GROUP BY {', '.join(['sc_date', *names])}"
+        query = f"SELECT sc_date, SUM(sc_rows - 1) FROM ({groups}) sc_groups GROUP BY sc_date"
+        for place, repeats in self._ask(query, 1):
+            if int(place) in summaries:
+                summaries[int(place)]["repeats"] = int(repeats)
 
     def _hide_rows(self, summary: Summary, values: Values) -> None:
         """The sum of a few values all but gives them away."""
@@ -178,7 +188,7 @@ class ProfileScan(Scan):
     def _most_values(self, name: str) -> int:
         if name in self._named:
             return MOST_NAMED_SEGMENTS
-        return _MOST_CODES if self._kinds[name] in NUMERIC else MAX_SEGMENTS
+        return _MOST_CODES if self._kinds.get(name) in NUMERIC else MAX_SEGMENTS
 
     def _rows(self, selected: Sequence[str]) -> str:
         """The rows as a subquery, in which `sc_date` is each one's place in `partitions`."""
@@ -186,19 +196,8 @@ class ProfileScan(Scan):
         place = found.grouping(self.partitions).index if found and len(self.partitions) > 1 else "0"
         return f"({self._select([*selected, f'{place} AS sc_date'], by_date=False)}) sc_source"
 
-    def _joined(self, names: Sequence[str], read: Sequence[str], terms: Sequence[str] = (), extra: int = 0) -> str:
-        """Each row once for each of `names`, and `extra` more times. `terms` are worked out from what is `read`."""
-        rows = self._rows([*(f"{self._texts[name]} AS sc_{number}" for number, name in enumerate(names)), *read])
-        if terms:
-            kept = ["sc_date", *(f"sc_{number}" for number in range(len(names))), *terms]
-            rows = f"(SELECT {', '.join(kept)} FROM {rows}) sc_terms"
-        numbers = (f"SELECT {number} AS sc_n{self.scope.dialect.no_table}" for number in range(len(names) + extra))
-        return f"{rows} CROSS JOIN ({' UNION ALL '.join(numbers)}) sc_numbers"
-
-    def _picked(self, names: Sequence[str]) -> str:
-        dialect = self.scope.dialect
-        cases = [f"WHEN {number} THEN {dialect.exact_text.format(f'sc_{number}')}" for number in range(len(names))]
-        return f"CASE sc_n {' '.join(cases)} END" if cases else "0"
+    def _keys(self, names: Sequence[str]) -> list[str]:
+        return [f"{comparable(self._counted[name], self.scope.dialect)} AS {self._aliases[name].sql}" for name in names]
 
     def _ask(self, sql: str, rows_a_date: int) -> list[Row]:
         return self.scope.query(Statement(sql, rows_a_date * len(self.partitions), timeout=self.timeout)).rows
@@ -232,17 +231,28 @@ class ProfileScan(Scan):
         return {", ".join(group): group for group in found}
 
     @lazy
-    def _texts(self) -> dict[str, str]:
-        """The SQL for the values to count, by column."""
+    def _counted(self) -> dict[str, Column]:
+        """What has its values counted, by name. The whole partition has one value."""
         dialect = self.scope.dialect
-        counted = {each.name: [each.name] for each in self._columns if each.kind in (*NUMERIC, "text", "boolean")}
-        return {
-            name: reduce(
-                lambda left, right: dialect.concat.format(dialect.concat.format(left, "', '"), right),
-                (as_text(self.scope.relation.column(part), dialect) for part in parts),
+        named = {name: list(map(self.scope.relation.column, parts)) for name, parts in self._named.items()}
+        own = {each.name: [each] for each in self._columns if each.kind in (*NUMERIC, "text", "boolean")}
+        counted = {WHOLE: Column(WHOLE, "integer", "integer", "0")}
+        for name, [first, *others] in (own | named).items():
+            # Spelling each row's value takes longer than grouping, but 1.0 and 1.00 would get one name or the other.
+            is_spelt_alike = first.kind in ("integer", "float", "boolean") or (
+                first.kind == "decimal" and decimal_size(first)
             )
-            for name, parts in (counted | self._named).items()
-        }
+            text = reduce(
+                lambda left, right: dialect.concat.format(dialect.concat.format(left, "', '"), right),
+                (as_text(part, dialect) for part in (first, *others)),
+            )
+            counted[name] = first if is_spelt_alike and not others else Column(name, "text", "text", text)
+        return counted
+
+    @lazy
+    def _aliases(self) -> dict[str, Column]:
+        """The same, as a query on `_keys` has them."""
+        return {name: replace(each, sql=f"sc_k{number}") for number, (name, each) in enumerate(self._counted.items())}
 
 
 def _included(profile: Profile, scope: Scope) -> list[Column]:
@@ -264,7 +274,3 @@ def _watched(profile: Profile, scope: Scope) -> list[Column]:
 
 def _decoded(value: Any) -> str:
     return bytes(value).decode(errors="replace") if isinstance(value, bytes | bytearray) else str(value)
-
-
-def _short(number: float) -> float:
-    return int(number) if number.is_integer() else round(number, 3)
