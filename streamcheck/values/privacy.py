@@ -35,6 +35,7 @@ _THINGS |= {"product", "category", "event", "status", "type", "method", "plan", 
 # PostgreSQL makes `customerid` of an unquoted CustomerId.
 _ENDING = re.compile(r"(id|key|no|num|number|code|s)$")
 _TWO_WORDS = re.compile(r"[^\W\d_]+\.?((, ?| )[^\W\d_][\w.'-]*){1,3}")
+_SERIAL_NUMBER = re.compile(r"[A-Z]?[-_]?[0-9]+")  # a second letter could make initials
 _LEAST_PHONE_NUMBER = 10**9
 _IDENTIFIER_WORDS = {"id", "key", "uuid", "guid", "pk", "no", "num", "number", "code"}
 _MEASURE_WORDS = {"cents", "micros", "amount", "revenue", "budget", "price", "cost", "balance", "value", "total", "sum"}
@@ -76,7 +77,7 @@ def looks_personal(column: str, values: Collection[Any]) -> bool:
     words = words_of(column)
     if _PERSONAL_NAME.search("".join(words)) or not _PERSONAL_WORDS.isdisjoint(words):
         return True
-    subject = words[:-1] if named_like_identifier(column) else words
+    subject = words[:-1] if named_like_identifier(column) or words[-1:] == ["name"] else words
     if subject and not _PEOPLE.isdisjoint((subject[-1], _ENDING.sub("", subject[-1]))):
         return bool(texts) or not subject[-1].endswith("s")  # `passengers` and `guests` are counts
     if not texts:
@@ -85,7 +86,8 @@ def looks_personal(column: str, values: Collection[Any]) -> bool:
         return not named_like_a_measure(column) and 2 * long > len(values)
     # Nothing tells "Ann Arbor" from "Ann Archer" but the column's name.
     full_names = sum(map(_looks_like_a_name, texts))
-    return _THINGS.isdisjoint(words) and ("name" in words or full_names > len(values) / 2)
+    has_names = "name" in words and not all(map(_SERIAL_NUMBER.fullmatch, texts))
+    return _THINGS.isdisjoint(words) and (has_names or full_names > len(values) / 2)
 
 
 def _looks_like_a_name(value: str) -> bool:
