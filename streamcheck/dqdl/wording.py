@@ -1,6 +1,7 @@
 """Glue's names for metrics, in words."""
 
 import re
+from functools import lru_cache
 
 _NAME = re.compile(r"\w+\.(.*?)(?:\.(?:ColumnValues|ColumnDataType|DataFreshness))?\.(\w+)(?:\((.*)\))?", re.DOTALL)
 _WORDS = {
@@ -21,6 +22,7 @@ _WORDS = {
 }
 
 
+@lru_cache(maxsize=4096)  # every verdict has one
 def in_words(name: str) -> str:
     """Column.amount.StandardDeviation becomes "the standard deviation of amount"."""
     if not (found := _NAME.fullmatch(name)):

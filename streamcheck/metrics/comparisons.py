@@ -155,4 +155,8 @@ class LengthIs(OnColumn):
 
     def sql(self, scope: Scope) -> str:
         length = length_of(self.column, scope, as_written=self.as_written)
-        return compared(length, self.operator, self.numbers, _WHOLE, scope.dialect)
+        test = compared(length, self.operator, self.numbers, _WHOLE, scope.dialect)
+        if self.operator in ("<", "<=") and (byte_length := scope.dialect.quick_byte_length):
+            size = byte_length.format(as_text(scope.column(self.column), scope.dialect))
+            return f"({compared(size, self.operator, self.numbers, _WHOLE, scope.dialect)} OR {test})"
+        return test

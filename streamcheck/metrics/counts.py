@@ -1,6 +1,7 @@
 """Counts of rows, of values and of repeats, and the list of columns."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from streamcheck.engines.statement import Answer, Statement
@@ -86,6 +87,28 @@ class Frequencies(OverGroups):
     def read(self, cells: Sequence[Any]) -> Any:
         once, distinct, valued, rows = (int(cell or 0) for cell in cells)
         return once, distinct, valued, rows - valued
+
+
+@definition("KeyFrequencies(source, column, where)")
+class KeyFrequencies(Distinct):
+    """Stands in for a column's Frequencies, and can share a scan. If any value repeats, it hands over to those."""
+
+    WITHOUT_FILES = Frequencies.WITHOUT_FILES
+
+    @cached_property
+    def key(self) -> str:
+        return self._frequencies.key
+
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        return [*super().expressions(scope), *Count(self.source, self.where).expressions(scope)]
+
+    def read(self, cells: Sequence[Any]) -> Any:
+        distinct, valued, rows = (int(cell or 0) for cell in cells)
+        return (distinct, distinct, valued, rows - valued) if distinct == valued else self._frequencies
+
+    @property
+    def _frequencies(self) -> Frequencies:
+        return Frequencies(self.source, (self.column,), self.where)
 
 
 @definition("WholeRowFrequencies(source, where)")

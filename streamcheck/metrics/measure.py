@@ -55,6 +55,7 @@ def _follow_up(session: Session, wanted: Wanted, limits: Mapping[Metric, CheckTi
         if isinstance(further := readings[partition].get(metric.key), Metric)
     ]
     if asked:
+        session.databases.repeating.update(metric.key for _, metric, further in asked if further == metric)
         more = {partition: [each[2] for each in group] for partition, group in groupby(asked, itemgetter(0))}
         answers = measure(session, more, {further: limits[metric] for _, metric, further in asked if metric in limits})
         for partition, metric, further in asked:

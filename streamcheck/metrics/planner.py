@@ -19,7 +19,7 @@ from streamcheck.metrics.predicates import AllOf, Fails, IsNull
 from streamcheck.metrics.profile import Profile
 from streamcheck.metrics.profile_scan import ProfileScan
 from streamcheck.metrics.scans import CommonestScan, GroupScan, LoneScan, Scan, SegmentScan
-from streamcheck.metrics.shortcuts import SHORTCUTS
+from streamcheck.metrics.shortcuts import SHORTCUTS, for_few_rows
 from streamcheck.readers.definitions import Source, Template
 from streamcheck.readers.partition_filter import PartitionFilter
 from streamcheck.readers.session import Scope, Session
@@ -60,7 +60,8 @@ def make_plan(
     for source, partitions, metrics in _batches(session, wanted):
         scope = session.scope(source, partitions[0])
         expected_rows = session.databases.row_counts.get(source, FEW_ROWS) * len(partitions)
-        splits = scope.dialect.splits_distinct and expected_rows >= FEW_ROWS
+        is_small = scope.dialect.splits_distinct and expected_rows < FEW_ROWS
+        splits = scope.dialect.splits_distinct and not is_small
         clocks_change = source.has_rows and len(_offsets(scope)) > 1
         shares: dict[tuple[type[Scan], Hashable, CheckTimeout | None, tuple[str, ...]], list[Metric]] = defaultdict(
             list
@@ -76,10 +77,11 @@ def make_plan(
                 plan.refused += [(partition, metric, error) for partition in partitions]
             elif isinstance(metric, Computed):
                 plan.computed.append((own, metric))
-            elif shortcuts and (shortcut := _shortcut(metric, own, partitions, limit)):
+            elif shortcuts and not is_small and (shortcut := _shortcut(metric, own, partitions, limit)):
                 plan.scans.append(shortcut)
             else:
-                shares[*_shape_of(metric, splits), limit, own.lists].append(metric)
+                measured = for_few_rows(metric, own) if shortcuts and is_small else metric
+                shares[*_shape_of(measured, splits), limit, own.lists].append(measured)
         for (kind, _, limit, lists), sharing in shares.items():
             own = over_elements(scope, lists)
             for chunk in _chunks(kind, sharing, own, partitions, plan):

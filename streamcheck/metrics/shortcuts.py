@@ -11,7 +11,7 @@ from typing import Any
 
 from streamcheck.engines.statement import Answer, Statement
 from streamcheck.metrics.base import Metric
-from streamcheck.metrics.counts import Count, Distinct, Frequencies, Share
+from streamcheck.metrics.counts import Distinct, Frequencies, KeyFrequencies, Share
 from streamcheck.metrics.scans import GroupScan, Measurement, Scan
 from streamcheck.readers.session import Scope
 from streamcheck.values.calendar import Partition
@@ -119,8 +119,7 @@ class AllDifferent(Shortcut):
 
     def statement(self) -> Statement:
         metric = self.metrics[0]
-        counts = Distinct(metric.source, _column_of(metric), metric.where), Count(metric.source, metric.where)
-        selected = [sql for count in counts for sql in count.expressions(self.scope)]
+        selected = _as_key(metric).expressions(self.scope)
         return Statement(self._select(selected), len(self.partitions), timeout=self.timeout)
 
     def read(self, answer: Answer) -> Iterator[Measurement]:
@@ -128,10 +127,10 @@ class AllDifferent(Shortcut):
         for date, (distinct, valued, rows, *_) in self._by_date(answer):
             if isinstance(metric, Distinct):
                 yield date, metric, (distinct, valued)
-            elif distinct == valued:
-                yield date, metric, (distinct, distinct, valued, rows - valued)
-            else:
+            elif isinstance(value := _as_key(metric).read([distinct, valued, rows]), Metric):
                 self.remember(False)
+            else:
+                yield date, metric, value
 
     @property
     def _key(self) -> str:
@@ -165,6 +164,20 @@ class DenseKeys(AllDifferent):
 
 
 SHORTCUTS = (OncePerValue, DenseKeys, AllDifferent)
+
+
+def for_few_rows(metric: Metric, scope: Scope) -> Metric:
+    """A metric of the same value that needs no statement of its own, if there is one that has not failed before."""
+    is_one_column = isinstance(metric, Frequencies) and len(metric.columns) == 1
+    if is_one_column and metric.key not in scope.session.databases.repeating:
+        column = scope.find(_column_of(metric))
+        if column and column.kind in ("integer", "text"):
+            return _as_key(metric)
+    return metric
+
+
+def _as_key(metric: Any) -> KeyFrequencies:
+    return KeyFrequencies(metric.source, _column_of(metric), metric.where)
 
 
 def _column_of(metric: Any) -> str:

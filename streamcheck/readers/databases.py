@@ -24,6 +24,8 @@ class Databases:
         """Whether each shortcut paid when last tried, and when that was."""
         self.row_counts: dict[Source, int] = {}
         """How many rows each source had on the last date that had any."""
+        self.repeating: set[str] = set()
+        """The keys of the metrics whose column was taken for a key, and is none."""
         self._config = config
         self._open: dict[tuple[str, str | None], Database] = {}
         self._lock = threading.Lock()

@@ -131,6 +131,30 @@ def test_the_keys_of_stored_metrics_never_change():
     ]
 
 
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_a_small_partitions_key_shares_the_scan_until_a_value_repeats(new_warehouse, sent, engine):
+    warehouse = new_warehouse(engine)
+    warehouse.create("t", {"ds": "text", "s": "text"}, [(DAY, "a"), (DAY, "A"), (DAY, None), (DAY, None)])
+    unique = {"type": "dqdl", "rules": 'Rules = [IsUnique "s"]'}
+    with warehouse.load({"t": {"table": "t", "checks": [unique], "explain_by": "none"}}) as project:
+
+        def check():
+            sent.clear()
+            [item] = own_items(project.check("t", DAY))
+            return item.value, *(any(mark in sql for sql in sent) for mark in ("COUNT(DISTINCT", "AS sc_rows"))
+
+        assert [check(), check()] == [(1, False, True), (1, True, False)]
+        warehouse.insert("t", [(DAY, "b"), (DAY, "b")])
+        assert [check(), check()] == [(0.5, True, True), (0.5, False, True)]
+
+
+def test_a_limit_on_length_counts_characters_and_not_bytes(warehouse):
+    warehouse.create("t", {"ds": "text", "s": "text"}, [(DAY, text) for text in ("ab", "é€", "abc", "é€é", "", None)])
+    rules = 'Rules = [ColumnLength "s" <= 2, ColumnLength "s" < 2, ColumnLength "s" < 0, ColumnLength "s" <= 3]'
+    run = warehouse.check({"type": "dqdl", "rules": rules})
+    assert [item.failed_rows for item in own_items(run)] == [2, 4, 6, None]
+
+
 def test_a_distinct_count_shares_the_scan_once_the_partition_is_known_to_be_small(new_warehouse, sent):
     warehouse = new_warehouse("duckdb")
     warehouse.create("t", {"ds": "text", "s": "text"}, [(DAY, "a")])

@@ -215,8 +215,16 @@ class Dialect:
     """Text for grouping by its bytes, where grouping rows costs less than matching each with a regex."""
     slow_grouping: bool = False
     """Whether COUNT(DISTINCT) of integers costs far less than grouping by them."""
+    quick_byte_length: str | None = None
+    """A text's size, if that is stored and its characters have to be counted."""
     key_bit: str | None = None
     """An integer's bit within its 64-bit word, where counting those beats COUNT(DISTINCT)."""
+    grouping_sets: bool = False
+    """Whether GROUPING SETS beat a join that gives each row once for each set."""
+    most_first: str = "{count} DESC, {value}"
+    """An ORDER BY for a window of which only the first rows are kept."""
+    is_padded: str | None = None
+    """Whether TRIM would shorten a text, where that can be told more quickly than by trying."""
     in_few_texts: str = "{value} IN ({texts})"
     seldom: str = "{}"
     """A condition that few rows meet, for an engine that has to be told so before it uses an index."""

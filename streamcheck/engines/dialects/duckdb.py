@@ -49,8 +49,8 @@ class _AttachedFile:
 
     _idle: ClassVar["WeakSet[_AttachedFile]"] = WeakSet()
 
-    def __init__(self, path: str, config: dict[str, Any]) -> None:
-        self._path, self._config = path, {"temp_directory": f"{path}.tmp", **config}
+    def __init__(self, path: str, config: dict[str, Any], settings: Sequence[str]) -> None:
+        self._path, self._config, self._settings = path, {"temp_directory": f"{path}.tmp", **config}, settings
         self._lock = threading.Lock()
         self._instance: DuckDBPyConnection | None = None
         self._name = ""
@@ -85,7 +85,8 @@ class _AttachedFile:
 
         # The file, or one of its schemas, may be called `memory`.
         renaming = "ATTACH ':memory:' AS sc_idle (READ_WRITE); USE sc_idle; DETACH memory"
-        return duckdb.connect(":memory:", False, self._config).execute(renaming)
+        setting = [f"SET GLOBAL {each}" for each in self._settings]
+        return duckdb.connect(":memory:", False, self._config).execute("; ".join([renaming, *setting]))
 
     def _attach(self, instance: "DuckDBPyConnection") -> "DuckDBPyConnection":
         instance.execute(f"ATTACH {DUCKDB.literal(self._path)} (READ_ONLY)")
@@ -115,15 +116,16 @@ class DuckDBDriver(Driver):
 
         config: dict[str, Any] = {**DUCKDB_SETTINGS, **url.query, **use.settings.connect_args}
         path, read_only = url.database or ":memory:", use.read_only and DUCKDB.locks_file(url)
-        file = _AttachedFile(path, config) if read_only and config.keys() <= _ALLOW_ATTACHING else None
         # A verdict must not depend on the time zone or the working folder of whoever runs it.
-        settings = f"SET TimeZone = 'UTC'; SET file_search_path = {DUCKDB.literal(use.folder)}"
-        settings += "; SET enable_progress_bar = false"  # under `python -c` it would draw one on standard output
-        settings += "; SET lambda_syntax = 'ENABLE_SINGLE_ARROW'"  # x -> x + 1, as in Spark and in DuckDB 1
+        settings = ["TimeZone = 'UTC'", f"file_search_path = {DUCKDB.literal(use.folder)}"]
+        settings += ["lambda_syntax = 'ENABLE_SINGLE_ARROW'"]  # x -> x + 1, as in Spark and in DuckDB 1
+        file = _AttachedFile(path, config, settings) if read_only and config.keys() <= _ALLOW_ATTACHING else None
+        # Under `python -c`, what `duckdb.connect` gives would draw a progress bar on standard output.
+        setting = "; ".join(f"SET {each}" for each in [*settings, "enable_progress_bar = false"])
 
         def connect(rec: Any) -> Any:
             rec.info["zone"] = DUCKDB.zone_setting("UTC")  # so that the first statement does not set it again
-            return _Session((file.connect() if file else duckdb.connect(path, read_only, config)).execute(settings))
+            return _Session(file.connect() if file else duckdb.connect(path, read_only, config).execute(setting))
 
         pool = QueuePool(connect, options["pool_size"], max_overflow=-1, use_lifo=True, reset_on_return=None)
         return _DetachingEngine(pool, url, file.detach) if file else Engine(pool, DefaultDialect(), url)
