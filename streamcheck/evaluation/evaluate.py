@@ -13,6 +13,7 @@ from streamcheck.engines.errors import MeasureError, TimedOut, Unavailable
 from streamcheck.evaluation.compile import Suite, suite_of
 from streamcheck.evaluation.failures import ON_A_RUN, ON_REQUEST, BackfillAllowance, Budget, reasons_for, sql_and_sample
 from streamcheck.evaluation.history import History, Repository
+from streamcheck.evaluation.horizon import horizon_of
 from streamcheck.evaluation.judge import EvaluationContext, judge, result_of
 from streamcheck.evaluation.lookbacks import Lookbacks, reach_of
 from streamcheck.evaluation.privacy import screened, screened_metrics
@@ -98,9 +99,9 @@ class Evaluator:
         suite, dates = self.suite(dataset), sorted(partitions)
         settling = Settling(suite, clock)
         history = History(dataset, repository, dates, backfill, settling)
-        lookbacks = Lookbacks(suite, history, dates)
         with self.session(dataset, clock, time_limit) as session:
             # 1. Measure the dates, and then whatever history their items need and the repository lacks.
+            lookbacks = Lookbacks(suite, history, dates, horizon_of(suite, dates[0], repository, session))
             wanted = lookbacks.first_wanted()
             history.add(wanted, measure(session, wanted, suite.limits))
             while wanted := lookbacks.still_wanted():

@@ -44,6 +44,9 @@ class Repository(Protocol):
 
     def summary(self) -> Summary: ...
 
+    def first_stored(self) -> str | None:
+        """The earliest date that has values."""
+
 
 class EmptyRepository:
     def values(self, first: str, last: str, only: Collection[str] | None = None) -> Rows:
@@ -51,6 +54,9 @@ class EmptyRepository:
 
     def summary(self) -> Summary:
         return Summary()
+
+    def first_stored(self) -> str | None:
+        return None
 
 
 class History:

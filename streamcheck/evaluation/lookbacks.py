@@ -42,9 +42,13 @@ class _NotMeasured(Exception):
 class Lookbacks:
     """Measure `first_wanted`, and then `still_wanted` until it is empty. After that the answers need no I/O."""
 
-    def __init__(self, suite: Suite, history: History, dates: Sequence[Partition]) -> None:
+    def __init__(
+        self, suite: Suite, history: History, dates: Sequence[Partition], horizon: Partition | None = None
+    ) -> None:
+        """`horizon` is as `horizon_of` gives it."""
         self._suite, self._history, self._dates = suite, history, dates
         self._calendar, self._first = suite.dataset.calendar, suite.dataset.first_partition
+        self._first_spaced = max(filter(None, [self._first, horizon]), default=None)
         self._open = [(date, lookback) for date in dates for lookback in suite.lookbacks]
         self._restatements, self._settling = 0, history.settling
         self._baselines: dict[tuple[str, DaysBack], Mapping[str, Baseline] | Exception] = {}
@@ -173,7 +177,7 @@ class Lookbacks:
                     end = bisect_left(self._timeline, True, hi=end, key=self._settling.is_open)
                 dates = self._timeline[max(end - count, 0) : end][::-1]
             else:
-                spaced = _spaced(self._calendar, date, every, self._first)
+                spaced = _spaced(self._calendar, date, every, self._first_spaced)
                 dates = list(islice(dropwhile(self._settling.is_open, spaced) if settles else spaced, count))
             self._history.load(dates, sparse=every > 1)
             self._rows[key] = dates, [self._history.row(earlier, date) for earlier in dates]

@@ -41,6 +41,9 @@ class StoreRepository:
 
         return self._read(read) or Summary()
 
+    def first_stored(self) -> str | None:
+        return self._read(lambda connection: metrics.first_date(connection, self._dataset))
+
     def _read(self, read: Callable[[Connection], T]) -> T | None:
         try:
             if not self._store.exists():

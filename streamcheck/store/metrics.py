@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 from uuid import UUID
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, bindparam, delete, func, select
 
 from streamcheck.store.schema import Upsert, among, metrics, new_normals, replacing
 
@@ -24,6 +24,7 @@ _BETWEEN = (
     .order_by(metrics.c.partition)
 )
 _ONLY = _BETWEEN.where(among(metrics.c.partition, "only"))
+_FIRST = select(func.min(metrics.c.partition)).where(metrics.c.dataset == bindparam("dataset"))
 
 
 def between(
@@ -34,6 +35,10 @@ def between(
         connection.execute(_BETWEEN, span) if only is None else connection.execute(_ONLY, {**span, "only": list(only)})
     )
     return {partition: decode(body) for partition, body in rows}
+
+
+def first_date(connection: Connection, dataset: str) -> str | None:
+    return connection.scalar(_FIRST, {"dataset": dataset})
 
 
 def put(connection: Connection, values: Mapping[tuple[str, str], Values], now: datetime) -> None:
