@@ -11,7 +11,7 @@ from streamcheck.engines.column_types import as_text, comparable, decimal_size
 from streamcheck.engines.errors import MeasureError
 from streamcheck.engines.statement import Answer, Row, Statement
 from streamcheck.metrics.base import MAX_SEGMENTS
-from streamcheck.metrics.by_value import by_few_values, by_value
+from streamcheck.metrics.by_value import MANY_ROWS, by_few_values, by_value
 from streamcheck.metrics.profile import LOGARITHMS, WHOLE, Profile, Summary, as_json, figures_of, readable
 from streamcheck.metrics.scans import Measurement, Scan
 from streamcheck.readers.session import Scope
@@ -42,7 +42,8 @@ class ProfileScan(Scan):
     def statement(self) -> Statement:
         dialect, limits = self.scope.dialect, [self._most_values(name) for name in self._counted]
         rows = self._rows(self._keys(list(self._counted)))
-        groups = by_value(rows, list(self._aliases.values()), {"sc_rows": self._count}, dialect)
+        expected = self.scope.session.databases.row_counts.get(self.scope.source, MANY_ROWS)
+        groups = by_value(rows, list(self._aliases.values()), {"sc_rows": self._count}, dialect, expected)
         each, order = "PARTITION BY sc_date, sc_n", dialect.most_first.format(count="sc_rows", value="sc_value")
         found = "sc_date, sc_n, sc_value, sc_rows"
         ranked = f"SELECT {found}, ROW_NUMBER() OVER ({each} ORDER BY {order}) AS sc_rank FROM ({groups}) sc_groups"

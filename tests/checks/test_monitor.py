@@ -113,7 +113,8 @@ def test_it_names_added_dropped_and_retyped_columns(duckdb):
 
 def test_a_run_takes_four_scans_and_none_of_a_stored_past(duckdb, sent):
     more = {f"n{number}": "bigint" for number in range(9)}
-    create(duckdb, [row | dict.fromkeys(more, n % 7) for n, row in enumerate(past(60, 30))], COLUMNS | more)
+    rows = changed("code", lambda code: code[:3])(past(60, 30))  # a key would spare the scan for repeated rows
+    create(duckdb, [row | dict.fromkeys(more, n % 7) for n, row in enumerate(rows)], COLUMNS | more)
     with load(duckdb) as project:
         project.run("t", TODAY - timedelta(2))
         assert sum(count_scans(sql, duckdb.dialect) for sql in sent) < 12  # the whole past shares its scans

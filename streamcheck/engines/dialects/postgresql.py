@@ -198,6 +198,7 @@ class PostgreSQL(WritableDialect):
     splits_distinct = True
     by_bytes = '{} COLLATE "C"'
     slow_grouping = True
+    grouping_sets = True
     quick_byte_length = "OCTET_LENGTH({})"
 
     # Writing
