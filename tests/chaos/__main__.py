@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tests.chaos.checker import check
-from tests.chaos.plan import Load, plan
+from tests.chaos.plan import Garbage, Load, plan
 from tests.chaos.running import run
 
 _CASES_SHOWN = 5
@@ -26,13 +26,17 @@ def main(seed: int, short: bool, logs: Path | None) -> None:
     figures = {
         "landings": len(loads),
         "of them repairs": sum(load.is_repair for load in loads),
-        "garbage": len(events) - len(loads),
+        "garbage": sum(isinstance(event, Garbage) for event in events),
         "roll-call landings": len(evidence.sent) - len(events),
         "faults": ", ".join(f"{count} {kind}" for kind, count in sorted(faults.items())),
         "runs": len(evidence.stored_runs),
         "of them errors": sum(json.loads(body)["status"] == "error" for body in evidence.stored_runs),
         "repeated results": len(evidence.results) - len(set(evidence.results)),
         "repeated dead letters": len(evidence.dead_letters) - len(set(evidence.dead_letters)),
+        "incidents": len(evidence.incidents),
+        "of them closed": sum(each.is_closed for each in evidence.incidents.values()),
+        "runs with caused_by": sum("caused_by" in json.loads(body) for body in evidence.stored_runs),
+        "notifications": len(evidence.notifications),
         "rows published": sum(map(len, evidence.published.values())),
         "longest recovery": f"{max(call.seconds for call in evidence.roll_calls):.0f} s",
         "time": f"{time.monotonic() - began:.0f} s",

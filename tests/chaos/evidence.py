@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from tests.chaos.plan import Garbage, Load
+from tests.chaos.plan import Event
 
 
 class Sent(NamedTuple):
-    event: Load | Garbage
-    partition: int
-    offset: int
+    event: Event
+    partition: int | None
+    offset: int | None
+    """A commit has neither."""
     at: datetime
 
 
@@ -30,6 +31,12 @@ class RollCall(NamedTuple):
     seconds: float
 
 
+class Incident(NamedTuple):
+    root: str
+    is_closed: bool
+    bad_dates: set[tuple[str, str]]
+
+
 @dataclass
 class Evidence:
     sent: list[Sent]
@@ -44,6 +51,9 @@ class Evidence:
     published: dict[tuple[str, str, str], list[tuple[int, int]]]
     """For each dataset, date and target table, the ids and amounts of its rows."""
     roll_calls: list[RollCall]
+    incidents: dict[str, Incident]
+    notifications: list[dict[str, str]]
+    """What the webhook accepted, in order."""
     unanswered: list[tuple[datetime, datetime]] = field(default_factory=list)
     """The spans of time in which the warehouse had silent connections or a frozen backend."""
     exits: list[str] = field(default_factory=list)

@@ -5,14 +5,15 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psycopg
 
 from tests.chaos import warehouse
-from tests.chaos.evidence import Answer, Evidence, RollCall
+from tests.chaos.evidence import Answer, Evidence, Incident, RollCall
 from tests.chaos.fleet import WORKERS, Fleet, Worker
-from tests.chaos.plan import PLAIN, SESSION_SECONDS, TIMEOUT_SECONDS, Fault, Load, Round
+from tests.chaos.plan import LOOKED_AT, PLAIN, SESSION_SECONDS, TIMEOUT_SECONDS, UNDATED, WATCHED, Fault, Load, Round
 from tests.chaos.servers import Servers, side_by_side
 from tests.chaos.topics import PREFIX, Feeder, Reader
 from tests.worker.workers import until
@@ -21,6 +22,16 @@ ROLL_CALL_SECONDS = 150
 
 # A date of each plain dataset that the plan leaves alone. Whoever owns any work partition owns some of them.
 _PROBES = [Load(1, name, "2019-01-01", good=True) for name in PLAIN]
+_FIRST_LOOK = Load(1, UNDATED, "2019-12-30", good=True)
+# What is meant to wait: learnt deadlines, incidents' reviews, a date that lacks a part, and the watch's next look.
+_BACKLOG = f"""
+    SELECT (SELECT COUNT(*) FROM streamcheck_outbox)
+        + (SELECT COUNT(*) FROM streamcheck_notifications WHERE sent_at IS NULL) + COUNT(*)
+    FROM streamcheck_requests
+    WHERE trigger NOT IN ('silence', 'review')
+        AND NOT (starts_with(COALESCE(blocker, ''), 'waiting for region') AND not_before > %(now)s)
+        AND NOT (dataset = '{WATCHED}' AND slot = 'look' AND not_before > created_at AND created_at > %(commit)s)
+"""
 
 
 def run(rounds: Sequence[Round], seed: int, *, prelude: str = "", logs: Path | None = None) -> Evidence:
@@ -32,7 +43,8 @@ def run(rounds: Sequence[Round], seed: int, *, prelude: str = "", logs: Path | N
 class _Run:
     def __init__(self, stack: ExitStack, seed: int, prelude: str, logs: Path | None) -> None:
         self._servers = servers = stack.enter_context(Servers())
-        self._warehouse = stack.enter_context(closing(warehouse.Warehouse(servers.warehouse.direct_url)))
+        folder = servers.warehouse.folder
+        self._warehouse = stack.enter_context(closing(warehouse.Warehouse(servers.warehouse.direct_url, folder)))
         self._feeder, self._reader = Feeder(servers.kafka.brokers, self._warehouse), Reader(servers.kafka.brokers)
         config = {
             "kafka": {
@@ -43,7 +55,8 @@ class _Run:
             },
             "store": servers.store.proxied_url,
             "connections": {"warehouse": {"url": servers.warehouse.proxied_url, "timeout": f"{TIMEOUT_SECONDS}s"}},
-            "datasets": warehouse.datasets(servers.warehouse.folder),
+            "notify": [{"url": servers.webhook.hook}],
+            "datasets": warehouse.datasets(folder),
         }
         self._fleet = stack.enter_context(Fleet(config, prelude, seed))
         if logs:
@@ -54,6 +67,9 @@ class _Run:
         self._warehouse.create(loads + _PROBES)
         side_by_side(*[self._fleet.hire] * WORKERS)
         until(lambda: all(worker.get("/readyz")[0] == 200 for worker in self._fleet.running))
+        # A table's first look leaves its past alone, so the loads must come after that.
+        self._feeder.feed([_FIRST_LOOK])
+        until(lambda: len(self._from_store("SELECT dataset FROM streamcheck_looks")) == len(LOOKED_AT))
         roll_calls = []
         for number, each in enumerate(rounds, start=1):
             print(f"round {number}: {', '.join(map(_describe, each.faults))}")
@@ -97,20 +113,23 @@ class _Run:
     def _backlog(self) -> int:
         # In the order that work flows, so that nothing slips from a place not yet counted to one that was.
         uncommitted = self._reader.uncommitted()
-        # Each dataset keeps a request for its learnt deadline, which is no backlog.
-        requests = "SELECT COUNT(*) FROM streamcheck_requests WHERE slot <> 'silence'"
-        waiting = f"SELECT ({requests}) + (SELECT COUNT(*) FROM streamcheck_outbox)"
-        return uncommitted + self._from_store(waiting)[0][0]
+        times = {"now": datetime.now(UTC), "commit": self._warehouse.committed_at}
+        return uncommitted + self._from_store(_BACKLOG, times)[0][0]
 
-    def _from_store(self, sql: str) -> list[tuple]:
+    def _from_store(self, sql: str, parameters: dict | None = None) -> list[tuple]:
         with psycopg.connect(self._servers.store.direct_url) as connection:
-            return connection.execute(sql).fetchall()
+            return connection.execute(sql, parameters).fetchall()
 
     def _gather(self, roll_calls: list[RollCall]) -> Evidence:
         landings = self._from_store("SELECT dataset, partition, origin FROM streamcheck_landings")
         standings = self._from_store(
             "SELECT dataset, partition, run_id, status, unresolved FROM streamcheck_partitions"
         )
+        rows = self._from_store("SELECT id, dataset, closed_at IS NOT NULL FROM streamcheck_incidents")
+        incidents = {id: Incident(root, is_closed, set()) for id, root, is_closed in rows}
+        bad = "SELECT incident, dataset, partition FROM streamcheck_incident_dates WHERE outcome IS NULL"
+        for id, *date in self._from_store(bad):
+            incidents[id].bad_dates.add(tuple(date))
         return Evidence(
             sent=self._feeder.sent(self._reader.records("landed")),
             results=self._reader.values("results"),
@@ -121,6 +140,8 @@ class _Run:
             standings={row[:2]: row[2:] for row in standings},
             published=self._warehouse.published(),
             roll_calls=roll_calls,
+            incidents=incidents,
+            notifications=self._servers.webhook.posts,
             unanswered=self._servers.unanswered,
             exits=self._fleet.exits,
         )

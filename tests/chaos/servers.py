@@ -12,6 +12,7 @@ from typing import Self
 import psycopg
 
 from tests.chaos.plan import Fault
+from tests.services.inbox import Inbox
 from tests.services.kafka import KafkaCluster
 from tests.services.postgres import Postgres
 from tests.services.proxy import Proxy
@@ -62,6 +63,7 @@ class Servers(ExitStack):
         # After a crash, the controller turns a broker away until its old session is over.
         self.kafka = KafkaCluster({"broker.session.timeout.ms": 6000})
         self.warehouse, self.store = Database(), Database()
+        self.webhook = Inbox()
         self.by_name: dict[str, list] = {
             "kafka": list(self.kafka.nodes.values()),
             "warehouse": [self.warehouse],
@@ -73,13 +75,15 @@ class Servers(ExitStack):
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            parts = (self.kafka, self.warehouse, self.warehouse.proxy, self.store, self.store.proxy)
+            parts = (self.kafka, self.warehouse, self.warehouse.proxy, self.store, self.store.proxy, self.webhook)
             side_by_side(*(lambda part=part: stack.enter_context(part) for part in parts))
             self.push(stack.pop_all())
         return self
 
     def suffering(self, fault: Fault, leader: Callable[[], int]) -> AbstractContextManager[None]:
         """The fault lasts as long as the block. `leader` gives the id of a broker that leads a partition."""
+        if fault.target == "webhook":
+            return _refusing(self.webhook)
         servers = self.by_name[fault.target]
         if fault.target == "warehouse" and fault.kind in ("silence", "freeze"):
             self._unanswered_since = self._unanswered_since or datetime.now(UTC)
@@ -107,6 +111,13 @@ def _down(servers: list[Server], *, hard: bool) -> Iterator[None]:
     side_by_side(*(getattr(server, "crash", server.kill) if hard else server.stop for server in servers))
     yield
     side_by_side(*(server.start for server in servers))
+
+
+@contextmanager
+def _refusing(webhook: Inbox) -> Iterator[None]:
+    webhook.status = 503
+    yield
+    webhook.status = 200
 
 
 @contextmanager

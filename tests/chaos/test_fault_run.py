@@ -16,7 +16,10 @@ STOCK_ACKNOWLEDGEMENT = Path(__file__).with_name("stock_faust.py")
 
 def test_every_rule_holds(tmp_path):
     with skip_if_not_installed():
-        assert check(run(plan(1, short=True), 1, logs=tmp_path)) == {}
+        evidence = run(plan(1, short=True), 1, logs=tmp_path)
+    assert check(evidence) == {}
+    assert {each.is_closed for each in evidence.incidents.values()} == {True, False}
+    assert any('"caused_by"' in body for body in evidence.stored_runs)
 
 
 def test_with_fausts_own_acknowledgement_landings_are_lost():

@@ -12,7 +12,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 
 from tests.chaos.evidence import Sent
-from tests.chaos.plan import Garbage, Load
+from tests.chaos.plan import IN_PARTS, UNDATED, WATCHED, Event, Garbage, Load, Part
 from tests.chaos.warehouse import Warehouse
 
 PREFIX = "chaos"
@@ -32,10 +32,11 @@ class Feeder:
     def __init__(self, brokers: str, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
         self._producer = Producer(_options(brokers) | {"enable.idempotence": True})
-        self._offered: list[tuple[Load | Garbage, datetime]] = []
+        self._offered: list[tuple[Event, datetime]] = []
+        self._commits: list[Sent] = []
         self._counting = threading.Lock()
 
-    def feed(self, events: Sequence[Load | Garbage], seconds: float = 0) -> None:
+    def feed(self, events: Sequence[Event], seconds: float = 0) -> None:
         """Send them in bursts over `seconds`, and return once the broker has them all."""
         size = -(-len(events) // max(1, int(seconds / _BURST_SECONDS)))
         with ThreadPoolExecutor(1) as repairer:  # repairs wait for the warehouse, and the rest need not
@@ -43,8 +44,8 @@ class Feeder:
             for position, event in enumerate(events):
                 if position and not position % size:
                     time.sleep(_BURST_SECONDS)
-                if isinstance(event, Load) and event.is_repair:
-                    repairs.append(repairer.submit(self._repair, event))
+                if isinstance(event, Load) and event.is_written_late:
+                    repairs.append(repairer.submit(self._write, event))
                 else:
                     self._send(event)
             for repair in repairs:
@@ -56,22 +57,30 @@ class Feeder:
         records = sorted(landed, key=lambda record: int(record.key()))
         assert [int(record.key()) for record in records] == list(range(len(self._offered))), "the broker lost events"
         pairs = zip(self._offered, records, strict=True)
-        return [Sent(event, record.partition(), record.offset(), at) for (event, at), record in pairs]
+        return [Sent(event, record.partition(), record.offset(), at) for (event, at), record in pairs] + self._commits
 
-    def _repair(self, load: Load) -> None:
-        self._warehouse.repair(load)
-        self._send(load)
-
-    def _send(self, event: Load | Garbage) -> None:
-        if isinstance(event, Load):
-            value = json.dumps({"dataset": event.dataset, "partition": event.date, "id": str(event.number)}).encode()
+    def _write(self, load: Load) -> None:
+        self._warehouse.write(load)
+        if load.dataset == WATCHED:
+            self._commits.append(Sent(load, None, None, datetime.now(UTC)))
         else:
-            value = event.value
+            self._send(load)
+
+    def _send(self, event: Event) -> None:
+        value = event.value if isinstance(event, Garbage) else json.dumps(_landing(event)).encode()
         with self._counting:
             number = len(self._offered)
             self._offered.append((event, datetime.now(UTC)))
         # In turn, so that one date's landings pass through different workers and can overtake each other.
         self._producer.produce(LANDED, value, key=str(number), partition=number % LANDED_PARTITIONS)
+
+
+def _landing(event: Load | Part) -> dict[str, Any]:
+    if isinstance(event, Part):
+        return {"dataset": IN_PARTS, "partition": event.date, "part": {"region": "eu"}, "id": "0"}
+    landing: dict[str, Any] = {"dataset": event.dataset, "id": str(event.number)}
+    landing |= {} if event.dataset == UNDATED else {"partition": event.date}
+    return landing | ({"part": {"region": "us"}} if event.dataset == IN_PARTS else {})
 
 
 class Reader:
