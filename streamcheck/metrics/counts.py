@@ -6,7 +6,7 @@ from typing import Any
 
 from streamcheck.engines.statement import Answer, Statement
 from streamcheck.metrics.base import Aggregate, Computed, OfColumn, OverGroups, OwnStatement
-from streamcheck.metrics.predicates import Predicate, aliased, aliases, kept, rows_kept
+from streamcheck.metrics.predicates import Predicate, aliased, aliases, kept, required_by, rows_kept
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
 
@@ -26,7 +26,9 @@ class Count(Aggregate):
             if self.where and column.kind == "other":  # not every type can come out of a CASE
                 return [scope.dialect.count_if.format(f"{self.where.sql(scope)} AND {column.sql} IS NOT NULL")]
             return [f"{scope.dialect.count}({kept(column.sql, self.where, scope)})"]
-        return [scope.dialect.count_if.format(self.where.sql(scope)) if self.where else f"{scope.dialect.count}(*)"]
+        condition = self.where.sql(scope) if self.where else ""
+        counted = required_by(condition, scope) if condition else "*"
+        return [f"{scope.dialect.count}({counted})" if counted else scope.dialect.count_if.format(condition)]
 
 
 @definition("Share(source, predicate, where)")

@@ -1,10 +1,13 @@
 """Conditions on a row, the ways to combine them, and the SQL that applies one as a filter."""
 
+import re
 from collections.abc import Sequence
 
 from streamcheck.metrics.elements import of_any_element
 from streamcheck.readers.definitions import Definition, Template, definition
 from streamcheck.readers.session import Scope
+
+_HAS_VALUE = re.compile(r"\((?:NOT (\S+) IS NULL|(\S+) IS NOT NULL)\)")
 
 
 @definition()
@@ -21,7 +24,16 @@ class Predicate(Definition):
 
 def kept(sql: str, where: Predicate | None, scope: Scope) -> str:
     """`sql` on the rows that `where` keeps, and NULL on the others, which aggregates pass over."""
-    return f"CASE WHEN {where.sql(scope)} THEN {sql} END" if where else sql
+    condition = where and where.sql(scope)
+    return f"CASE WHEN {condition} THEN {sql} END" if condition and required_by(condition, scope) != sql else sql
+
+
+def required_by(condition: str, scope: Scope) -> str | None:
+    """A column's SQL, if all that `condition` says is that it has a value. Aggregates see to that more quickly."""
+    found = _HAS_VALUE.fullmatch(condition)
+    name = found and (found[1] or found[2])
+    # A row type can be neither NULL nor NOT NULL.
+    return name if name and any(c.sql == name and c.kind != "other" for c in scope.relation.columns or ()) else None
 
 
 def rows_kept(where: Predicate | None, scope: Scope) -> str:

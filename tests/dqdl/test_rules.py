@@ -384,3 +384,23 @@ def test_a_count_of_the_rows_that_meet_a_condition_shares_the_scan_and_keeps_its
     queries = [CustomQuery(Template(query("", condition))) for condition in conditions]
     assert [isinstance(one_number(source, each), Aggregate) for each in queries] == [True] * 6 + [False] * 5
     assert [one_number(source, each).key for each in queries] == [OneNumber(source, each).key for each in queries]
+
+
+def test_leaving_out_a_columns_nulls_gives_the_same_in_any_spelling(warehouse, sent):
+    warehouse.create("t", {"x": "double", "y": "integer"}, [(1.5, None), (None, 1), (-2, 2), (4, 3), (None, None)])
+    rules = ["RowCount > 9", 'ColumnValues "x" > 0', 'Mean "x" > 0', 'Sum "y" > 0', 'IsComplete "y"', 'IsUnique "x"']
+
+    def results(where):
+        sent.clear()
+        items = judged(warehouse, [f'{rule} where "{where}"' for rule in rules], explain_by="none")
+        return [(item.status, item.value, item.metrics, item.failed_rows) for item in items]
+
+    assert results("x is not null and 1 = 1") == results("not x is null") == results("x is not null")
+    assert any('MIN("x")' in sql for sql in sent) or warehouse.engine == "sqlite"
+
+
+def test_accepted_texts_are_exact_whatever_the_columns_collation(new_warehouse):
+    warehouse = new_warehouse("duckdb")
+    warehouse.execute("CREATE TABLE t (s VARCHAR COLLATE NOCASE)", "INSERT INTO t VALUES ('a'), ('A'), ('b'), (NULL)")
+    rules = {'ColumnValues "s" in ["a", "c"]': ("fail", 0.25), 'ColumnValues "s" not in ["a", "c"]': ("fail", 0.75)}
+    assert_verdicts(warehouse, rules)

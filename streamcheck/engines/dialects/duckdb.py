@@ -200,7 +200,8 @@ class DuckDB(WritableDialect):
         "CASE WHEN strlen({0}) = length({0}) THEN starts_with({0}, ' ') OR ends_with({0}, ' ') "
         "ELSE length(trim({0})) < length({0}) END"
     )
-    in_few_texts = "list_contains([{texts}], {value})"  # unlike IN, it works on a column's dictionary
+    # It works on a column's dictionary, which IN and list_contains do not.
+    in_few_texts = "list_position([{texts}], {value}) IS NOT NULL"
     prunes_or = False
 
     # Writing. It has neither cascades nor triggers.
