@@ -32,12 +32,11 @@ RULES = """Rules = [
     ColumnValues "amount" >= 0, Mean "amount" between 40 and 60, ColumnValues "customer" matches "c[0-9]+"
 ]"""
 # ru_maxrss would start from the parent's.
-COMMAND = """
+PEAK_MEMORY = """
 import atexit, re, sys
 atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
-from streamcheck.cli.main import main
-main()
 """
+COMMAND = f"{PEAK_MEMORY}from streamcheck.cli.main import main; main()"
 
 
 def write_project(folder: Path, rows: int) -> Path:

@@ -20,6 +20,8 @@ class Proxy:
         self.port = free_port()
         self.accepted = 0
         """How many connections there have been."""
+        self.received = 0
+        """How many bytes the target has sent."""
         self._links: list[_Link] = []
         self._new_are_quiet = False
         self._last_words: bytes | None = None
@@ -89,6 +91,8 @@ class Proxy:
                 if source is link.client and self._last_words and self._last_words in data:
                     self._last_words = None
                     link.flowing.clear()
+                with self._lock:
+                    self.received += len(data) * (source is link.server)
                 sink.sendall(data)
         link.flowing.wait()
         link.close()

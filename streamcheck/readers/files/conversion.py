@@ -102,7 +102,7 @@ class TypeInference:
         self._profiles: dict[Request, ColumnSpellings] = {}
         self._distinct: dict[str, bool] = {}
         self._well_read: set[tuple[str, Need]] = set()
-        self._is_scanned = False
+        self._is_scanned = files.finds_malformed_rows
 
     @cached_property
     def declared(self) -> dict[str, ColumnKind]:

@@ -18,13 +18,19 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
+
+from duckdb import DuckDBPyConnection, connect
 
 from streamcheck.config.files import FORMATS_BY_EXTENSION, FileFormat, FileOptions, StorageSettings
-from streamcheck.engines.watchdog import raise_if_over
+from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
+from streamcheck.engines.watchdog import raise_if_over, watched
 from streamcheck.readers.files.listing import BadFile, FileInfo, is_http, is_s3
 from streamcheck.readers.files.locate import open_file
 from streamcheck.values.time_limit import TimeLimit
+
+if TYPE_CHECKING:
+    from streamcheck.readers.files.ranges import RangedFile
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -52,6 +58,8 @@ class LocalFile:
     """Its bytes as they are stored, which may be compressed."""
     compression: str | None
     """As DuckDB calls it, if it knows it."""
+    ranged: "RangedFile | None" = None
+    """What has to be read in place of the paths, if the file is fetched only in part."""
 
     @property
     def duckdb_encoding(self) -> str:
@@ -96,6 +104,11 @@ class Scratch:
     def check_time_limit(self) -> None:
         raise_if_over(*self._time_limits)
 
+    @contextmanager
+    def duckdb(self) -> Iterator[DuckDBPyConnection]:
+        with connect(config=dict(DUCKDB_SETTINGS)) as own, watched(own.interrupt, None, *self._time_limits):
+            yield own.execute("SET enable_progress_bar = false")
+
     def copy(self, stream: IO[bytes], label: str) -> Path:
         path = self.new_path(label)
         with path.open("wb") as copy:
@@ -103,6 +116,20 @@ class Scratch:
                 self.check_time_limit()
                 copy.write(block)
         return path
+
+
+def as_ranged(file: FileInfo, options: FileOptions, storage: StorageSettings, scratch: Scratch) -> LocalFile | None:
+    """None unless it is a Parquet file on S3."""
+    suffix = PurePosixPath(file.label.lower()).suffix
+    named = options.format or FORMATS_BY_EXTENSION.get(suffix)
+    if not (is_s3(file.path) and file.size) or named not in ("parquet", None) or suffix in _DECOMPRESSORS:
+        return None
+    from streamcheck.readers.files.ranges import RangedFile
+
+    ranged = RangedFile(file, storage.s3, scratch)
+    if not named and ranged.read(0, 4) != b"PAR1":
+        return None
+    return LocalFile(file.label, ranged.path, "parquet", options.encoding, ranged.path, None, ranged)
 
 
 def localise(file: FileInfo, options: FileOptions, storage: StorageSettings, scratch: Scratch) -> LocalFile | None:

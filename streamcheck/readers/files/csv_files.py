@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, Error
 
 from streamcheck.config.files import FileOptions
 from streamcheck.engines.errors import NoFiles
 from streamcheck.readers.files.copies import LocalFile, Scratch
-from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, ONE_COLUMN_ADVICE, Layout, find_layout
+from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, ONE_COLUMN_ADVICE, UNNAMED, Layout, find_layout
 from streamcheck.readers.files.listing import BadFile
-from streamcheck.readers.files.sql import column_types, literal, quoted
+from streamcheck.readers.files.sql import ROWS, column_types, literal, path_list, quoted
 from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
 from streamcheck.readers.files.totals import FIRST_ROWS, LAST_ROWS, find_totals
 
@@ -25,11 +26,14 @@ _STRICT = (
 )
 _LENIENT = "strict_mode = false, null_padding = true, parallel = false"
 _TAIL_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 16  # larger blocks leave the processor's cache
 _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
 _QUOTE_ADVICE = "If quotes in this file are ordinary characters, set file_options.quote to none"
 
 
 class Csv(Format):
+    finds_malformed_rows = False
+
     def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
         self._layouts = {file: layout for file in files if (layout := find_layout(file, options))}
         if not self._layouts:
@@ -105,33 +109,47 @@ class Csv(Format):
             tests.append(f"trim(concat({', '.join(map(quoted, layout.names))})) <> ''")
         # Files that were joined with `cat` repeat their header. After a byte order mark, its first quotes are text.
         first, *others = map(quoted, layout.names)
-        cells = ", ".join(f"lower(trim({cell}))" for cell in (f"trim({first}, chr(65279) || '\"')", *others))
+        bare = f"trim({first}, chr(65279) || '\"')"
+        if layout.names[0] == UNNAMED.format(1):
+            bare = f"coalesce(nullif({bare}, ''), {literal(layout.names[0])})"
+        cells = ", ".join(f"lower(trim({cell}))" for cell in (bare, *others))
         names = ", ".join(literal(name.lower()) for name in layout.names)
         is_header = f"[{cells}] IS NOT DISTINCT FROM [{names}]"
         tests.append(f"NOT ({is_header}{'' if others else f' AND prefix({first}, chr(65279))'})")
-        return f"WHERE {' AND '.join(tests)}"
+        # Most rows show by their first character that they are data, and are spared those tests.
+        letter = layout.names[0].lower()[0]
+        is_data = f"{first} BETWEEN '#' AND '~' AND ascii({first}) NOT IN ({ord(letter)}, {ord(letter.upper()[0])})"
+        return f"WHERE CASE WHEN {is_data} THEN true ELSE {' AND '.join(tests)} END"
 
     def _survey(self, file: LocalFile) -> bool:
         """Looks for bad bytes, empty rows and repeated headers. True if a quote may be an ordinary character."""
         layout, has_open_quote, headers = self._layouts[file], False, 0
-        empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % re.escape(layout.delimiter.encode()))
+        delimiter = re.escape(layout.delimiter.encode())
+        empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % delimiter)
         # A line that starts with the header's first word, in any letter case or quoting.
-        word_end = rb'[\s"\x80-\xff%b]|$' % re.escape(layout.delimiter.encode())
-        word = re.escape(re.split(word_end, layout.names[0].encode())[0])
-        repeated = re.compile(rb'\n(?:\xef\xbb\xbf)?[" ]*%b(?=%b)' % (word, word_end), re.IGNORECASE)
+        word_end = rb'[\s"\x80-\xff%b]|$' % delimiter
+        word = re.split(word_end, layout.names[0].encode())[0]
+        start = rb"%b(?=%b)" % (re.escape(word), word_end)
+        if layout.names[0] == UNNAMED.format(1):
+            start += b"|" + delimiter
+        repeated = re.compile(rb'\n(?:\xef\xbb\xbf)?[" ]*(?:%b)' % start, re.IGNORECASE)
+        # One quick search clears most blocks of both.
+        letters = re.escape(word[:1] + word[:1].swapcase())
+        odd_start = re.compile(rb'\n"?+[\s"\x80-\xff%b%b]' % (delimiter, letters))
         has_other_rows = len(layout.names) == 1 and not self._keeps_empty_rows(layout)
         with file.path.open("rb") as stream, file.decoding():
             header = stream.readline(MAX_ROW_BYTES).removeprefix(b"\xef\xbb\xbf").strip()
             stream.seek(0)
-            while (block := b"".join((b"\n", stream.read(1 << 20), stream.readline()))) != b"\n":
+            while (block := b"".join((b"\n", stream.read(_BLOCK_BYTES), stream.readline()))) != b"\n":
                 self.scratch.check_time_limit()
                 if not block.isascii():
                     block.decode()  # DuckDB looks only at the columns that a statement uses
                 if b'"' in block:
                     quotes = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
                     has_open_quote |= layout.delimiter == "\t" or b'"' in quotes.replace(b'""', b"")
-                headers += len(repeated.findall(block))
-                has_other_rows = has_other_rows or b"\r" in header or bool(empty_row.search(block))
+                if not has_other_rows and odd_start.search(block):
+                    headers += len(repeated.findall(block))
+                    has_other_rows = headers > 1 or b"\r" in header or bool(empty_row.search(block))
         self._layouts[file] = replace(layout, has_only_data=headers == 1 and not has_other_rows)
         return has_open_quote
 
@@ -177,11 +195,17 @@ class Csv(Format):
                 )
 
     def _refuse_totals(self, file: LocalFile) -> None:
-        layout, path = self._layouts[file], self.path_of(file)
+        layout, path = self._layouts[file], self._copies.get(file, file.path)
         width = len(layout.names)
 
         def every_row() -> Iterator[list[str]]:
             return (cells for _, cells in self._rows(file) if "".join(cells).strip())
+
+        def select(sql: str) -> Sequence[Any] | None:
+            rows = f"read_csv({path_list([path])}, {self._group([file]).call.options}, hive_partitioning = false)"
+            with suppress(Error), self.scratch.duckdb() as duckdb:
+                return duckdb.execute(sql.replace(ROWS, rows)).fetchone()
+            return None  # reading its rows says what is wrong with it
 
         first = list(islice(every_row(), FIRST_ROWS + LAST_ROWS + 1))
         first, last = first[:-LAST_ROWS], first[-LAST_ROWS:]
@@ -197,7 +221,7 @@ class Csv(Format):
                         last.insert(0, cells[:width])
                 if len(last) == LAST_ROWS:
                     break
-        count = find_totals(first, last, every_row)
+        count = find_totals(first, last, every_row, select)
         places = (line for line, cells in self._rows(file) if "".join(cells).strip())
         if count:
             place = f"line {deque(places, count)[0]}{' or one below it' * (count > 1)}"

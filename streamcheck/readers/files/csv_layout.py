@@ -14,6 +14,7 @@ from streamcheck.readers.files.copies import LocalFile
 from streamcheck.readers.files.listing import BadFile
 
 MAX_ROW_BYTES = 2_000_000
+UNNAMED = "column{}"
 _LINES_LOOKED_AT = 200
 _MOST_TITLE_LINES = 3
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
@@ -55,12 +56,12 @@ class _Row:
 
     @property
     def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return sum(map(bool, map(str.strip, self.cells)))
 
     @property
     def reach(self) -> int:
         """The width without the empty cells at the end."""
-        return max((number for number, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+        return next((number for number in range(len(self.cells), 0, -1) if self.cells[number - 1].strip()), 0)
 
     @property
     def is_comment(self) -> bool:
@@ -137,7 +138,7 @@ def _rows(lines: Iterable[str], delimiter: str, skipped: int = 0) -> Iterator[_R
 
 def _usual_width(rows: Iterable[_Row]) -> tuple[int, int]:
     """The commonest number of cells, and how many rows have it. Rows of one cell say nothing about a delimiter."""
-    widths = Counter(len(row.cells) for row in rows if row.filled and len(row.cells) > 1)
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1 and row.filled)
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
 
 
@@ -265,7 +266,7 @@ def _refuse_units(file: LocalFile, rows: list[_Row]) -> None:
 
 def _names(place: str, cells: list[str]) -> tuple[str, ...]:
     tidy = (unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells)
-    names = tuple(name or f"column{number}" for number, name in enumerate(tidy, start=1))
+    names = tuple(name or UNNAMED.format(number) for number, name in enumerate(tidy, start=1))
     folded = [name.casefold() for name in names]
     repeated, times = Counter(folded).most_common(1)[0]
     if times > 1:  # by number, since a line that is no header has a row's values

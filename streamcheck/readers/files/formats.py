@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 from streamcheck.config.files import ColumnKind, FileFormat, FileOptions, StorageSettings
 from streamcheck.engines.errors import NoFiles
 from streamcheck.readers.files.conversion import Conversion, Reading, TypeInference
-from streamcheck.readers.files.copies import Scratch, localise
+from streamcheck.readers.files.copies import Scratch, as_ranged, localise
 from streamcheck.readers.files.csv_files import Csv
 from streamcheck.readers.files.json_lines import JsonLines
 from streamcheck.readers.files.listing import BadFile, FileInfo, plain_errors
@@ -23,16 +23,24 @@ _FORMATS: dict[FileFormat, type[Format]] = {"csv": Csv, "jsonl": JsonLines, "par
 
 @contextmanager
 def open_files(
-    files: Sequence[FileInfo], options: FileOptions, storage: StorageSettings, *time_limits: TimeLimit
+    files: Sequence[FileInfo],
+    options: FileOptions,
+    storage: StorageSettings,
+    *time_limits: TimeLimit,
+    by_range: bool = False,
 ) -> Iterator[Format]:
-    """The files, ready to be read. Any temporary copies of them last until the block ends."""
+    """The files, ready to be read. Any temporary copies of them last until the block ends.
+
+    With `by_range`, Parquet on S3 is fetched as it is read, by a DuckDB that `ranges.register` has prepared.
+    """
     refuse_tables((file.path for file in files), storage)
     with ExitStack() as cleanup:
         scratch = Scratch(cleanup, time_limits)
         local = []
         for file in files:
             with plain_errors(file.label):
-                if found := localise(file, options, storage, scratch):
+                ranged = as_ranged(file, options, storage, scratch) if by_range else None
+                if found := ranged or localise(file, options, storage, scratch):
                     local.append(found)
         if not local:
             raise NoFiles(f"{files[0].label} is empty" if files else "there are no files")

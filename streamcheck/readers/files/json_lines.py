@@ -9,19 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from duckdb import DuckDBPyConnection
+from duckdb import BinderException, DuckDBPyConnection
 
 from streamcheck.config.files import FileOptions
 from streamcheck.readers.files.copies import LocalFile, Scratch
+from streamcheck.readers.files.json_shape import may_have_floats, row_pattern
 from streamcheck.readers.files.listing import BadFile, folder_values
 from streamcheck.readers.files.sql import column_types, literal, path_list
 from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
 
-# Every row is looked at. Dates are left as text, since DuckDB would guess at 01-02-2024 and drop time zones.
+# Dates are left as text, since DuckDB would guess at 01-02-2024 and drop time zones.
 _DETECT = (
-    "records = true, sample_size = -1, union_by_name = true, map_inference_threshold = -1, "
+    "records = true, union_by_name = true, map_inference_threshold = -1, "
     "field_appearance_threshold = 0, dateformat = 'never %Y', timestampformat = 'never %Y'"
 )
+_FIRST_ROWS = 2048
 _LINES = "auto_detect = false, header = false, delim = chr(1), quote = '', escape = '', columns = {'json': 'VARCHAR'}"
 # Numbers that a float may not tell from their neighbours. No program prints a float with 18 digits.
 _LONG_INTEGER = r"-?\d{16,}"
@@ -69,24 +71,22 @@ class JsonLines(Format):
         arguments = (
             f"{path_list(self._as_utf_8.get(file, file.path) for file in files)}, {layout}, hive_partitioning = false"
         )
-        described = duckdb.execute(f"SELECT * FROM read_json({arguments}, {_DETECT}) LIMIT 0").description
-        types = {name: str(sql_type) for name, sql_type, *_ in described}
         objects = f"read_json_objects({arguments})"
-        long = rf"regexp_extract(json, '[:,\[]\s*({_LONG_INTEGER}|{_LONG_DECIMAL})\s*[,\]}}]', 1)"
-        has_long = f"regexp_matches(json, '[0-9.]{{15}}') AND {long} <> ''"
-        if not any(re.search("DOUBLE|JSON", each) for each in types.values()):
-            has_long = "false"
-        # `read_json` takes a bare `null` for a row of NULLs, which then cannot be told from `{}`.
-        cases = f"CASE WHEN NOT starts_with(json, '{{') THEN 'other' WHEN {has_long} THEN 'long' END"
-        found = {row[0] for row in duckdb.execute(f"SELECT DISTINCT {cases} FROM {objects}").fetchall()}
+        found: set[str] = set()
+        if not (types := _types_of_uniform_rows(duckdb, arguments)):
+            types = _types(duckdb, arguments, -1)
+            found = _oddities(duckdb, objects, types)
         if "other" in found:
             self.recover(duckdb)
         columns = [
-            RawColumn(name, "JSON", "nothing") if name in self._json_columns else _column(name, each, "long" in found)
+            RawColumn(name, "JSON", "nothing")
+            if name in self._json_columns
+            else _column(name, str(each), "long" in found)
             for name, each in types.items()
         ]
         call = ReaderCall(
-            "read_json", f"{layout}, columns = {column_types({each.name: each.type for each in columns})}"
+            "read_json",
+            f"{layout}, records = true, columns = {column_types({each.name: each.type for each in columns})}",
         )
         if has_twins := _has_renamed_twin(list(types)):
             self._refuse_twins(files)
@@ -124,6 +124,33 @@ class JsonLines(Format):
             if not isinstance(record, dict):
                 raise BadFile(f"{file.label}, line {line}: not a JSON object")
             yield line, record
+
+
+def _types(duckdb: DuckDBPyConnection, arguments: str, rows: int) -> dict[str, Any]:
+    """By that many rows of each file, or with -1 by all."""
+    select = f"SELECT * FROM read_json({arguments}, {_DETECT}, sample_size = {rows}) LIMIT 0"
+    return {name: sql_type for name, sql_type, *_ in duckdb.execute(select).description}
+
+
+def _types_of_uniform_rows(duckdb: DuckDBPyConnection, arguments: str) -> dict[str, Any] | None:
+    """None unless every row is like the first ones, which takes half as long to prove as finding their types."""
+    try:
+        types = _types(duckdb, arguments, _FIRST_ROWS)
+    except BinderException:  # they have no keys
+        return None
+    if not (pattern := row_pattern(types)):
+        return None
+    unlike = f"SELECT 1 FROM read_json_objects({arguments}) WHERE NOT regexp_full_match(json, {literal(pattern)})"
+    return None if duckdb.execute(f"{unlike} LIMIT 1").fetchall() else types
+
+
+def _oddities(duckdb: DuckDBPyConnection, objects: str, types: dict[str, Any]) -> set[str]:
+    """It has "other" if a row is no object, and "long" if a float would lose digits of a number."""
+    long = rf"regexp_extract(json, '[:,\[]\s*({_LONG_INTEGER}|{_LONG_DECIMAL})\s*[,\]}}]', 1)"
+    has_long = f"regexp_matches(json, '[0-9.]{{15}}') AND {long} <> ''" if may_have_floats(types) else "false"
+    # `read_json` takes a bare `null` for a row of NULLs, which then cannot be told from `{}`.
+    cases = f"CASE WHEN NOT starts_with(json, '{{') THEN 'other' WHEN {has_long} THEN 'long' END"
+    return {row[0] for row in duckdb.execute(f"SELECT DISTINCT {cases} FROM {objects}").fetchall()}
 
 
 def _by_key(duckdb: DuckDBPyConnection, objects: str, detected: list[RawColumn]) -> list[RawColumn]:

@@ -22,16 +22,16 @@ _EVERY_DIGIT = Context(prec=1000)
 class Parquet(Format):
     def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]:
         """Files of one schema. Read together, others would be forced into the types of the first."""
-        paths = path_list(file.path for file in self.files)
+        paths = path_list(map(self.path_of, self.files))
         schemas = defaultdict(list)
         for path, *field in duckdb.execute(f"SELECT file_name, {_FIELDS} FROM parquet_schema({paths})").fetchall():
             schemas[path].append(tuple(field))
         alike = defaultdict(list)
         for file in self.files:
-            alike[tuple(schemas[str(file.path)][1:])].append(file)
+            alike[tuple(schemas[str(self.path_of(file))][1:])].append(file)
         groups = []
         for schema, files in alike.items():
-            reader = f"read_parquet({path_list([files[0].path])}, hive_partitioning = false)"
+            reader = f"read_parquet({path_list([self.path_of(files[0])])}, hive_partitioning = false)"
             described, fields = duckdb.execute(f"SELECT * FROM {reader} LIMIT 0").description, iter(schema)
             own = [_top_field(fields) for _ in described]
             columns = [_column(name, kind, field) for (name, kind, *_), field in zip(described, own, strict=True)]
@@ -50,7 +50,7 @@ class Parquet(Format):
             except InterruptException:
                 raise
             except Error:
-                raise _damaged(file) from None
+                raise self.failed_fetch or _damaged(file) from None
 
     def _would_be_rounded(self, files: Sequence[LocalFile], field: tuple[Any, ...]) -> bool:
         """DuckDB reads a decimal of more than 38 digits as a float, and cuts an instant to microseconds."""
@@ -91,7 +91,7 @@ class Parquet(Format):
 
         for file in files:
             try:
-                with ParquetFile(file.path) as reader:
+                with ParquetFile(file.ranged.open() if file.ranged else file.path) as reader:
                     for batch in reader.iter_batches(columns=[name]):
                         self.scratch.check_time_limit()
                         yield batch[name]

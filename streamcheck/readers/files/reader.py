@@ -21,7 +21,7 @@ from streamcheck.readers.files.formats import open_files
 from streamcheck.readers.files.listing import BadFile, folder_values, label_of
 from streamcheck.readers.files.locate import absolute, refuse_tables
 from streamcheck.readers.files.relation import FileColumns, FileRelation
-from streamcheck.readers.files.sql import literal, quoted, same_column
+from streamcheck.readers.files.sql import literal, path_list, quoted, same_column
 from streamcheck.readers.files.table import FILE, Format
 from streamcheck.readers.partition_filter import MOST_SPELLINGS, PartitionFilter
 from streamcheck.values.calendar import Partition
@@ -55,6 +55,11 @@ class FileReader(Reader):
         for placeholder, select in [each for columns in self._columns for each in columns.fillings(sql, find)]:
             sql = sql.replace(placeholder, select)
         return sql
+
+    def cause_of_failure(self, sql: str) -> MeasureError | None:
+        files = (file for columns in self._columns.copy() for file in columns.inference.table.files.files)
+        ranged = (file.ranged for file in files if file.ranged and file.ranged.error)
+        return next((each.error for each in ranged if path_list([each.url])[1:-1] in sql), None)
 
     def format_of(self, relation: Relation) -> FileFormat:
         assert isinstance(relation, FileRelation)
@@ -184,8 +189,14 @@ class _MatchedFiles:
             if labels <= more and (files := [file for file in opened.files if file.label in labels]):
                 return opened.only(files)
         found = [self._found[label] for label in sorted(labels)]
-        opening = open_files(found, self._options, self._config.storage, self._resources.time_limits[0])
+        opening = open_files(found, self._options, self._config.storage, *self._resources.time_limits, by_range=True)
         self._opened[labels] = self._resources.cleanup.enter_context(opening)
+        if any(file.ranged for file in self._opened[labels].files):
+            from streamcheck.readers.files.ranges import register
+
+            database = self._resources.database(self._source)
+            with closing(database.connect(database.engine)) as pooled:
+                register(cast("DuckDBPyConnection", pooled.dbapi_connection))
         return self._opened[labels]
 
 

@@ -60,6 +60,16 @@ class S3Tree:
         with _plain_errors(self._s3, path), self._s3.open(name, "rb", block_size=_BLOCK_BYTES) as stream:
             yield stream
 
+    def read_range(self, path: str, start: int, end: int) -> tuple[bytes, int, str | None]:
+        """Those bytes, with the size and the ETag of the object that they are from."""
+        from fsspec.asyn import sync
+
+        bucket, key = _split(path)
+        with _plain_errors(self._s3, path):
+            answer = self._s3.call_s3("get_object", Bucket=bucket, Key=key, Range=f"bytes={start}-{end - 1}")
+            content = sync(self._s3.loop, answer["Body"].read)
+        return content, int(answer.get("ContentRange", "").rpartition("/")[2] or len(content)), answer.get("ETag")
+
     def put(self, local: str, path: str) -> None:
         """Readers see the old object until the whole new one is there."""
         with _plain_errors(self._s3, path):

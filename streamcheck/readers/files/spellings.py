@@ -216,6 +216,8 @@ class ColumnSpellings:
     values: list[str] = field(default_factory=list)
     """The first ones."""
     proven: dict[Spelling, ColumnStats] = field(default_factory=dict)
+    may_be_padded: bool = False
+    """Trimming is slow, so scans do without it until a value with spaces around it turns up."""
 
     @property
     def column(self) -> str:
@@ -260,6 +262,7 @@ def profile(select: Callable[[str], list[Any]], profiles: Sequence[ColumnSpellin
     first_rows = select(f"SELECT {', '.join(each.text for each in profiles)} FROM {ROWS} LIMIT {_FIRST_ROWS}")
     for index, each in enumerate(profiles):
         each.values = [text for row in first_rows if (text := (row[index] or "").strip())]
+        each.may_be_padded = any(_is_padded(row[index]) for row in first_rows)
         for text in dict.fromkeys(each.values):
             each.see(text)
     scans, unseen = 0, [each for each in profiles if each.example is None]
@@ -268,13 +271,19 @@ def profile(select: Callable[[str], list[Any]], profiles: Sequence[ColumnSpellin
         if not (trials or unseen):
             return scans
         # Each expression is written once and named, or planning takes seconds on a few hundred columns.
-        texts = [f"{each.text} AS sc_text_{n}, {each.column} AS sc_value_{n}" for n, (each, _) in enumerate(trials)]
+        trims = [each.may_be_padded for each, _ in trials]
+        texts = [
+            f"{each.text} AS sc_text_{n}, {each.column if trims[n] else each.text} AS sc_value_{n}"
+            for n, (each, _) in enumerate(trials)
+        ]
         aggregates = [_trial(f"sc_text_{n}", f"sc_value_{n}", rival) for n, (_, rival) in enumerate(trials)]
         aggregates += [f"min({each.column})" for each in unseen]
         [answers] = select(f"SELECT {', '.join(aggregates)} FROM (SELECT {', '.join(['*', *texts])} FROM {ROWS})")
-        for (each, rival), (misfit, *size) in zip(trials, answers, strict=False):
+        for (each, rival), is_trimmed, (misfit, *size) in zip(trials, trims, answers, strict=False):
             if misfit is None:
                 each.proven[rival] = ColumnStats(*size)
+            elif not is_trimmed and _is_padded(misfit):
+                each.may_be_padded = True
             elif rival in each.spellings:
                 each.rule_out(rival, misfit)
                 each.see(misfit)
@@ -282,6 +291,10 @@ def profile(select: Callable[[str], list[Any]], profiles: Sequence[ColumnSpellin
             if text is not None:
                 each.see(text)
         scans, unseen = scans + 1, []
+
+
+def _is_padded(text: str | None) -> bool:
+    return text is not None and (not text or text != text.strip())
 
 
 def _trial(text: str, column: str, spelling: Spelling) -> str:

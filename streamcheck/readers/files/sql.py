@@ -21,7 +21,7 @@ def literals(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(literal, texts))}]"
 
 
-def path_list(paths: Iterable[Path]) -> str:
+def path_list(paths: Iterable[Path | str]) -> str:
     """DuckDB takes every path for a glob, so one with brackets has to be escaped."""
     return literals(glob.escape(str(path)) for path in paths)
 

@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection, Error, InterruptException
 
 from streamcheck.config.files import FileOptions
 from streamcheck.engines.error_messages import database_message
+from streamcheck.engines.errors import MeasureError
 from streamcheck.readers.files.copies import LocalFile, Scratch
 from streamcheck.readers.files.listing import NO_FOLDER_VALUE, BadFile, folder_values
 from streamcheck.readers.files.sql import ROWS, literal, path_list, quoted
@@ -63,6 +64,9 @@ class FileGroup:
 class Format(ABC):
     """Reads a set of files of one format."""
 
+    finds_malformed_rows = True
+    """Whether `groups` has looked at every row that could be malformed."""
+
     def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
         self.files = files
         self.format = files[0].format
@@ -77,9 +81,13 @@ class Format(ABC):
     def recover(self, duckdb: DuckDBPyConnection) -> None:
         """DuckDB refused the files. Raise a BadFile that says where and why, or make them fit for another try."""
 
-    def path_of(self, file: LocalFile) -> Path:
+    def path_of(self, file: LocalFile) -> Path | str:
         """What DuckDB reads."""
-        return self._copies.get(file, file.path)
+        return file.ranged.url if file.ranged else self._copies.get(file, file.path)
+
+    @property
+    def failed_fetch(self) -> MeasureError | None:
+        return next((file.ranged.error for file in self.files if file.ranged and file.ranged.error), None)
 
     def only(self, files: Sequence[LocalFile]) -> Self:
         some = copy(self)
@@ -164,7 +172,8 @@ class RawTable:
         return f"SELECT {', '.join(cells)} FROM (SELECT error({refusal})::VARCHAR AS sc_error)"
 
     def _reads_the_same(self, group: FileGroup, call: ReaderCall) -> bool:
-        copies, stored = [self.files.path_of(file) for file in group.files], [file.stored for file in group.files]
+        copies = [self.files.path_of(file) for file in group.files]
+        stored = [file.ranged.url if file.ranged else file.stored for file in group.files]
         if copies == stored:
             return True
         selects = self._select(group, group.call, path_list(copies)), self._select(group, call, path_list(stored))
@@ -188,6 +197,8 @@ class RawTable:
         except InterruptException:
             raise
         except Error:
+            if self.files.failed_fetch:
+                raise self.files.failed_fetch from None
             self.files.recover(self._duckdb)
         try:
             self._groups = self._find_groups()
@@ -196,7 +207,8 @@ class RawTable:
             raise
         except Error as error:
             labels = [file.label for file in self.files.files]
-            raise BadFile(f"{labels[0]} cannot be read: {database_message(error, *labels)}") from None
+            unreadable = BadFile(f"{labels[0]} cannot be read: {database_message(error, *labels)}")
+            raise self.files.failed_fetch or unreadable from None
 
     def _merged(self, columns: list[tuple[LocalFile, RawColumn]]) -> RawColumn:
         first = replace(columns[0][1], sql=None)

@@ -5,15 +5,33 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cache
 from itertools import islice, tee
+from math import isfinite
+from typing import Any
+
+from streamcheck.readers.files.sql import ROWS, literal
 
 Row = Sequence[str]
+Select = Callable[[str], Sequence[Any] | None]
+"""Gives the one row of a statement in which ROWS stands for the file, or None if DuckDB cannot read that."""
 
 FIRST_ROWS = 200
 LAST_ROWS = 12
 """How far from the end totals may stand, among averages and notes."""
-_NUMBER = re.compile(r"[$€£¥]?([-\u2212(]?)[$€£¥]?(\d[\d.,]*)[$€£¥]?([-)]?)", re.ASCII)
-_GROUPING = re.compile(r"[\s'\u2019]")
+_MOST_ADDED = 50_000
+"""How many numbers Python adds before DuckDB takes over."""
+_MINUS = "\u2212"
+_OTHER = {".": ",", ",": "."}
+# These patterns are in the syntax that Python and DuckDB share.
+_NUMBERS = {
+    point: re.compile(
+        rf"[$€£¥]?([-{_MINUS}(]?)[$€£¥]?(\d+(?:[{group}]\d{{3}})*)(?:[{point}](\d*))?[$€£¥]?([-)]?)", re.ASCII
+    )
+    for point, group in _OTHER.items()
+}
+_GAPS = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000'\u2019]"
+_GROUPING = re.compile(_GAPS)
 
 
 @dataclass
@@ -24,6 +42,8 @@ class _Sum:
     only_grows: bool = True
     examples: set[Decimal] = field(default_factory=set)
     """Up to three different numbers."""
+    error: Decimal = Decimal(0)
+    """How far off `value` may be."""
 
     def add(self, number: Decimal | None) -> None:
         if number:
@@ -36,20 +56,35 @@ class _Sum:
         """But for rounding, to the total's last place or in floats."""
         places = -int(total.as_tuple().exponent)
         rounding = Decimal(10) ** -places if places else Decimal("0.5")
-        return self.count > 1 and abs(self.value - total) <= max(rounding, abs(total) / 10**12)
+        return self.count > 1 and abs(self.value - total) <= max(rounding, abs(total) / 10**12) + self.error
 
 
-def find_totals(first: Sequence[Row], last: Sequence[Row], every_row: Callable[[], Iterable[Row]]) -> int | None:
+def find_totals(
+    first: Sequence[Row], last: Sequence[Row], every_row: Callable[[], Iterable[Row]], select: Select
+) -> int | None:
     """How many of the last rows are not data, or 0 if the totals are the first row, or None if there are none.
 
     `last` are the last rows, and `first` up to FIRST_ROWS before them. The rest are read only if these allow it.
     """
-    rows = [*first, *last]
+    rows, start = [*first, *last], len(first)
+    every = (_Column(rows, start, index, point) for point in ".," for index in range(len(rows[0]) if rows else 0))
+    columns = [column for column in every if column.totals]
+
+    def between() -> Iterable[Row]:
+        behind, ahead = tee(every_row())
+        return islice((row for row, _ in zip(behind, islice(ahead, len(last), None), strict=False)), 1, None)
+
+    if start >= FIRST_ROWS:  # there may be rows in between, and most files are spared a pass over them
+        stands_out = cache(lambda place: _stands_out(rows[place], rows[1:FIRST_ROWS]))
+        for column in columns:
+            column.keep_likely_totals(rows[1:start], stands_out)
+        columns = _near_their_sums(_not_outgrown([each for each in columns if each.totals], between()), select)
     for point in ".,":
         # By the row that has the totals and the row before which their sums end: each total with its sum.
         matches: dict[tuple[int, int], list[tuple[Decimal, _Sum]]] = defaultdict(list)
-        for index in range(len(rows[0]) if rows else 0):
-            for place, end, total, added in _sums(rows, len(first), index, point, every_row):
+        for column in (column for column in columns if column.point == point):
+            above = _sum_of(map(column.number, between() if start >= FIRST_ROWS else rows[1:start]))
+            for place, end, total, added in column.matches(above):
                 matches[place, end].append((total, added))
         for place, end in sorted(matches):
             if _is_no_chance(rows, place, end, matches[place, end]):
@@ -57,46 +92,90 @@ def find_totals(first: Sequence[Row], last: Sequence[Row], every_row: Callable[[
     return None
 
 
-def _sums(
-    rows: Sequence[Row], start: int, index: int, point: str, every_row: Callable[[], Iterable[Row]]
-) -> Iterator[tuple[int, int, Decimal, _Sum]]:
-    """The cells of a column, in the first row or from `start` on, that equal the sum of other rows."""
-    cells = {place: _number(rows[place][index], point) for place in (0, *range(start, len(rows)))}
-    if not (totals := {place: total for place, total in cells.items() if total}):
-        return
-    top, *last = cells.values()
-    above = _sum_of(_number(row[index], point) for row in rows[1:start])
-    if start >= FIRST_ROWS:  # there may be rows in between, and most files are spared a pass over them
-        totals = {place: total for place, total in totals.items() if _may_be_total(total, above, rows, place)}
-        if not totals:
-            return
-        behind, ahead = tee(every_row())
-        before_last = (row for row, _ in zip(behind, islice(ahead, len(rows) - start, None), strict=False))
-        above = _sum_of((_number(row[index], point) for row in islice(before_last, 1, None)), max(totals.values()))
-    for end in range(len(rows) - len(last), len(rows)):
-        added = _sum_of([top, *last[: end - len(rows)]], start=above)
-        for place, total in totals.items():
-            if place >= end and added.equals(total):
-                yield place, end, total, added
-    if 0 in totals and (added := _sum_of(last, start=above)).equals(totals[0]):
-        yield 0, 0, totals[0], added
+class _Column:
+    """A column's numbers, with one decimal separator. A total may be in the first row, or from `start` on."""
+
+    def __init__(self, rows: Sequence[Row], start: int, index: int, point: str) -> None:
+        self.index, self.point, self._length = index, point, len(rows)
+        cells = {place: self.number(rows[place]) for place in (0, *range(start, len(rows)))}
+        self.ends = list(cells.values())
+        self.totals = {place: total for place, total in cells.items() if total}
+
+    def keep_likely_totals(self, first: Sequence[Row], stands_out: Callable[[int], bool]) -> None:
+        seen = _sum_of(map(self.number, first))
+
+        def is_likely(place: int, total: Decimal) -> bool:
+            if seen.only_grows:
+                return seen.count > 0 and seen.value <= total + 1
+            margin = 1 if place == self._length - 1 else 2
+            return abs(total) > margin * seen.largest or stands_out(place)
+
+        self.totals = {place: total for place, total in self.totals.items() if is_likely(place, total)}
+
+    def number(self, row: Row) -> Decimal | None:
+        if not (found := _NUMBERS[self.point].fullmatch(_GROUPING.sub("", row[self.index]))):
+            return None
+        before, whole, fraction, after = found.groups("")
+        return Decimal(f"{'-' if before or after else ''}{whole.replace(_OTHER[self.point], '')}.{fraction}")
+
+    def float_sql(self, text: str) -> str:
+        """`number` for DuckDB. The slow functions are left for the values that need them."""
+        pattern, bare = literal(_NUMBERS[self.point].pattern), f"regexp_replace({text}, {literal(_GAPS)}, '', 'g')"
+        plain = f"replace(replace({text}, '{_OTHER[self.point]}', ''), '{self.point}', '.')"
+        sign = f"if(regexp_matches({text}, '[-{_MINUS}()]'), -1, 1)"
+        signed = f"{sign} * CAST(regexp_replace({plain}, '[^0-9.]', '', 'g') AS DOUBLE)"
+        is_number = f"regexp_full_match({text}, {pattern}) OR regexp_full_match({bare}, {pattern})"
+        return f"CASE WHEN {is_number} THEN coalesce(TRY_CAST({plain} AS DOUBLE), {signed}) END"
+
+    def matches(self, above: _Sum) -> Iterator[tuple[int, int, Decimal, _Sum]]:
+        """The totals that equal the sum of other rows, given that of the rows between the first and the last."""
+        top, *last = self.ends
+        for end in range(self._length - len(last), self._length):
+            added = _sum_of([top, *last[: end - self._length]], start=above)
+            for place, total in self.totals.items():
+                if place >= end and added.equals(total):
+                    yield place, end, total, added
+        if 0 in self.totals and (added := _sum_of(last, start=above)).equals(self.totals[0]):
+            yield 0, 0, self.totals[0], added
 
 
-def _sum_of(numbers: Iterable[Decimal | None], limit: Decimal | None = None, start: _Sum | None = None) -> _Sum:
-    """It stops once numbers that have all been positive pass the `limit`."""
+def _not_outgrown(columns: list[_Column], rows: Iterable[Row]) -> list[_Column]:
+    """Leaves out those in which numbers that have all been positive soon pass every total, as ids do."""
+    growing = {column: (_Sum(), max(column.totals.values()) + 1) for column in columns}
+    outgrown = set()
+    for row in islice(rows, _MOST_ADDED // len(columns) if columns else 0):
+        for column, (added, limit) in list(growing.items()):
+            added.add(column.number(row))
+            if added.only_grows and added.count > FIRST_ROWS and added.value > limit:
+                outgrown.add(column)
+            if column in outgrown or not added.only_grows:
+                del growing[column]
+        if not growing:
+            break
+    return [column for column in columns if column not in outgrown]
+
+
+def _near_their_sums(columns: list[_Column], select: Select) -> list[_Column]:
+    """Leaves out those in which no total is near the sum in floats, so that only a true total costs an exact pass."""
+    numbers = [f"{column.float_sql(f'#{column.index + 1}')} AS n{place}" for place, column in enumerate(columns)]
+    sums = [f"[coalesce(fsum(n{place}), 0), coalesce(sum(abs(n{place})), 0)]" for place in range(len(columns))]
+    if not columns or not (found := select(f"SELECT {', '.join(sums)} FROM (SELECT {', '.join(numbers)} FROM {ROWS})")):
+        return columns
+
+    def is_near(column: _Column, value: float, size: float) -> bool:
+        if not isfinite(size):
+            return True
+        above = Decimal(value) - _sum_of(column.ends).value
+        return any(column.matches(_Sum(2, above, error=Decimal(size) / 10**12)))
+
+    return [column for column, (value, size) in zip(columns, found, strict=True) if is_near(column, value, size)]
+
+
+def _sum_of(numbers: Iterable[Decimal | None], start: _Sum | None = None) -> _Sum:
     added = replace(start, examples=set(start.examples)) if start else _Sum()
     for number in numbers:
         added.add(number)
-        if limit is not None and added.only_grows and added.count > FIRST_ROWS and added.value > limit + 1:
-            break
     return added
-
-
-def _may_be_total(total: Decimal, seen: _Sum, rows: Sequence[Row], place: int) -> bool:
-    if seen.only_grows:
-        return seen.count > 0 and seen.value <= total + 1
-    margin = 1 if place == len(rows) - 1 else 2
-    return abs(total) > margin * seen.largest or _stands_out(rows[place], rows[1:FIRST_ROWS])
 
 
 def _is_no_chance(rows: Sequence[Row], place: int, end: int, matches: list[tuple[Decimal, _Sum]]) -> bool:
@@ -127,13 +206,3 @@ def _stands_out(row: Row, data: Sequence[Row]) -> bool:
         for pattern in (r"\S", r"\d")
         if not re.search(pattern, cell)
     )
-
-
-def _number(text: str, point: str) -> Decimal | None:
-    if not (found := _NUMBER.fullmatch(_GROUPING.sub("", text))):
-        return None
-    whole, _, fraction = found[2].partition(point)
-    first, *groups = re.split("[.,]", whole)
-    if any(len(group) != 3 for group in groups) or re.search("[.,]", fraction):
-        return None
-    return Decimal(f"{'-' if found[1] or found[3] else ''}{first}{''.join(groups)}.{fraction}")
