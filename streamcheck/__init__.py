@@ -40,12 +40,15 @@ _HOMES = {
 }
 
 
-def load(path: str | PathLike[str] | None = None) -> "Project":
-    """Read a config: `path`, or else $STREAMCHECK_CONFIG or streamcheck.yaml. Raises ConfigError."""
+def load(path: str | PathLike[str] | None = None, *, dataset: str | None = None) -> "Project":
+    """Read a config: `path`, or else $STREAMCHECK_CONFIG or streamcheck.yaml. Raises ConfigError.
+
+    With `dataset`, any other is read and compiled only when it is needed, and its mistakes are raised only then.
+    """
     from streamcheck.project import Project, load_checked_config
 
     chosen = fspath(path or environ.get("STREAMCHECK_CONFIG") or DEFAULT_CONFIG)
-    return Project(load_checked_config(chosen), _kafka_publisher)
+    return Project(load_checked_config(chosen, only=dataset), _kafka_publisher)
 
 
 def _kafka_publisher(config: "Config") -> "Publisher":

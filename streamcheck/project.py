@@ -1,7 +1,7 @@
 """A loaded config, and what can be done with it. The CLI and the Python API both go through here."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -12,6 +12,7 @@ from uuid import uuid4
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.loader import read_config
 from streamcheck.config.model import Config
+from streamcheck.config.reuse import Known
 from streamcheck.config.selection import Range, ranges_for, selected
 from streamcheck.evaluation.compile import suite_of
 from streamcheck.evaluation.evaluate import Evaluator
@@ -21,7 +22,7 @@ from streamcheck.scheduler.errors import NotSent, NoVerdict
 from streamcheck.scheduler.muting import can_be_muted, muted
 from streamcheck.scheduler.side_by_side import Outcome, Work, side_by_side
 from streamcheck.values.calendar import Partition
-from streamcheck.values.errors import ConfigError, StreamcheckError
+from streamcheck.values.errors import ConfigError, Problem, StreamcheckError
 from streamcheck.values.messages import Run, Why, score_of, status_of
 from streamcheck.values.time_limit import Interrupt, TimeLimit
 
@@ -44,21 +45,23 @@ Selectors = str | Sequence[str]
 OnRun = Callable[[Run], None]
 
 
-def load_checked_config(path: str | Path) -> Config:
-    """The config, once all its checks have compiled. Raises ConfigError, with every problem."""
-    config, problems = read_config(path)
-    for dataset in config.datasets.values():
-        try:
-            suite_of(config, dataset)
-        except ConfigError as error:
-            problems += error.problems
-        if dataset.has_steps:
-            from streamcheck.steps.validation import step_problems
-
-            problems += step_problems(config, dataset)
+def load_checked_config(path: str | Path, *, only: str | None = None, known: Known | None = None) -> Config:
+    """The config, once its checks have compiled. Raises ConfigError, with every problem. See `read_config`."""
+    config, problems = read_config(path, only=only, known=known, compiler=_compile)
     if problems:
         raise ConfigError(sorted(problems, key=lambda problem: (problem.place.file, problem.place.line or 0)))
     return config
+
+
+def _compile(config: Config, dataset: Dataset) -> Iterator[Problem]:
+    try:
+        suite_of(config, dataset)
+    except ConfigError as error:
+        yield from error.problems
+    if dataset.has_steps:
+        from streamcheck.steps.validation import step_problems
+
+        yield from step_problems(config, dataset)
 
 
 class Project:
@@ -163,12 +166,13 @@ class Project:
         """A backtest under this config and under the one at `old`, which is given this one's store and connections."""
         from streamcheck.scheduler.backtests import Comparison
 
-        datasets, before = self._selected(select), load_checked_config(old)
+        datasets = self._selected(select)
+        before = load_checked_config(old, only=select.name if isinstance(select, Dataset) else None)
         names, is_all = {each.name for each in datasets}, select in ("*", ["*"])
         shared = {"store": self.config.store, "connections": {**before.connections, **self.config.connections}}
         new = self._backtest(datasets, start, end)
         with Project(before.model_copy(update=shared)) as other:
-            theirs = [each for name, each in before.datasets.items() if is_all or name in names]
+            theirs = [before.datasets[name] for name in before.datasets if is_all or name in names]
             return Comparison(other._backtest(theirs, start, end) if theirs else [], new)
 
     def _backtest(self, datasets: Sequence[Dataset], start: str | date | None, end: str | date | None) -> list[Outcome]:

@@ -38,7 +38,7 @@ def command(
     With it, every failure of the date that has a level is taken as normal, and printed.
     """
     span = range_of(date, start, end)
-    with streamcheck.load(config_path) as project:
+    with streamcheck.load(config_path, dataset=dataset) as project:
         first, last = span or (partition_of(project.config.dataset(dataset), date).name, None)
         done = project.accept(dataset, first, reason, to=last, by=by, downstream=downstream, new_normal=new_normal)
     for state in done.dates:

@@ -59,7 +59,7 @@ def command(
     from streamcheck.scheduler.backfills import BackfillOptions
 
     selectors = selectors_of(dataset, every, select)
-    with streamcheck.load(config_path) as project, in_foreground():
+    with streamcheck.load(config_path, dataset=dataset) as project, in_foreground():
         if selectors:
             sys.exit(_many(project, selectors, start, end, as_json, dry_run=dry_run, **options))
         plan = project.runner.plan_backfill(dataset, start, end, BackfillOptions(**options))

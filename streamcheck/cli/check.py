@@ -118,7 +118,7 @@ def command(
         raise click.UsageError(f"{_flag(min(given))} goes with --file; a dataset has file_options in its config")
     aliases = dict(_alias(text) for text in references)
     if dataset:
-        with streamcheck.load(config_path) as project:
+        with streamcheck.load(config_path, dataset=dataset) as project:
             tried = _on_trial(project.config.dataset(dataset), rules, rulesets + more_rulesets, aliases)
             backtest(project, tried)
             run = project.check(tried, partition_of(tried, date).name)

@@ -75,7 +75,7 @@ def command(
     selectors = () if run_results else selectors_of(dataset, every, select)
     if (start is None) != (end is None) or (date is not None and start is not None):
         raise click.UsageError("give --date, or both --from and --to")
-    with streamcheck.load(config_path) as project, ExitStack() as stack:
+    with streamcheck.load(config_path, dataset=dataset) as project, ExitStack() as stack:
         build = read_build(project.config, Path(run_results), datetime.now(UTC)) if run_results else None
         for fault in build.faults if build else ():
             click.echo(fault, err=True)

@@ -23,7 +23,7 @@ def command(dataset: str, date: str | None, config_path: str, as_json: bool) -> 
 
     It counts the scans too. It reads the catalogue, and a partition column of text or numbers, but no other.
     """
-    with streamcheck.load(config_path) as project:
+    with streamcheck.load(config_path, dataset=dataset) as project:
         chosen = project.config.dataset(dataset)
         partition = partition_of(chosen, date)
         explanation = explain(project.evaluator, chosen, partition)

@@ -42,7 +42,7 @@ def command(
         raise UsageError("give either --date, or --from and --to")
     start, end = start or date, end or date
     limit = limit or (10**6 if start else 30)
-    with streamcheck.load(config_path) as project:
+    with streamcheck.load(config_path, dataset=dataset) as project:
         history, now = project.runner.history(dataset, start=start, end=end, limit=limit), project.runner.clock()
     waiting = [request for request in reversed(history.requests) if request.trigger != "deadline" or request.started]
     if not as_json:

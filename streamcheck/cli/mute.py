@@ -25,7 +25,7 @@ def command(
     Dates of an open incident in which nothing else is wrong are accepted. An empty partition still fails, unless you
     give --check not_empty, and an error stays one unless --check names its check.
     """
-    with streamcheck.load(config_path) as project:
+    with streamcheck.load(config_path, dataset=dataset) as project:
         for check in checks or [None]:
             done = project.mute(dataset, until=until, reason=reason, check=check, by=by)
             accepted = [(state.dataset, state.partition) for state in done.accepted]

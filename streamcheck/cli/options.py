@@ -60,7 +60,7 @@ def config_for_rulesets(path: str) -> "Config":
     if path == DEFAULT_CONFIG and not Path(path).exists():
         return Config()
     config, problems = read_config(path)
-    # When a setting is refused they all fall back to their defaults, and the folder would be a guess.
+    # When a setting is refused the others fall back to their defaults, and the default folder would be a guess.
     if problems and not config.model_fields_set - {"datasets"}:
         raise ConfigError(problems)
     return config

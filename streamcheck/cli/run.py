@@ -75,7 +75,7 @@ def command(
     If the date has to wait for another, it exits with 4 and leaves a request behind.
     """
     selectors = selectors_of(dataset, every, select)
-    with streamcheck.load(config_path) as project, in_foreground():
+    with streamcheck.load(config_path, dataset=dataset) as project, in_foreground():
         if selectors:
             sys.exit(sum_up(project.run_all(date, select=selectors, on_run=line_printer(as_json), **options)))
         partition = partition_of(project.config.dataset(dataset), date)

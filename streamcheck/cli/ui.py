@@ -1,5 +1,7 @@
 """streamcheck ui"""
 
+from functools import partial
+
 import click
 
 from streamcheck.cli.options import config_option
@@ -26,7 +28,8 @@ def command(config_path: str, http: str | None) -> None:
         overrides = {"http": parse_address(http)} if http else {}
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--http") from None
-    live = LiveConfig(lambda: load_config(config_path).model_copy(update=overrides))
+    load = partial(load_config, config_path, known={})
+    live = LiveConfig(lambda: load().model_copy(update=overrides))
     configure_logging(as_json=False)
     asyncio.run(
         serve_until_stopped(lambda: live.current, live.refresh, lambda url: click.echo(f"The status page is at {url}"))

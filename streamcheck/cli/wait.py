@@ -22,7 +22,7 @@ def command(dataset: str, date: str | None, timeout: timedelta, config_path: str
 
     While the date is about to be checked again, its old verdict does not count. An accepted date exits with 0.
     """
-    with streamcheck.load(config_path) as project:
+    with streamcheck.load(config_path, dataset=dataset) as project:
         partition = partition_of(project.config.dataset(dataset), date)
         run = project.runner.wait(dataset, partition, timeout)
         state = project.runner.state(dataset, partition)

@@ -21,7 +21,7 @@ def command(dataset: str, date: str | None, config_path: str, as_json: bool) -> 
 
     It checks the date as it is now, and stores and changes nothing. The exit status is that of `check`.
     """
-    with streamcheck.load(config_path) as project:
+    with streamcheck.load(config_path, dataset=dataset) as project:
         why = project.why(dataset, partition_of(project.config.dataset(dataset), date).name)
     if as_json:
         print_json(why.model_dump(mode="json"))

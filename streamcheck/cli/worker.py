@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -41,7 +42,7 @@ def command(grace: timedelta, log_format: str | None, log_level: str, config_pat
 
     configure_logging(as_json=log_format == "json" if log_format else not sys.stderr.isatty(), level=log_level)
     seconds = grace.total_seconds()
-    worker = Worker(lambda: load_checked_config(config_path), max(seconds / 2, seconds - _WIND_UP_SECONDS))
+    worker = Worker(partial(load_checked_config, config_path, known={}), max(seconds / 2, seconds - _WIND_UP_SECONDS))
     gc.freeze()  # modules and compiled checks last as long as the process, so full collections need not walk them
     raise SystemExit(asyncio.run(_run(worker, max(seconds, _SHORTEST_GRACE_SECONDS))))
 

@@ -1,6 +1,8 @@
 """What every section of the config is made from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -47,9 +49,7 @@ def config_folder(info: ValidationInfo) -> Path:
 
 def read_beside_config(name: str | Path, info: ValidationInfo) -> str:
     """The text of a file that the config names. The worker watches every such file for changes."""
-    path = config_folder(info) / name
-    (info.context or {}).get("files_read", []).append(path)
-    return read_text(path)
+    return read_text(config_folder(info) / name)
 
 
 def parse_duration(value: Any) -> timedelta:
@@ -85,15 +85,39 @@ Names = Annotated[tuple[Text, ...], BeforeValidator(as_list, json_schema_input_t
 
 MAX_FILE_BYTES = 16 * 2**20
 
+Reads = dict[Path, int | None]
+"""The hash of each file's text, or None if there was none to be had."""
+_reads: ContextVar[tuple[Reads, ...]] = ContextVar("reads", default=())
+
+
+@contextmanager
+def noting_reads() -> Iterator[Reads]:
+    """Every file that is read meanwhile, or tried. What is made from them holds for as long as they do."""
+    reads: Reads = {}
+    token = _reads.set((*_reads.get(), reads))
+    try:
+        yield reads
+    finally:
+        _reads.reset(token)
+
+
+def note_read(path: Path, text: str | None = None) -> None:
+    for reads in _reads.get():
+        reads.setdefault(path, None if text is None else hash(text))  # a later version must not vouch for this one
+
 
 def read_text(path: Path) -> str:
     """A UTF-8 file's text, without a byte order mark and with plain line ends."""
+    text = None
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path} is not UTF-8 text (line {line}): save it as UTF-8") from None
+    finally:
+        note_read(path, text)
+    return text

@@ -1,5 +1,6 @@
 """The whole of streamcheck.yaml, and its JSON Schema."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
@@ -83,7 +84,7 @@ class Config(Section):
     holidays: HolidaysOrCountry = None
     """For the datasets that give none of their own."""
     dbt: DbtSettings | None = None
-    datasets: dict[Name, Dataset] = {}
+    datasets: Mapping[Name, Dataset] = {}
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
     _files_read: tuple[Path, ...] = PrivateAttr(default=())
@@ -119,6 +120,10 @@ class Config(Section):
     def destinations(self) -> dict[str, str]:
         """The URLs of `notify`, by name."""
         return {each.name: each.url for each in self.notify}
+
+    def read_all(self) -> None:
+        """Raises ConfigError if it was loaded for one dataset, and the settings of another are wrong."""
+        self.datasets.values()
 
     def dataset(self, name: str) -> Dataset:
         if name not in self.datasets:

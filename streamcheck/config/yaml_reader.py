@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import yaml
@@ -13,13 +13,14 @@ MAX_DEPTH = 40
 MAX_VALUES = 2_000_000  # with aliases expanded
 
 # YAML 1.2's reading of bare words. PyYAML's own is 1.1, where the country NO is false and 06:00 is 360.
-_BARE_WORDS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
-    (re.compile(r"|~|null|Null|NULL"), lambda _: None),
-    (re.compile(r"true|True|TRUE|false|False|FALSE"), lambda word: word.lower() == "true"),
-    (re.compile(r"[-+]?(0|[1-9][0-9]{0,99})"), int),
-    (re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)"), float),
-    (re.compile(r"[-+]?\.(inf|Inf|INF|nan|NaN|NAN)"), lambda word: float(word.replace(".", ""))),
+_BARE_WORDS: list[tuple[str, Callable[[str], Any]]] = [
+    (r"|~|null|Null|NULL", lambda _: None),
+    (r"true|True|TRUE|false|False|FALSE", lambda word: word.lower() == "true"),
+    (r"[-+]?(?:0|[1-9][0-9]{0,99})", int),
+    (r"[-+]?(?:(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)", float),
+    (r"[-+]?\.(?:inf|Inf|INF|nan|NaN|NAN)", lambda word: float(word.replace(".", ""))),
 ]
+_BARE_WORD = re.compile("|".join(f"({word})" for word, _ in _BARE_WORDS))
 
 
 class Key(str):
@@ -38,105 +39,115 @@ class Key(str):
         return key
 
 
-@dataclass
-class _Value:
+@dataclass(slots=True)
+class Node:
     data: Any
-    place: Place
+    line: int
     anchor: str | None = None
     size: int = 1
     depth: int = 0
     key: Key | None = None
-    merged: dict[Key, Any] = field(default_factory=dict)
+    merged: dict[Key, Any] | None = None
 
 
 def read_yaml(text: str, file: str) -> Any:
-    """Raises ConfigError. It reads events, not a tree, so that the limits hold before memory is spent."""
-    builder = _Builder(file)
-    try:
-        for event in yaml.parse(text, Loader=yaml.CSafeLoader):
-            builder.take(event)
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        _refuse(Place(file, mark.line + 1 if mark else None), f"not valid YAML: {error.problem}{began}")
-    except yaml.YAMLError as error:
-        _refuse(Place(file), f"not valid YAML: {error}")
-    return builder.documents[0] if builder.documents else None
+    """Raises ConfigError."""
+    return YamlReader(file).read(text)
 
 
-def _refuse(place: Place, message: str) -> NoReturn:
-    raise ConfigError([Problem(place, message)])
+class YamlReader:
+    """It reads events, not a tree, so that the limits hold before memory is spent.
 
+    For a part of a file, `line` and `depth` say where the part stands.
+    """
 
-class _Builder:
-    def __init__(self, file: str) -> None:
-        self.file = file
-        self.documents: list[Any] = []
-        self.open: list[_Value] = []
-        self.anchors: dict[str | None, _Value] = {}
+    def __init__(self, file: str, line: int = 1, *, depth: int = 0, most_values: int = MAX_VALUES) -> None:
+        self.anchors: dict[str, Node] = {}
+        self.is_plain = True
+        """No anchor is given twice, and the top is not in brackets."""
+        self._file, self._first_line, self._most_depth, self._most_values = file, line, MAX_DEPTH - depth, most_values
+        self._documents: list[Any] = []
+        self._open: list[Node] = []
 
-    def take(self, event: Any) -> None:
-        place = Place(self.file, event.start_mark.line + 1)
+    def read(self, text: str) -> Any:
+        """Raises ConfigError."""
+        try:
+            for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+                self._take(event)
+        except yaml.MarkedYAMLError as error:
+            mark, first = error.problem_mark or error.context_mark, self._first_line
+            began = f" ({error.context}, from line {error.context_mark.line + first})" if error.context_mark else ""
+            self._refuse(mark.line + first if mark else None, f"not valid YAML: {error.problem}{began}")
+        except yaml.YAMLError as error:
+            self._refuse(None, f"not valid YAML: {error}")
+        return self._documents[0] if self._documents else None
+
+    def _refuse(self, line: int | None, message: str) -> NoReturn:
+        raise ConfigError([Problem(Place(self._file, line), message)])
+
+    def _take(self, event: Any) -> None:
+        line = event.start_mark.line + self._first_line
         if getattr(event, "tag", None):
-            _refuse(place, f"YAML tags such as {event.tag} are not supported: put the value in quotes")
+            self._refuse(line, f"YAML tags such as {event.tag} are not supported: put the value in quotes")
         if isinstance(event, yaml.ScalarEvent):
-            self._add(_Value(self._scalar(event), place, event.anchor))
+            self._add(Node(self._scalar(event), line, event.anchor))
         elif isinstance(event, yaml.CollectionStartEvent):
-            self.open.append(_Value({} if isinstance(event, yaml.MappingStartEvent) else [], place, event.anchor))
-            if len(self.open) > MAX_DEPTH:
-                _refuse(place, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            self.is_plain &= bool(self._open) or not event.flow_style
+            self._open.append(Node({} if isinstance(event, yaml.MappingStartEvent) else [], line, event.anchor))
+            if len(self._open) > self._most_depth:
+                self._refuse(line, f"nested deeper than the limit of {MAX_DEPTH} levels")
         elif isinstance(event, yaml.CollectionEndEvent):
-            value = self.open.pop()
-            for key, item in value.merged.items():
+            value = self._open.pop()
+            for key, item in value.merged.items() if value.merged else ():
                 value.data.setdefault(key, item)
             self._add(value)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                _refuse(place, f"*{event.anchor} names no earlier anchor; put the value in quotes if it is text")
-            self._add(self.anchors[event.anchor])
+                self._refuse(line, f"*{event.anchor} names no earlier anchor; put the value in quotes if it is text")
+            self._add(self.anchors[str(event.anchor)])
 
     def _scalar(self, event: Any) -> Any:
-        is_key = self.open and isinstance(self.open[-1].data, dict) and self.open[-1].key is None
-        if event.style or is_key:
+        is_key = self._open and self._open[-1].key is None and isinstance(self._open[-1].data, dict)
+        if event.style or is_key or not (word := _BARE_WORD.fullmatch(event.value)):
             return event.value
-        return next((read(event.value) for word, read in _BARE_WORDS if word.fullmatch(event.value)), event.value)
+        return _BARE_WORDS[(word.lastindex or 0) - 1][1](event.value)
 
-    def _add(self, value: _Value) -> None:
+    def _add(self, value: Node) -> None:
         if value.anchor:
+            self.is_plain &= self.anchors.get(value.anchor, value) is value
             self.anchors[value.anchor] = value
-        if not self.open:
-            if self.documents and value.data is not None:
-                _refuse(value.place, "a second YAML document starts here; use `include` to split a config")
-            self.documents.append(value.data)
+        if not self._open:
+            if self._documents and value.data is not None:
+                self._refuse(value.line, "a second YAML document starts here; use `include` to split a config")
+            self._documents.append(value.data)
             return
-        parent = self.open[-1]
+        parent = self._open[-1]
         parent.size += value.size
-        parent.depth = max(parent.depth, value.depth + 1)
-        if parent.size > MAX_VALUES or parent.depth > MAX_DEPTH:
-            _refuse(value.place, f"aliases expand past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels")
+        if value.depth >= parent.depth:
+            parent.depth = value.depth + 1
+        if parent.size > self._most_values or parent.depth > self._most_depth:
+            self._refuse(value.line, f"aliases expand past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels")
         if isinstance(parent.data, list):
             parent.data.append(value.data)
         elif parent.key is None:
-            parent.key = _new_key(parent.data, value)
+            parent.key = self._new_key(parent.data, value)
         else:
-            _set(parent, parent.key, value.data)
+            self._set(parent, parent.key, value.data)
             parent.key = None
 
+    def _new_key(self, mapping: dict[Key, Any], value: Node) -> Key:
+        if not isinstance(value.data, str):
+            self._refuse(value.line, "a key must be plain text; a value that starts with {{ needs quotes")
+        if value.data in mapping:
+            first = next(key for key in mapping if key == value.data)
+            self._refuse(value.line, f"'{first}' is given twice; the first is on line {first.place.line}")
+        return Key.at(value.data, Place(self._file, value.line))
 
-def _new_key(mapping: dict[Key, Any], value: _Value) -> Key:
-    if not isinstance(value.data, str):
-        _refuse(value.place, "a key must be plain text; a value that starts with {{ needs quotes")
-    if value.data in mapping:
-        first = next(key for key in mapping if key == value.data)
-        _refuse(value.place, f"'{first}' is given twice; the first is on line {first.place.line}")
-    return Key.at(value.data, value.place)
-
-
-def _set(parent: _Value, key: Key, data: Any) -> None:
-    if key != "<<":
-        parent.data[key] = data
-        return
-    for mapping in data if isinstance(data, list) else [data]:
-        if not isinstance(mapping, dict):
-            _refuse(key.place, "<< merges a mapping or a list of mappings")
-        parent.merged = mapping | parent.merged
+    def _set(self, parent: Node, key: Key, data: Any) -> None:
+        if key != "<<":
+            parent.data[key] = data
+            return
+        for mapping in data if isinstance(data, list) else [data]:
+            if not isinstance(mapping, dict):
+                self._refuse(key.place.line, "<< merges a mapping or a list of mappings")
+            parent.merged = mapping | (parent.merged or {})

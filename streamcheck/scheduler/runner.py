@@ -133,11 +133,13 @@ class Runner:
 
     def accept(self, dataset: str, date: Date, reason: str, *, to: Date | None = None, **options: Any) -> Accepted:
         """Let failed dates stand: their alert clears, and what waits on them goes ahead."""
+        self.config.read_all()
         accepted = accept(self.store, self.config, dataset, date, to, reason=reason, now=self.clock(), **options)
         self._notifier.flush()
         return accepted
 
     def mute(self, dataset: str, **options: Any) -> Muted:
+        self.config.read_all()
         muted = mute(self.store, self.config, dataset, now=self.clock(), **options)
         self._notifier.flush()
         return muted
@@ -163,6 +165,7 @@ class Runner:
     def _foreground(
         self, dataset: Dataset, on_run: OnRun, interrupt: Interrupt | None, *, reverse: bool = False, parallel: int = 1
     ) -> Iterator[ForegroundRunner]:
+        self.config.read_all()  # a verdict reaches other datasets, so their mistakes must show before any write
         lease_owner = LeaseOwner(self.store, is_worker=False)
         context = RunContext(self.config, self._evaluator, self.store, lease_owner, self.clock, self._reserved)
         interrupt = interrupt or Interrupt()

@@ -50,7 +50,9 @@ def side_by_side(config: Config, datasets: Sequence[Dataset], work: Work, *, in_
 def _one_round(config: Config, outcomes: dict[str, Outcome], work: Work, in_order: bool) -> None:
     # Datasets that are not selected stay in the graph, as the order also runs through them.
     graph = TopologicalSorter(
-        {name: each.upstream + each.depends_on if in_order else () for name, each in config.datasets.items()}
+        {name: each.upstream + each.depends_on for name, each in config.datasets.items()}
+        if in_order
+        else dict.fromkeys(outcomes, ())
     )
     graph.prepare()
     interrupt = Interrupt()

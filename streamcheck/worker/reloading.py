@@ -1,12 +1,14 @@
 """Noticing that the config's files have changed, and reading them again."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from glob import glob
-from pathlib import Path
 
+from streamcheck.config.base import noting_reads
 from streamcheck.config.model import Config
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.kafka.publisher import KafkaPublisher
@@ -17,9 +19,10 @@ log = logging.getLogger(__name__)
 
 _SETTLE_SECONDS = 0.25
 _RETRY_SECONDS = 10
+_MOST_BUSY = 0.005  # the share of a core that trying a broken config again may take
 _FIXED_AT_START = ("kafka", "store", "http")
 
-Stamps = dict[Path, tuple[int, int, int] | None]
+Stamps = dict[str, tuple[int, ...] | None]
 
 
 class LiveConfig:
@@ -27,35 +30,45 @@ class LiveConfig:
 
     def __init__(self, load: Callable[[], Config]) -> None:
         self._load = load
-        self.current = load()
-        self.loaded_at = self._tried_at = time.time()
+        self._read: set[str] = set()
+        self._retry_at = 0.0
+        self.current = self._try()
+        self.loaded_at = time.time()
         self.problem: str | None = None
         """What is wrong with the files as they are now."""
         self._stamps = self._stamp()
 
     def refresh(self) -> bool:
         """Read the files again if they have changed. True if `current` is new. It blocks."""
-        # What mends a broken config may be a file that the valid one never mentioned.
-        retry = self.problem is not None and time.time() - self._tried_at > _RETRY_SECONDS
+        # What mends a broken config may be something that is not watched, such as a package.
+        retry = self.problem is not None and time.monotonic() > self._retry_at
         if (stamps := self._stamp()) == self._stamps and not retry:
             return False
         while stamps != self._stamps:  # half of a file that is being written can be a valid config
             self._stamps = stamps
             time.sleep(_SETTLE_SECONDS)
             stamps = self._stamp()
-        self._tried_at = time.time()
         try:
-            config = self._load()
+            config = self._try()
             _refuse_moved_models(self.current, config)
         except Exception as error:  # noqa: BLE001 (whatever a file provokes, the worker has a config to go on with)
             if str(error) != self.problem:
                 log.error("the config is broken, so its last sound version stays in force:\n%s", error)
             self.problem = str(error)
-            return False
-        self._adopt(config)
+        else:
+            self._adopt(config)
         # Earlier stamps win, so that an edit made while loading is still noticed.
         self._stamps = {path: stamps.get(path, stamp) for path, stamp in self._stamp().items()}
-        return True
+        return self.problem is None
+
+    def _try(self) -> Config:
+        began = time.thread_time()
+        with noting_reads() as reads:
+            try:
+                return self._load()
+            finally:
+                self._read = {str(path.absolute()) for path in reads}
+                self._retry_at = time.monotonic() + max(_RETRY_SECONDS, (time.thread_time() - began) / _MOST_BUSY)
 
     def _adopt(self, config: Config) -> None:
         fixed = {key: getattr(self.current, key) for key in _FIXED_AT_START}
@@ -66,7 +79,7 @@ class LiveConfig:
         log.info("reloaded the config: %d datasets", len(config.datasets))
 
     def _stamp(self) -> Stamps:
-        return {path: _stamp_of(path) for path in _watched(self.current)}
+        return {path: _stamp_of(path) for path in self._read.union(_candidates(self.current))}
 
 
 class Reloader:
@@ -92,16 +105,17 @@ def _refuse_moved_models(old: Config, new: Config) -> None:
         raise UsageError(f"{new.dbt.manifest} {move}, as a developer's build does; if that is meant, restart")
 
 
-def _watched(config: Config) -> Iterable[Path]:
-    yield from config.files_read
-    yield from config.rulesets.glob("*.dqdl")
+def _candidates(config: Config) -> Iterable[str]:
+    """Files that count even if they have not been read. Paths are text, as there may be thousands each second."""
+    with suppress(OSError), os.scandir(config.rulesets) as files:
+        yield from (file.path for file in files if file.name.endswith(".dqdl"))
     for pattern in config.include:
-        yield from (config.folder / name for name in glob(pattern, root_dir=config.folder, recursive=True))  # noqa: PTH207
+        yield from (str(config.folder / name) for name in glob(pattern, root_dir=config.folder, recursive=True))  # noqa: PTH207
 
 
-def _stamp_of(path: Path) -> tuple[int, int, int] | None:
+def _stamp_of(path: str) -> tuple[int, ...] | None:
     try:
-        status = path.stat()  # it follows links, which is how Kubernetes swaps a mounted ConfigMap
+        status = os.stat(path)  # noqa: PTH116 (it follows links, which is how Kubernetes swaps a mounted ConfigMap)
     except OSError:
         return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
