@@ -8,6 +8,7 @@ written straight to the store, which grows to about 1.5 GB. It exits with 1 if a
 
 import argparse
 import json
+import re
 import statistics
 import sys
 import tempfile
@@ -66,7 +67,7 @@ def body_of(moment, status):
     return Run(**names, status=status, score=1, started_at=moment, finished_at=moment, checks=items).model_dump_json()
 
 
-def add_day(connection, number):
+def add_day(connection, number, body_of):
     """One run for each dataset."""
     moment, dataset = datetime.now(UTC) - timedelta(days=DAYS - number), schema.datasets.c
     date, instant = str(moment.date()), literal(moment, schema.Instant)
@@ -100,10 +101,10 @@ def open_incidents(connection, last_number):
         connection.execute(insert(table).from_select(list(columns), recent))
 
 
-def add_days(store, numbers):
+def add_days(store, numbers, body_of=body_of):
     for number in numbers:
         with store.writing() as connection:
-            add_day(connection, number)
+            add_day(connection, number, body_of)
     with store.writing() as connection:
         open_incidents(connection, numbers[-1])
     if store.engine.name == "postgresql":  # as autovacuum would have, over those months
@@ -111,26 +112,28 @@ def add_days(store, numbers):
             connection.exec_driver_sql("ANALYZE")
 
 
-def time_pages(ui, name):
+def time_pages(ui, name, repeats=REPEATS):
     """For each page, its median and its longest time in ms, the server's CPU time for one request, and its size."""
     run_id = json.loads(ui.get(f"api/datasets/{name}"))["newest"]["run_id"]
+    incident = re.search(rb'incidents/([^"]+)"', ui.get(""))[1].decode()
     paths = {
         "scrape": "metrics",
         "grid": "",
         "grid, one owner": "?owner=team-3",
         "dataset": f"datasets/{name}",
         "run": f"runs/{run_id}",
+        "incident": f"incidents/{incident}",
         "grid as JSON": "api/datasets",
         "dataset as JSON": f"api/datasets/{name}",
     }
     figures, server = {}, psutil.Process(ui.pid)
     for title, path in paths.items():
         times, cpu_before = [], sum(server.cpu_times()[:2])
-        for _ in range(REPEATS):
+        for _ in range(repeats):
             start = time.perf_counter()
             body = ui.get(path)
             times.append((time.perf_counter() - start) * 1000)
-        cpu = (sum(server.cpu_times()[:2]) - cpu_before) * 1000 / REPEATS
+        cpu = (sum(server.cpu_times()[:2]) - cpu_before) * 1000 / repeats
         figures[title] = (statistics.median(times), max(times), cpu, len(body))
     return figures
 

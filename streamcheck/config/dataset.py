@@ -157,6 +157,8 @@ class Dataset(PlacedSection):
     """Narrows the dataset, for everything that reads or writes it."""
     owner: Text | None = None
     runbook: Text | None = None
+    gauges: Literal["all", "brief"] = "all"
+    """With `brief`, /metrics leaves out an empty backlog, and items that pass, but for the row count and forecasts."""
     partition: Annotated[
         Partitioning | None,
         BeforeValidator(_partition_shorthand, json_schema_input_type=Partitioning | Literal["none"]),

@@ -42,10 +42,6 @@ class RunEntry:
 
 _p = partitions.c
 _DATES = select(_p.dataset, _p.partition, _p.status, _p.run_id, _p.finished_at, _p.accepted_reason)
-_IS_NEWEST = (_p.dataset == datasets.c.name) & (_p.partition == datasets.c.newest_partition)
-_NEWEST_BODY = (
-    select(runs.c.body).join(partitions, (_p.dataset == runs.c.dataset) & (_p.sequence == runs.c.sequence))
-).where(_IS_NEWEST)
 
 
 def newest_dates(connection: Connection) -> dict[str, DateStatus]:
@@ -53,13 +49,6 @@ def newest_dates(connection: Connection) -> dict[str, DateStatus]:
     newest = select(datasets.c.name, datasets.c.newest_partition)
     found = _dates(connection, _DATES.where(tuple_(_p.dataset, _p.partition).in_(newest)))
     return {date.dataset: date for date in found}
-
-
-def newest_runs(connection: Connection) -> Iterator[dict[str, Any]]:
-    """The latest run of each dataset's newest date. Plain JSON, since a scrape has no time to validate them all."""
-    return (
-        from_json(body) for body in connection.scalars(select(_NEWEST_BODY.scalar_subquery(), datasets.c.name)) if body
-    )
 
 
 def unresolved_dates(connection: Connection, now: datetime) -> list[DateStatus]:
@@ -89,7 +78,7 @@ def runs_by_id(connection: Connection, run_ids: Collection[str]) -> dict[str, Ru
 
 
 def plain_runs(connection: Connection, run_ids: Collection[str]) -> Iterator[dict[str, Any]]:
-    """As `runs_by_id`, for a scrape."""
+    """As `runs_by_id`, but plain JSON, since a scrape has no time to validate them all."""
     return map(from_json, _bodies(connection, run_ids))
 
 

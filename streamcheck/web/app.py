@@ -31,6 +31,7 @@ Probe = Callable[[], str | None]
 
 _SHUTDOWN_SECONDS = 2
 _RELOAD_SECONDS = 1
+_MOST_ON_LOOP = 2**16  # bytes; more is compressed in a thread, as the event loop also consumes Kafka
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -54,17 +55,18 @@ def create_app(
     """
     # A reader each, so that visitors cannot delay a scrape.
     for_metrics, for_pages = StoreReader(get_config, get_store), StoreReader(get_config, get_store)
+    scrape = partial(store_metrics, known={})
 
     async def metrics(request: web.Request) -> web.Response:
         try:
-            from_store = await for_metrics.read(store_metrics)
+            from_store = await for_metrics.read(scrape)
         except StoreError as error:
             log.warning("/metrics lacks the metrics of datasets: %s", error)
             from_store = b""
         store_up = bool(from_store) and not get_store().is_read_only
         own = process_metrics(get_config(), healthy=health() is None, ready=ready() is None, store_up=store_up)
         body = own + generate_latest(registry) + from_store
-        response = web.Response(body=body, headers={"Content-Type": _METRICS_TYPE})
+        response = web.Response(body=body, headers={"Content-Type": _METRICS_TYPE}, zlib_executor_size=_MOST_ON_LOOP)
         response.enable_compression()
         return response
 

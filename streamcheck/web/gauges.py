@@ -1,8 +1,9 @@
 """What /metrics says. Every worker exports the same metrics from the store, for every configured dataset."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from typing import Any
@@ -14,7 +15,6 @@ from sqlalchemy import Connection
 from streamcheck.config.dataset import NOT_EMPTY, Dataset
 from streamcheck.config.model import Config
 from streamcheck.store import datasets, incidents, mutes, notifications, views
-from streamcheck.store.mutes import Mute
 from streamcheck.values.errors import UsageError
 from streamcheck.values.messages import FAILING, PASSING
 from streamcheck.web.alerting import listed, stranded_since, summarize, warnings_among
@@ -38,17 +38,28 @@ class Exposition:
 
     def __init__(self, descriptions: Mapping[str, str]) -> None:
         self._descriptions = descriptions
-        self._series: dict[str, dict[str, float]] = {name: {} for name in descriptions}
+        self._series: dict[str, dict[str, float]] = defaultdict(dict)
+        self._written: dict[str, list[str]] = defaultdict(list)
 
     def __getitem__(self, name: str) -> dict[str, float]:
         return self._series[name]
 
+    def written(self) -> dict[str, str]:
+        """The lines of each metric, for another's `include`."""
+        return {
+            name: "".join([f"{PREFIX}{name}{key and f'{{{key}}}'} {_number(value)}\n" for key, value in series.items()])
+            for name, series in self._series.items()
+        }
+
+    def include(self, written: Mapping[str, str]) -> None:
+        for name, lines in written.items():
+            self._written[name].append(lines)
+
     def render(self) -> bytes:
-        lines = []
-        for name, series in self._series.items():
+        lines, own = [], self.written()
+        for name, description in self._descriptions.items():
             full, kind = PREFIX + name, "counter" if name.endswith("_total") else "gauge"
-            lines.append(f"# HELP {full} {self._descriptions[name]}\n# TYPE {full} {kind}\n")
-            lines += [f"{full}{key and f'{{{key}}}'} {_number(value)}\n" for key, value in series.items()]
+            lines += [f"# HELP {full} {description}\n# TYPE {full} {kind}\n", own.get(name, ""), *self._written[name]]
         return "".join(lines).encode(errors="replace")
 
 
@@ -105,7 +116,20 @@ def process_metrics(config: Config, **states: bool) -> bytes:
     return series.render()
 
 
-def store_metrics(connection: Connection, config: Config, now: datetime) -> bytes:
+@dataclass(frozen=True)
+class NewestRun:
+    """What a scrape makes of a dataset's newest run. Reading all their bodies would take most of each scrape."""
+
+    date: views.DateStatus
+    dataset: Dataset
+    series: dict[str, str]
+    warned: list[dict[str, Any]]
+
+
+def store_metrics(
+    connection: Connection, config: Config, now: datetime, known: dict[str, NewestRun] | None = None
+) -> bytes:
+    """`known` is kept from one scrape for the next."""
     series = Exposition(DESCRIPTIONS)
     keys = {name: labels(dataset=name) for name in config.datasets}
     for name, key in keys.items():
@@ -113,12 +137,12 @@ def store_metrics(connection: Connection, config: Config, now: datetime) -> byte
     muted = defaultdict(list)
     for mute in mutes.in_force(connection, now):
         muted[mute.dataset].append(mute)
-    for run in views.newest_runs(connection):
-        if dataset := config.datasets.get(run["dataset"]):
-            _add_newest_run(series, keys[dataset.name], dataset, run)
-            _add_items(series, keys[dataset.name], dataset, run["checks"], muted[dataset.name])
+    for name, run in _newest_runs(connection, config, {} if known is None else known).items():
+        series.include(run.series)
+        if warnings := warnings_among(run.warned, muted[name]):
+            series["dataset_warnings"][f"{keys[name]},{labels(checks=listed(warnings))}"] = len(warnings)
     _add_totals(series, keys, connection, now)
-    _add_backlog(series, keys, connection, now)
+    _add_backlog(series, keys, connection, config, now)
     _add_notifications(series, connection, config, now)
     _add_incidents(series, keys, connection, config, now)
     return series.render()
@@ -127,6 +151,27 @@ def store_metrics(connection: Connection, config: Config, now: datetime) -> byte
 def _description(config: Config, name: str, page: str) -> str:
     dataset, url = config.datasets.get(name), f"{config.public_url.rstrip('/')}/{page}" if config.public_url else ""
     return labels(owner=(dataset and dataset.owner) or "", runbook=(dataset and dataset.runbook) or "", url=url)
+
+
+def _newest_runs(connection: Connection, config: Config, known: dict[str, NewestRun]) -> dict[str, NewestRun]:
+    dates = {name: date for name, date in views.newest_dates(connection).items() if name in config.datasets}
+    found = {
+        name: run
+        for name, run in known.copy().items()  # two scrapes may run at once
+        if run.date == dates.get(name) and run.dataset is config.datasets[name]
+    }
+    for run in views.plain_runs(connection, [date.run_id for name, date in dates.items() if name not in found]):
+        name, series = run["dataset"], Exposition(DESCRIPTIONS)
+        dataset, key = config.datasets[name], labels(dataset=name)
+        configured = {NOT_EMPTY, *(check.name for check in dataset.checks)}
+        items = [item for item in run["checks"] if item["name"] in configured]
+        _add_newest_run(series, key, dataset, run)
+        _add_items(series, key, items if dataset.gauges == "all" else filter(_is_notable, items))
+        warned = [item for item in items if item["status"] == "warn"]
+        found[name] = known[name] = NewestRun(dates[name], dataset, series.written(), warned)
+    for name in known.copy().keys() - found.keys():
+        known.pop(name, None)
+    return found
 
 
 def _add_newest_run(series: Exposition, key: str, dataset: Dataset, run: dict[str, Any]) -> None:
@@ -140,13 +185,7 @@ def _add_newest_run(series: Exposition, key: str, dataset: Dataset, run: dict[st
         series["partition_timestamp_seconds"][key] = dataset.calendar.parse(run["partition"]).start.timestamp()
 
 
-def _add_items(
-    series: Exposition, dataset_key: str, dataset: Dataset, items: list[dict[str, Any]], muted: list[Mute]
-) -> None:
-    configured = {NOT_EMPTY, *(check.name for check in dataset.checks)}
-    items = [item for item in items if item["name"] in configured]
-    if warnings := warnings_among(items, muted):
-        series["dataset_warnings"][f"{dataset_key},{labels(checks=listed(warnings))}"] = len(warnings)
+def _add_items(series: Exposition, dataset_key: str, items: Iterable[dict[str, Any]]) -> None:
     for item in items:
         key = f"{dataset_key},{labels(check=item['name'], item=item['item'])}"
         if item["status"] in _PASSED:
@@ -155,6 +194,10 @@ def _add_items(
         for name, value in zip(_NUMBERS, values, strict=False):
             if (number := as_float(value)) is not None:
                 series[name][key] = number
+
+
+def _is_notable(item: dict[str, Any]) -> bool:
+    return item["status"] in ("warn", "fail") or item["name"] == NOT_EMPTY or "expected_range" in item
 
 
 def _add_totals(series: Exposition, keys: dict[str, str], connection: Connection, now: datetime) -> None:
@@ -169,12 +212,14 @@ def _add_totals(series: Exposition, keys: dict[str, str], connection: Connection
             series["unresolved_partitions"][f'{key},status="{status}"'] = unresolved[name, status]
 
 
-def _add_backlog(series: Exposition, keys: dict[str, str], connection: Connection, now: datetime) -> None:
-    due, blocked = views.due_requests(connection, now), views.blocked_requests(connection)
-    for name, key in keys.items():
-        series["due_requests"][key], series["due_request_age_seconds"][key] = _size_and_age(due.get(name), now)
-        waiting = _size_and_age(blocked.get(name), now)
-        series["blocked_requests"][key], series["blocked_request_age_seconds"][key] = waiting
+def _add_backlog(
+    series: Exposition, keys: dict[str, str], connection: Connection, config: Config, now: datetime
+) -> None:
+    for kind, found in (("due", views.due_requests(connection, now)), ("blocked", views.blocked_requests(connection))):
+        sizes, ages = series[f"{kind}_requests"], series[f"{kind}_request_age_seconds"]
+        for name, key in keys.items():
+            if name in found or config.datasets[name].gauges == "all":
+                sizes[key], ages[key] = _size_and_age(found.get(name), now)
     unsent = views.unsent_messages(connection)
     series["unsent_messages"][""], series["unsent_message_age_seconds"][""] = _size_and_age(unsent, now)
 

@@ -36,7 +36,8 @@ def test_an_unpublished_run_leaves_a_published_failure_standing(rig, trial):
         assert [(each.run_id, each.status) for each in views.unresolved_dates(connection, rig.now)] == [
             (failed.run_id, "fail")
         ]
-        assert [each["run_id"] for each in views.newest_runs(connection)] == [failed.run_id]
+        newest = [date.run_id for date in views.newest_dates(connection).values()]
+        assert [each["run_id"] for each in views.plain_runs(connection, newest)] == [failed.run_id]
         assert views.newest_dates(connection)["orders"].is_bad
     assert rig.open_requests("report") == []
     with pytest.raises(NoVerdict, match="2026-03-13, which failed"):

@@ -100,6 +100,28 @@ def test_only_requests_that_could_run_are_due(open_site, store_url):
     assert site.series("blocked_request_age_seconds")[""] == pytest.approx(2 * 86400, abs=300)
 
 
+def test_brief_gauges_keep_what_is_wrong_and_follow_each_run_and_each_edit(open_site, store_url):
+    project, site = open_site(store=store_url)
+    everything = site.config
+    brief = everything.datasets["orders"].model_copy(update={"gauges": "brief"})
+    project.run("orders", "2026-03-02")
+    run = project.run("orders", "2026-03-03")
+    assert site.series("due_requests") == {"": 0}
+    site.config = everything.model_copy(update={"datasets": {"orders": brief}})
+    assert site.series("check_passed", "check") == {"not_empty": 1, "volume": 0}
+    assert site.series("due_requests") == site.series("blocked_request_age_seconds") == {}
+
+    loose = {"type": "interval", "name": "volume", "days_back": -1, "metrics_thresholds": {"COUNT(*)": 100}}
+    repaired, _ = open_site({"orders": ORDERS | {"checks": [loose]}}, store=store_url)
+    assert repaired.run("orders", run.partition).status == "pass"
+    with project.runner.store.writing() as connection:
+        requests.add(connection, [Request("orders", "2026-03-01", "event", run.started_at, run.started_at)])
+    assert site.series("check_passed", "check") == {"not_empty": 1}
+    assert site.series("due_requests") == {"": 1}
+    site.config = everything
+    assert site.series("check_passed", "check") == {"not_empty": 1, "volume": 1}
+
+
 def test_a_range_with_no_end_does_not_break_the_scrape(open_site):
     project, site = open_site()
     run = project.run("orders", "2026-03-03")
