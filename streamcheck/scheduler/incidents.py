@@ -55,6 +55,13 @@ class IncidentTracker:
             self._add_faults(incident, date, faults)
         return incident
 
+    def caused_by(self, incident: Incident, run: Run) -> str | None:
+        """The root that accounts for a dependent's bad run. An outage has many, and not all are upstream of it."""
+        if any(date.is_root for _, date in self._bad(run.dataset, run.partition)):
+            return None
+        roots = _roots_of(self._config, self._lineage, incident, run.dataset, run.partition, run.status)
+        return next((root.dataset for root in roots), None)
+
     def resolved(self, name: str, partition: str | None, outcome: Outcome) -> Incident | None:
         """With no partition, it is all of the dataset's dates."""
         found = list(self._bad(name, partition))

@@ -152,8 +152,7 @@ class _Recording:
             if run.accepted:
                 tracker.resolved(run.dataset, run.partition, "accepted")
             elif incident := tracker.failed(run, entry.faults, outage) if entry.faults else tracker.passed(run):
-                is_caused = entry.faults and not outage and incident.dataset != run.dataset
-                caused_by = incident.dataset if is_caused else None
+                caused_by = tracker.caused_by(incident, run) if entry.faults and not outage else None
                 entry.run = run.model_copy(update={"incident": incident.id, "caused_by": caused_by})
         return tracker
 

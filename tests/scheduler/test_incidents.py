@@ -136,6 +136,21 @@ def test_an_outage_is_one_incident_and_a_failure_behind_it_gets_its_own(sqlite_r
         assert [(each.dataset, each.connection) for each in incidents.all_open(connection)] == [("b", None)]
 
 
+def test_a_dependent_of_an_outage_names_its_own_upstream(sqlite_rig, tmp_path):
+    rig, far = sqlite_rig, {"connection": "far"}
+    connections = {"warehouse": rig.warehouse.url, "far": f"sqlite:///{tmp_path}/away.db"}
+    report = {"connection": "warehouse", "depends_on": "b", "table": "never_built"}
+    rig.configure({"connections": connections}, a=far, b=far, report=report)
+    rig.worker()
+    for name in "ab":
+        rig.land(name, day(14))
+        for _ in range(7):
+            rig.settle()
+            rig.advance(seconds=30)
+    rig.land("report", day(14)), rig.settle()
+    assert (rig.last[0]["caused_by"], still_open(rig)) == ("b", ["a:14 b:14 report:14"])
+
+
 def test_an_unpublished_backfill_opens_and_closes_none(sqlite_rig):
     rig = sqlite_rig
     start(rig)

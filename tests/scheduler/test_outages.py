@@ -9,6 +9,8 @@ from streamcheck.engines import watchdog
 from streamcheck.engines.errors import Unavailable
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.scheduler import execute, retries
+from streamcheck.store import requests
+from streamcheck.values.messages import NO_DATE
 from tests.scheduler.rig import Rig, day, eventually
 from tests.scheduler.test_faults import unreachable
 from tests.services.proxy import Proxy
@@ -156,6 +158,20 @@ def test_a_date_that_met_a_silent_connection_is_checked_again_once(proxied, seco
         proxy.go_quiet_after(b"COUNT(")
     assert [(run["trigger"], run["status"]) for run in after(rig, 4)] == [("recheck", second)]
     assert rig.open_requests("orders") == []
+
+
+@pytest.mark.parametrize("second", ["pass", "error"], ids=["answers", "silent again"])
+def test_a_look_that_met_a_silent_connection_is_made_again_once(proxied, second):
+    rig, proxy = proxied
+    proxy.go_quiet_after(b"COUNT(")
+    rig.land("orders", NO_DATE)
+    assert rig.settle() == [("orders", day(14), "error")]
+    assert "cannot tell which partitions have changed: timed out" in rig.last[0]["message"]
+    if second == "error":
+        proxy.go_quiet_after(b"COUNT(")
+    assert [run["status"] for run in after(rig, 4)] == [second]
+    with rig.store.reading() as connection:
+        assert requests.look_of(connection, "orders") is None
 
 
 def test_a_steps_timeout_covers_asking_another_connection(postgres, tmp_path, quick_polls, monkeypatch, caplog):

@@ -48,7 +48,7 @@ def look(context: RunContext, batch: Batch) -> BatchResult:
     except Exception as error:  # it has no date under which a fault of ours could be reported otherwise
         if not isinstance(error, MeasureError):
             log.exception("the look broke off", extra={"dataset": dataset.name})
-        return _failed(context, batch, seen, error, now)
+        return _failed(context, batch, seen, error, context.clock())
     quiet = dataset.quiet_period or timedelta()
     landings = [
         Request(
@@ -89,7 +89,10 @@ def _failed(context: RunContext, batch: Batch, seen: Seen, error: Exception, now
     again = replace(look_request(dataset.name, now, wait, request.landing_id), attempts=request.attempts + 1)
     is_outage = isinstance(error, Unavailable)
     # A statement that a warehouse has refused, or that timed out, waits for the next landing: each try is billed.
-    retries = [again] if is_outage or dataset.has_commits else []
+    # One that met silence gets one more, as a run does: the statement itself may be what stalls the connection.
+    is_silent = batch.time_limit.met_silence
+    is_first_silence = is_silent and not (request.attempts and seen.reported)
+    retries = [again] if is_outage or is_first_silence or dataset.has_commits else []
     what = "have new commits" if dataset.has_commits else "have changed"
     message = f"cannot tell which partitions {what}: {error if isinstance(error, MeasureError) else describe(error)}"
     if retries and (seen.reported or (is_outage and request.attempts < len(RETRY_SECONDS))):
@@ -102,5 +105,6 @@ def _failed(context: RunContext, batch: Batch, seen: Seen, error: Exception, now
     partition = partition or last_ended(dataset, now)
     reported = seen.model_copy(update={"reported": partition.name})
     finished = FinishedRun.unchecked(batch, partition, "error", "event", message, now)
-    finished = replace(finished, outage=connection_in(str(error), context.config) if is_outage else None)
+    outage = connection_in(str(error), context.config) if is_outage else dataset.connection if is_silent else None
+    finished = replace(finished, outage=outage)
     return BatchResult(batch, [finished], retries, seen=reported.model_dump_json(exclude_defaults=True))
