@@ -193,8 +193,9 @@ class _Checker:
     def wrong_findings(self) -> Iterator[str]:
         for run in (run for run in self._runs if run["dataset"] == MONITORED and _load_seen(run)):
             items = {item["item"]: item["status"] for item in run["checks"] if item["name"] == "monitor"}
-            due = dict.fromkeys(("schema", "volume", "segments"), "pass")
-            if items != due | {"column note": "pass" if _values(run)["amounts"] > 0 else "fail"}:
+            due = dict.fromkeys(("schema", "volume", "segments", "column note"), "pass")
+            # Without their notes the rows also repeat each other, which is one cause.
+            if items != due | ({} if _values(run)["amounts"] > 0 else {"column note": "fail", "volume": "skip"}):
                 yield f"{_name(run)} has {items} for the amount {_values(run)['amounts']}"
 
     def wrong_incidents(self) -> Iterator[str]:

@@ -161,6 +161,8 @@ def _events(chance: random.Random, landings: int) -> list[Event]:
         else:
             dataset = chance.choice(PUBLISHING if chance.random() < _WITH_STEPS else PLAIN + FEATURED)
             date = _date(dataset, dates[dataset])
+            if dataset == MONITORED:  # a monitor takes what happens often for usual
+                good = dates[dataset] % 20 != 3
             dates[dataset] += 1
             parents = versions.get((DEPENDS_ON.get(dataset, ""), date), [])
             load = Load(number, dataset, date, good and all(each.good for each in parents[:1]))

@@ -121,7 +121,12 @@ def in_parts(*seconds):
 
 def monitored(failed="fail", passed="pass"):
     def checks(amount, status):
-        items = {"schema": "pass", "volume": "pass", "segments": "pass", "column note": status}
+        items = {
+            "schema": "pass",
+            "volume": "skip" if amount < 0 else "pass",
+            "segments": "pass",
+            "column note": status,
+        }
         own = [{"name": "not_empty", "value": 40}, {"name": "amounts", "value": amount}]
         return {"checks": own + [{"name": "monitor", "item": item, "status": each} for item, each in items.items()]}
 

@@ -62,7 +62,7 @@ def datasets(folder: Path) -> dict[str, Any]:
     featured = {
         MONITORED: {"checks": [_CHECK, {"name": "monitor", "type": "monitor", "columns": ["note"]}]},
         IN_PARTS: {"parts": {"region": ["eu", "us"]}},
-        UNDATED: {"partition": {"grain": "week"}, "start_date": "2019-12-30", "lookback": "3650d"},
+        UNDATED: {"partition": {"grain": "week"}, "start_date": "2019-12-30", "lookback": "36500d"},
         SPLIT: {"checks": [_CHECK, _ROW_RULE], "on_pass": split, "on_fail": split},
         QUARTER_HOURLY: {"partition": {"grain": "15m"}},
         **{name: {"depends_on": parent} for name, parent in DEPENDS_ON.items()},
@@ -75,8 +75,8 @@ def _rows(load: Load) -> list[tuple]:
     """Those of a quarter of an hour lie at both of its ends."""
     start = datetime.fromisoformat(load.date)
     ends = [start, start + timedelta(minutes=15, microseconds=-1)] if load.dataset == QUARTER_HOURLY else [start.date()]
-    note = "paid" if load.good else None
-    return [(ends[row % len(ends)], row, load.amount, note) for row in range(load.rows)]
+    notes = [f"{load.date}/{row:03}" if load.good else None for row in range(load.rows)]
+    return [(ends[row % len(ends)], row, load.amount, note) for row, note in enumerate(notes)]
 
 
 class Warehouse:
