@@ -4,7 +4,7 @@ import json
 import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 SESSION_SECONDS = 6
@@ -34,7 +34,9 @@ QUARTER_HOURLY = "quarter_hourly"
 FEATURED = [MONITORED, IN_PARTS, UNDATED, WATCHED, SPLIT, QUARTER_HOURLY]
 LOOKED_AT = (UNDATED, WATCHED)
 DATASETS = PLAIN + PUBLISHING + FEATURED
-FIRST_DATE = datetime(2020, 1, 6)
+FIRST_DATE = datetime.fromisocalendar(datetime.now(UTC).year - 6, 2, 1)
+"""A Monday within the longest `lookback`, and so long ago that every week of a long run has ended."""
+WEEK_BEFORE = f"{FIRST_DATE - timedelta(weeks=1):%Y-%m-%d}"
 
 _REPAIRS, _GARBAGE, _BAD_DATA, _WITH_STEPS = 0.3, 0.03, 0.2, 0.05
 

@@ -13,7 +13,18 @@ import psycopg
 from tests.chaos import warehouse
 from tests.chaos.evidence import Answer, Evidence, Incident, RollCall
 from tests.chaos.fleet import WORKERS, Fleet, Worker
-from tests.chaos.plan import LOOKED_AT, PLAIN, SESSION_SECONDS, TIMEOUT_SECONDS, UNDATED, WATCHED, Fault, Load, Round
+from tests.chaos.plan import (
+    LOOKED_AT,
+    PLAIN,
+    SESSION_SECONDS,
+    TIMEOUT_SECONDS,
+    UNDATED,
+    WATCHED,
+    WEEK_BEFORE,
+    Fault,
+    Load,
+    Round,
+)
 from tests.chaos.servers import Servers, side_by_side
 from tests.chaos.topics import PREFIX, Feeder, Reader
 from tests.worker.workers import until
@@ -22,7 +33,7 @@ ROLL_CALL_SECONDS = 150
 
 # A date of each plain dataset that the plan leaves alone. Whoever owns any work partition owns some of them.
 _PROBES = [Load(1, name, "2019-01-01", good=True) for name in PLAIN]
-_FIRST_LOOK = Load(1, UNDATED, "2019-12-30", good=True)
+_FIRST_LOOK = Load(1, UNDATED, WEEK_BEFORE, good=True)
 # What is meant to wait: learnt deadlines, incidents' reviews, a date that lacks a part, and the watch's next look.
 _BACKLOG = f"""
     SELECT (SELECT COUNT(*) FROM streamcheck_outbox)

@@ -23,6 +23,7 @@ from tests.chaos.plan import (
     SPLIT,
     UNDATED,
     WATCHED,
+    WEEK_BEFORE,
     Load,
 )
 from tests.lake import Delta
@@ -62,7 +63,7 @@ def datasets(folder: Path) -> dict[str, Any]:
     featured = {
         MONITORED: {"checks": [_CHECK, {"name": "monitor", "type": "monitor", "columns": ["note"]}]},
         IN_PARTS: {"parts": {"region": ["eu", "us"]}},
-        UNDATED: {"partition": {"grain": "week"}, "start_date": "2019-12-30", "lookback": "36500d"},
+        UNDATED: {"partition": {"grain": "week"}, "start_date": WEEK_BEFORE, "lookback": "3650d"},
         SPLIT: {"checks": [_CHECK, _ROW_RULE], "on_pass": split, "on_fail": split},
         QUARTER_HOURLY: {"partition": {"grain": "15m"}},
         **{name: {"depends_on": parent} for name, parent in DEPENDS_ON.items()},
