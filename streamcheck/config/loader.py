@@ -4,28 +4,25 @@ import glob
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from streamcheck.config.base import Reads, as_list, note_read, noting_reads, read_text
-from streamcheck.config.catalogs import catalog_of
-from streamcheck.config.checks import DbtCheck, QueryCheck, RowsCheck
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.dbt.settings import DbtSettings
 from streamcheck.config.entries import Miscut, parsed, read_outline
 from streamcheck.config.environment import expand
+from streamcheck.config.inheritance import inherit, over_dbt
 from streamcheck.config.model import Config
+from streamcheck.config.problems import circle_among, link_problems, problems_of
 from streamcheck.config.reuse import Known, KnownDataset, Watched
 from streamcheck.config.yaml_reader import Key, read_yaml
-from streamcheck.values.errors import ConfigError, Place, Problem, UsageError, did_you_mean
-from streamcheck.values.secrets import redact
+from streamcheck.values.errors import ConfigError, Place, Problem, UsageError
 
 if TYPE_CHECKING:
     from streamcheck.config.dbt.datasets import DbtDataset
@@ -35,166 +32,9 @@ Model = TypeVar("Model", bound=BaseModel)
 Compiler = Callable[[Config, Dataset], Iterable[Problem]]
 """It leaves what it makes of a sound dataset in the config's `compiled`."""
 
-MAX_TEMPLATES = 50  # behind one dataset, at any depth
-_MERGED_BY_KEY = ("params", "partition", "file_options")
 _INCLUDABLE = ("datasets", "templates")
 _SHARED = ("holidays", "rulesets", "storage")  # with the connections' URLs, what reading or compiling a dataset may use
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,199}")
-_PLAIN = {
-    "dict_type": "expected a mapping of keys and values",
-    "model_type": "expected a mapping of keys and values",
-    "model_attributes_type": "expected a mapping of keys and values",
-    "tuple_type": "expected a list",
-    "string_type": "expected text",
-    "too_short": "must not be empty",
-    "string_too_short": "must not be empty",
-    "union_tag_not_found": "`type` is missing",
-}
-
-
-def problems_of(error: ValidationError, data: Any, place: Place, path: str = "") -> Iterator[Problem]:
-    """`data` is what was validated; it stands at `place`, under the dotted `path`."""
-    located = [(details, *_follow(details["loc"], data, place, path)) for details in error.errors()]
-    hints = {(details["loc"][:-1], key.hint) for details, _, _, key in located if key is not None}
-    for details, found_place, found_path, key in located:
-        last = str(details["loc"][-1]) if details["loc"] else ""
-        if details["type"] == "missing" and (details["loc"][:-1], did_you_mean(last, [last])) in hints:
-            continue  # its misspelling is reported
-        if details["type"] == "extra_forbidden":
-            found_path = found_path.removesuffix(last).rstrip(".")
-            message = f"unknown key '{last}'{key.hint if key is not None else ''}"
-        else:
-            message = f"`{last}` is missing" if details["type"] == "missing" else _describe(details)
-        yield Problem(found_place, f"{found_path}: {message}" if found_path else message)
-
-
-def _follow(steps: tuple[int | str, ...], data: Any, place: Place, path: str) -> tuple[Place, str, Key | None]:
-    """The last place on an error's path. The path also holds the tags of unions, which are not in the data."""
-    key = None
-    for index, step in enumerate(steps):
-        is_tag = isinstance(data, dict) and index + 1 < len(steps) and steps[index + 1] in data and _is_tag(step, data)
-        if isinstance(data, dict) and step in data and not is_tag:
-            key = next((known for known in data if known == step and isinstance(known, Key)), None)
-            place, path, data = key.place if key is not None else place, f"{path}.{step}".lstrip("."), data[step]
-        elif isinstance(data, list) and isinstance(step, int) and step < len(data):
-            path, data = f"{path}[{step}]", data[step]
-            place = next((known.place for known in data), place) if isinstance(data, dict) else place
-    return place, path, key
-
-
-def _is_tag(step: int | str, data: dict[Any, Any]) -> bool:
-    return not isinstance(data.get(step), dict | list)
-
-
-def _describe(details: ErrorDetails) -> str:
-    kind, context = details["type"], details.get("ctx", {})
-    if kind in ("literal_error", "union_tag_invalid"):
-        given = redact(str(context.get("tag", details["input"])))[:80]
-        choices = re.findall(r"'([^']*)'", context.get("expected") or context["expected_tags"])
-        return f"'{given}' is not one of {', '.join(choices)}{did_you_mean(given, choices)}"
-    if kind == "value_error":
-        return str(context["error"])
-    return _PLAIN.get(kind) or details["msg"].replace("Input should be", "expected")
-
-
-def inherit(settings: dict[Key, Any], templates: Mapping[Key, Any]) -> dict[Key, Any]:
-    """`settings` laid over the templates that it extends, later ones winning."""
-    layers: dict[str, dict[Key, Any]] = {}
-    _collect(settings, templates, (), layers)
-    merged: dict[Key, Any] = {}
-    for layer in (*layers.values(), settings):
-        merged = _overlay(merged, layer)
-    return merged
-
-
-def _collect(
-    settings: dict[Key, Any], templates: Mapping[Key, Any], chain: tuple[str, ...], layers: dict[str, dict[Key, Any]]
-) -> None:
-    for key in (key for key in settings if key == "extends"):
-        for name in map(str, as_list(settings[key])):
-            template = templates.get(Key(name))
-            if not isinstance(template, dict):
-                problem = f"there is no template '{name}'{did_you_mean(name, templates)}"
-            elif name in chain:
-                problem = f"templates extend each other in a circle: {' -> '.join((*chain, name))}"
-            elif len(chain) + len(layers) >= MAX_TEMPLATES:
-                problem = f"extends more than the limit of {MAX_TEMPLATES} templates"
-            else:
-                if name not in layers:
-                    _collect(template, templates, (*chain, name), layers)
-                    layers[name] = template
-                continue
-            raise ConfigError([Problem(key.place, problem)])
-
-
-def _overlay(base: dict[Key, Any], over: dict[Key, Any]) -> dict[Key, Any]:
-    # The overriding keys go in first, so that errors point at them.
-    merged = dict(over)
-    for key, below in base.items():
-        above = merged.setdefault(key, below)
-        if above is below:
-            continue
-        if key == "checks" and isinstance(above, list) and isinstance(below, list):
-            replaced = [_name_of(check) for check in above if _name_of(check) is not None]
-            merged[key] = [check for check in below if _name_of(check) not in replaced] + above
-        elif key in _MERGED_BY_KEY and isinstance(above, dict) and isinstance(below, dict):
-            merged[key] = above | {name: value for name, value in below.items() if name not in above}
-    return merged
-
-
-def _over_dbt(own: dict[Key, Any], made: "DbtDataset", templates: Mapping[Key, Any]) -> dict[Key, Any]:
-    """dbt's tests are added last, so that a check of the same name is refused, and does not replace one."""
-    settings = _overlay(made.defaults, inherit(_overlay(made.meta, own), templates))
-    checks = settings[Key("checks")] or []
-    return settings | {Key("checks"): made.tests + checks} if isinstance(checks, list) else settings
-
-
-def _name_of(check: Any) -> Any:
-    return check.get("name") if isinstance(check, dict) else None
-
-
-def _link_problems(
-    dataset: Dataset, connections: Collection[str], catalogs: Collection[str], datasets: Collection[str]
-) -> Iterator[Problem]:
-    """`connections` and `datasets` are all the names declared, with those whose own settings were refused."""
-    for problem in (*_connection_problems(dataset, connections), *_upstream_problems(dataset, datasets)):
-        yield Problem(problem.place, f"datasets.{dataset.name}: {problem.message}")
-    if (catalog := catalog_of(dataset.iceberg or "/")) and catalog not in catalogs:
-        hint = did_you_mean(catalog, catalogs) or ": declare it under `catalogs`"
-        yield Problem(dataset.place_of("iceberg"), f"datasets.{dataset.name}: there is no catalog '{catalog}'{hint}")
-
-
-def _circle_among(datasets: Mapping[str, Dataset]) -> list[str]:
-    upstream = {name: names for name, each in datasets.items() if (names := each.upstream + each.depends_on)}
-    try:
-        TopologicalSorter(upstream).prepare()
-    except CycleError as error:
-        return list(error.args[1])
-    return []
-
-
-def _connection_problems(dataset: Dataset, known: Collection[str]) -> Iterator[Problem]:
-    named = [(dataset.connection, dataset.place_of("connection"))]
-    named += [(check.connection or check.conn_id, check.place_of("connection")) for check in dataset.checks]
-    for name, place in named:
-        if name and name not in known:
-            yield Problem(place, f"there is no connection '{name}'{did_you_mean(name, known)}")
-    self_sufficient = not dataset.table and all(check.connection or check.conn_id for check in dataset.checks)
-    if not (dataset.connection or dataset.is_embedded or self_sufficient):
-        fix = f"choose one of {', '.join(known)}" if known else "declare one under `connections`"
-        yield Problem(dataset.place_of("table"), f"`connection` is missing: {fix}")
-    for check in () if dataset.has_rows else dataset.checks:
-        if not (isinstance(check, QueryCheck | DbtCheck) or getattr(check, "table", None)):
-            either = "the check a `table`, or " * isinstance(check, RowsCheck)
-            yield Problem(
-                check.place_of(), f"'{check.name}' has no rows to read: give {either}the dataset `table` or `files`"
-            )
-
-
-def _upstream_problems(dataset: Dataset, known: Collection[str]) -> Iterator[Problem]:
-    for key, names in (("upstream", dataset.upstream), ("depends_on", dataset.depends_on)):
-        for name in (name for name in names if name not in known):
-            yield Problem(dataset.place_of(key), f"there is no upstream dataset '{name}'{did_you_mean(name, known)}")
 
 
 def load_config(path: str | Path, **options: Any) -> Config:
@@ -425,7 +265,7 @@ class _Reader:
         return dataset
 
     def _holds(self, known: KnownDataset) -> bool:
-        for path in known.files.keys() - self._hashes.keys():
+        for path in (path for path in known.files if path not in self._hashes):
             with noting_reads() as reads, suppress(UsageError):
                 read_text(path)
             self._hashes |= reads
@@ -436,7 +276,7 @@ class _Reader:
         )
 
     def _link_problems(self, dataset: Dataset) -> Iterator[Problem]:
-        return _link_problems(dataset, self.connections, self._catalogs, self.names)
+        return link_problems(dataset, self.connections, self._catalogs, self.names)
 
     def _build(self, name: Key, templates: Mapping[Key, Any]) -> Dataset | None:
         written = expand(parsed(self.entries[name]), name.place, self.problems, ("datasets", name))
@@ -447,7 +287,7 @@ class _Reader:
             return None
         try:
             made = self.from_dbt.get(name)
-            merged = _over_dbt(own, made, templates) if made else inherit(own, templates)
+            merged = over_dbt(own, made, templates) if made else inherit(own, templates)
             settings: dict[Any, Any] = {**merged, "name": str(name)}
         except ConfigError as error:
             self.problems += error.problems
@@ -464,7 +304,7 @@ class _Reader:
         return self._build(self.names[dataset.name], self.templates) or dataset
 
     def _refuse_circles(self, datasets: Mapping[str, Dataset]) -> None:
-        if circle := _circle_among(datasets):
+        if circle := circle_among(datasets):
             first = self._afresh(datasets[circle[0]])
             place = first.place_of("upstream" if circle[-2] in first.upstream else "depends_on")
             self.problems.append(Problem(place, f"datasets wait for each other in a circle: {' -> '.join(circle)}"))
@@ -483,8 +323,10 @@ class _Reader:
                     self.problems += list(compiler(view, self._afresh(dataset))) or problems
                     self.known.pop(dataset.name, None)
                     continue
-                known.compiled, known.files = view.compiled.pop(dataset.name), files | known.files
-                known.others, known.names = others.asked, names if others.was_listed else None
+                known = replace(known, compiled=view.compiled.pop(dataset.name), files=files | known.files)
+                known = replace(known, others=others.asked, names=names if others.was_listed else None)
+                if dataset.name in self.known:
+                    self.known[dataset.name] = known
             config.compiled[dataset.name] = known.compiled
         # Compiled checks hold the view, and would keep every past version of the config alive.
         del others.source, others.asked

@@ -11,7 +11,7 @@ Name = TypeVar("Name", bound=str)
 Value = TypeVar("Value")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class KnownDataset:
     """A sound dataset, with a hash of each thing that it was made from."""
 

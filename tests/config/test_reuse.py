@@ -10,6 +10,7 @@ import pytest
 import streamcheck
 from streamcheck import ConfigError
 from streamcheck.config.entries import Miscut, Unparsed, parsed, read_outline
+from streamcheck.config.loader import read_config
 from streamcheck.config.yaml_reader import read_yaml
 from streamcheck.project import load_checked_config
 from streamcheck.worker import reloading
@@ -170,6 +171,16 @@ def test_an_edit_compiles_only_what_it_reaches_even_after_a_slip(write, edit, co
             load(write(("streamcheck.yaml", "rulesets: rules", slip)))
     after = load(write(edit))
     assert [name for name, suite in after.compiled.items() if suite is not before.compiled[name]] == compiled
+
+
+def test_nothing_is_kept_that_was_compiled_while_the_top_level_was_broken(write):
+    load = partial(load_checked_config, known={})
+    load(write(("streamcheck.yaml", "  clicks:", "  users: {table: users}\n  clicks:")))
+    with pytest.raises(ConfigError):
+        load(write(("streamcheck.yaml", "rulesets: rules", "rulesets: rules\nstor: x")))
+    compiled = []
+    read_config(write(), known=load.keywords["known"], compiler=lambda _, each: compiled.append(each.name) or [None])
+    assert set(compiled) == {"refunds"}
 
 
 def test_a_replaced_dataset_is_not_kept_alive(write):
