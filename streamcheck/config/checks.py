@@ -284,6 +284,7 @@ class DqdlCheck(RowsCheck):
     """Names of files in the rulesets folder, without `.dqdl`."""
     references: dict[str, Code] = {}
     """The dataset or table behind each alias. A dataset is read at the same date, a table whole."""
+    partition_clause: Text | None = None
 
     @model_validator(mode="after")
     def _has_rules(self) -> Self:

@@ -40,7 +40,7 @@ class RuleContext:
 
     @cached_property
     def source(self) -> Source:
-        return self.check.rows(self.spec.table)
+        return self.check.rows(self.spec.table, self.spec.partition_clause)
 
     @property
     def column(self) -> str:
@@ -100,9 +100,9 @@ class RuleContext:
 
     def split_alias(self, name: str) -> tuple[str | None, str]:
         """`alias.column` as its two parts, either of which may have dots of its own. None if no alias is known."""
-        known = {*self.spec.references, *self.check.config.datasets}
+        references, datasets = self.spec.references, self.check.config.datasets
         for dot in reversed(list(re.finditer(r"\.", name))):
-            if (alias := name[: dot.start()]) in known or alias.lower() == "primary":
+            if (alias := name[: dot.start()]) in references or alias in datasets or alias.lower() == "primary":
                 return alias, name[dot.end() :]
         return None, name
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from statistics import NormalDist, fmean, median
 from typing import Any
 
@@ -57,11 +58,16 @@ def _conditions(column: ColumnProfile, profile: Profile) -> Iterator[tuple[Kind,
 
 
 def _is_closed(column: ColumnProfile, profile: Profile) -> bool:
-    """A few values that may be shown, each of them common and in use in each quarter of the partitions."""
+    """A few values that may be shown, each of them common and in use in each quarter of the time."""
     values = column.counts
     if not 2 <= len(values) <= _LONGEST_LIST or column.is_personal or not profile.varies(column):
         return False
     if min(values.values()) < max(FEWEST_ROWS_SHOWN, _RAREST_SHARE * values.total()):
+        return False
+    # Values tail off. One more, as much rarer as the steepest step so far, must have had its chance to come.
+    counts = sorted(values.values())
+    steepest = min(rarer / commoner for rarer, commoner in pairwise(counts))
+    if counts[0] * steepest * sum(profile.rows.values()) / len(column.cells) < FEWEST_BY_CHANCE:
         return False
     if any(map(_OPEN_ENDED.fullmatch, words_of(column.name)[-1:])):
         return False
@@ -70,9 +76,8 @@ def _is_closed(column: ColumnProfile, profile: Profile) -> bool:
         is_plain = all(re.fullmatch(r"[^\d\"\\{\x00-\x1f]{1,60}", value) for value in values)
         if not is_plain or all(re.search(r"\w[ .,]+\w", value) for value in values):
             return False
-    groups, partitions = profile.by_partition(column), len(profile.rows)
-    seen = {(4 * place // partitions, value) for place in groups for value in groups[place]}
-    return len(seen) == min(partitions, 4) * len(values)
+    seen = {each for each in set(zip(profile.quarters, column.cells, strict=True)) if each[1] is not None}
+    return len(seen) == len(set(profile.quarters)) * len(values)
 
 
 def _keeps_its_sign(column: ColumnProfile, profile: Profile) -> bool:

@@ -50,15 +50,15 @@ class TableSetup:
     """Written above the dataset in the config, as comments."""
     checks: list[dict[str, Any]] = field(default_factory=list)
     """Checks to add to the contract and the monitor."""
-    also_whole: bool = False
-    """Whether a table that is checked by date needs rules for all of its rows too."""
+    also_whole: str | None = None
+    """If a table that is checked by date needs rules for its other rows too, the condition that picks them."""
 
     @property
     def summary(self) -> str:
         partition = self.settings["partition"]
         if partition == "none":
             return _AS_A_WHOLE
-        return f"checked by {partition['column']}" + " and as a whole" * self.also_whole
+        return f"checked by {partition['column']}" + " and as a whole" * bool(self.also_whole)
 
 
 def setup_of(session: Session, whole: Dataset) -> TableSetup:
@@ -96,11 +96,12 @@ def _by_date(scope: Scope, whole: Dataset, column: Column) -> TableSetup | None:
     if period:
         settings["partition"] |= period
         last = Partitioning.model_validate(settings["partition"]).calendar.containing(last.start)
-    setup = TableSetup(settings, last, also_whole=also_whole)
+    setup = TableSetup(settings, last, also_whole=_there_by_then(by_date, column, dated) if also_whole else None)
     if also_whole:
         setup.reasons.append(
             f"Checked by {column.name}, and also as a whole, since nothing proves that its old rows never change. "
             "If they never do, delete the check `whole_table`, which reads all of them on each run. "
+            "Its `partition_clause` keeps an old date from failing for rows that came later. "
             "If it is a dimension, keep only that check and set `partition: none`."
         )
     elif is_declared:
@@ -198,6 +199,12 @@ def _has_rows(scope: Scope, column: Column, dated: str | None) -> str:
     year = _between(scope, column, "macros.ds_add(ds, -366)", "tomorrow_ds", dated)
     first_row = scope.dialect.limited(f"SELECT 1 AS one FROM {{{{ table }}}} WHERE {year}", 1)
     return f"SELECT COUNT(*) FROM ({first_row}) t"
+
+
+def _there_by_then(scope: Scope, column: Column, dated: str | None) -> str:
+    """Leaves out only the days that have ended since the partition, so a run on time sees every row."""
+    since = _between(scope, column, "next_ds", "macros.datetime.utcnow() | ds", dated)
+    return f"{column.sql} IS NULL OR NOT ({since})"
 
 
 def _is_edited(scope: Scope, days: list[Partition]) -> bool:

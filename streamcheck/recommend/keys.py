@@ -13,7 +13,7 @@ _MOST_PARTS_TRIED = 12
 
 
 def key_proposals(profile: Profile) -> Iterator[Proposal]:
-    """The likeliest first. Each costs a scan, and others are of use only if the sample may have missed a repeat."""
+    """The likeliest first. Others are of use only if the sample may have missed a repeat."""
     is_all = len(profile.places) == sum(profile.rows.values())
     for key in islice(_keys(profile), 1 if is_all else 3):
         names = tuple(column.name for column in profile.columns if column in key)
@@ -61,12 +61,8 @@ def _is_meant(key: Sequence[ColumnProfile], profile: Profile) -> bool:
     if all(column.kind == "moment" for column in key):
         return False  # a second sensor would repeat them
     pairs = sum(math.comb(rows, 2) for rows in profile.rows.values())
-    if pairs * math.prod(map(_chance_of_a_tie, key)) < FEWEST_BY_CHANCE:
+    if pairs * math.prod(column.chance_of_a_tie for column in key) < FEWEST_BY_CHANCE:
         return False
     partitions = len(profile.rows)
     grid = math.prod(len(set(zip(profile.places, column.cells, strict=True))) / partitions for column in key)
     return all(named_like_identifier(column.name) for column in key) or grid * partitions <= 2 * len(profile.places)
-
-
-def _chance_of_a_tie(column: ColumnProfile) -> float:
-    return sum(math.comb(count, 2) for count in column.counts.values()) / math.comb(len(column.cells), 2)

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import dropwhile
 from typing import Any, Literal
@@ -41,9 +41,15 @@ class ColumnProfile:
 
     @cached_property
     def counts(self) -> Counter[Any]:
-        return Counter(cell for cell in self.cells if cell is not None)
+        counts = Counter(self.cells)
+        del counts[None]
+        return counts
 
-    @property
+    @cached_property
+    def chance_of_a_tie(self) -> float:
+        return sum(count * (count - 1) for count in self.counts.values()) / math.perm(len(self.cells), 2)
+
+    @cached_property
     def is_complete(self) -> bool:
         return self.counts.total() == len(self.cells)
 
@@ -76,6 +82,14 @@ class Profile:
         """Too few partitions and rows for a rare NULL, or a rare spelling, to have come yet."""
         return not self.is_whole_table and len(self.rows) < 14 and sum(self.rows.values()) < 10_000
 
+    @cached_property
+    def quarters(self) -> list[int]:
+        """For each sampled row, in which quarter of the partitions it came. A whole table's go by its first date."""
+        clock = next((each for each in self.columns if each.kind == "moment" and each.is_complete), None)
+        times = clock.cells if clock and self.is_whole_table else self.places
+        ranks = {time: rank for rank, time in enumerate(sorted(set(times)))}
+        return [4 * ranks[time] // len(ranks) for time in times]
+
     def by_partition(self, column: ColumnProfile) -> dict[int, list[Any]]:
         """The sampled values, without NULLs, by their partition's place."""
         groups = defaultdict(list)
@@ -86,7 +100,9 @@ class Profile:
 
     def varies(self, column: ColumnProfile) -> bool:
         """Within a partition, as the month or a batch's name does not."""
-        return any(len(set(values)) > 1 for values in self.by_partition(column).values())
+        first: dict[int, Any] = {}
+        cells = zip(self.places, column.cells, strict=True)
+        return any(first.setdefault(place, cell) != cell for place, cell in cells if cell is not None)
 
 
 def count_rows(session: Session, source: Source, partitions: Sequence[Partition]) -> dict[Partition, int]:
@@ -131,17 +147,20 @@ def _statement(scope: Scope, partitions: Sequence[Partition], names: Sequence[st
     if len(partitions) > 1 and scope.partition_filter:
         dates = scope.partition_filter.grouping(partitions)
         index, conditions = dates.index, [dates.condition, *scope.conditions]
-    cells = [*(_cell(scope.relation.find(name), scope) for name in names), index]
-    selected = aliased(cells)
-    rows = f"FROM {scope.relation.sql} WHERE {' AND '.join(conditions)}"
-    query = f"SELECT {selected} {rows}"
+    columns = [scope.relation.find(name) for name in names]
+    rows = f"{scope.relation.sql} WHERE {' AND '.join(conditions)}"
     if share < 1:
         # Rows are taken eight neighbours at a time, so that repeats of a key show. The steps between them follow the
         # golden ratio, which falls in with no period in the data, and needs no engine's own random function.
         step, modulus, remainder = 77_254, 1_000_003, scope.dialect.remainder.format
-        numbered = f"(SELECT {selected}, {scope.dialect.row_number} AS sc_row {rows}) sc_rows"
+        selected = aliased([*(column.sql if column else "NULL" for column in columns), index])
+        numbered = f"(SELECT {selected}, {scope.dialect.row_number} AS sc_row FROM {rows}) sc_rows"
         draw = remainder(f"(sc_row - {remainder('sc_row', 8)}) * {step}", modulus)
-        query = f"SELECT {', '.join(aliases(len(cells)))} FROM {numbered} WHERE {draw} < {math.ceil(share * modulus)}"
+        rows = f"{numbered} WHERE {draw} < {math.ceil(share * modulus)}"
+        *own, index = aliases(len(columns) + 1)  # so that only the drawn rows are made into text
+        columns = [column and replace(column, sql=alias) for column, alias in zip(columns, own, strict=True)]
+    cells = [*(_cell(column, scope) for column in columns), index]
+    query = f"SELECT {', '.join(f'{cell} AS sc_cell_{number}' for number, cell in enumerate(cells))} FROM {rows}"
     return Statement(scope.dialect.limited(query, 2 * MOST_ROWS), 2 * MOST_ROWS)
 
 

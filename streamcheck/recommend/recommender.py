@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
+from itertools import islice
 from typing import Any
 
 from streamcheck.config.checks import DqdlCheck
@@ -73,17 +74,28 @@ def recommend(evaluator: Evaluator, dataset: Dataset, last: Partition, days: int
             raise NothingToProfile(f"the dataset '{dataset.name}' has no rows {where}")
         profile = draw_profile(session, source, rows, dataset.private)
         links = foreign_key_proposals(session.scope(source, max(rows)), profile, tables)
-        proposals = [*key_proposals(profile), *links, *column_proposals(profile)]
+        keys = key_proposals(profile)
+        proposals = [*islice(keys, 1), *links, *column_proposals(profile)]
     rows = profile.rows
     statuses = _try_on_all_rows(proposals, evaluator, dataset, list(rows), tables)
-    held = without_overlap(each for each in proposals if statuses[each] == {"pass"})
+    # Each further key costs a search and a scan.
+    while not any(each.kind is Kind.KEY and statuses[each] == {"pass"} for each in statuses):
+        if not (key := next(keys, None)):
+            break
+        try:
+            statuses |= _try_on_all_rows([key], evaluator, dataset, list(rows), tables)
+        except Unavailable:
+            raise
+        except MeasureError:
+            statuses[key] = {"error"}
+    held = without_overlap(each for each in statuses if statuses[each] == {"pass"})
     kept = most_protective(held)
     references = {each.reference: tables[each.reference] for each in kept if each.reference}
     lines = [*_header(dataset, profile, references), *_body(kept, profile, dataset.allow_empty)]
     if dropped := len(held) - len(kept):
         lines.append(f"# {dropped} more held. These {MOST_RULES} protect most.")
     # An engine's error can quote a value, so it is not repeated here.
-    lines += [f"# Left out, as it could not be run: {each.rule}" for each in proposals if "error" in statuses[each]]
+    lines += [f"# Left out, as it could not be run: {each.rule}" for each in statuses if "error" in statuses[each]]
     text, span = with_checksum("\n".join(lines) + "\n"), (min(rows).name, max(rows).name)
     return Recommendation(dataset.name, *span, len(rows), sum(rows.values()), text, len(kept) or 1, dropped, references)
 

@@ -264,14 +264,15 @@ def _entry(table: str, setup: TableSetup, found: Sequence[Recommendation], own: 
     """The dataset as the config holds it, under the reasons for its layout."""
     contract, *whole = (_rules(each.dataset, each.references) for each in found)
     # A check's own `table` is not narrowed by the dataset's `where`, so it has the rows without a date too.
-    checks = [contract, {"type": "monitor"}, *(each | {"name": "whole_table", "table": table} for each in whole)]
+    all_rows = {"name": "whole_table", "table": table, "partition_clause": setup.also_whole}
+    checks = [contract, {"type": "monitor"}, *(each | all_rows for each in whole)]
     reasons = setup.reasons
     if whole or setup.settings["partition"] == "none":
         # The monitor cannot look at how large a whole table was before its first run.
         floor = f"Rules = [RowCount >= {max(found[-1].rows * 9 // 10, 1)}]"
         checks.append({"name": "keeps_rows", "type": "dqdl", "rules": floor} | ({"table": table} if whole else {}))
         reasons = [*reasons, "`keeps_rows` asks for 90% of today's rows. Delete it if the table may shrink."]
-    return Entry({**own, "table": table, **setup.settings, "checks": checks + setup.checks}, reasons)
+    return Entry({**own, "table": table, **setup.settings, "gauges": "brief", "checks": checks + setup.checks}, reasons)
 
 
 def _new_config(url: str, config: Config, folder: Path) -> tuple[str, str | None]:

@@ -43,6 +43,9 @@ def test_a_few_negative_prices_fail_where_there_were_none(sqlite):
         ("state", one_of("ok"), None),
         ("state", lambda chance, d, n: chance.choice(["new", "paid", "sent"][: 2 + (d > 5)]), None),
         ("state", lambda chance, d, n: "rare" if n == 0 and d % 2 else "ab"[n % 2], None),
+        ("state", lambda chance, d, n: "ab"[n < 2], None),
+        ("babies", lambda chance, d, n: int(n < 2), ">= 0"),
+        ("state", lambda chance, d, n: "abcd"[(n < 3) + (n < 9) + (n < 24)], 'in ["a", "b", "c", "d"]'),
         ("part", lambda chance, d, n: "ab"[d % 2], None),
         ("ship_country", one_of("DE", "FR"), None),
         ("build", one_of("v1", "v2"), None),
@@ -63,6 +66,12 @@ def test_a_few_negative_prices_fail_where_there_were_none(sqlite):
 def test_rules_on_values(sqlite, name, make, condition):
     expected = [f'IsComplete "{name}"', *[f'ColumnValues "{name}" {condition}'] * bool(condition)]
     assert contract(sqlite, other=one_of(1.5), **{name: make})[1:] == expected
+
+
+@pytest.mark.parametrize(("since", "is_listed"), [(0, True), (12, False)])
+def test_a_whole_tables_list_must_have_stopped_growing(sqlite, since, is_listed):
+    rules = contract(sqlite, {"partition": "none"}, tier=lambda _, d, n: "abc"[n % (2 + (d >= since))])
+    assert ('ColumnValues "tier" in ["a", "b", "c"]' in rules) == is_listed
 
 
 def test_a_private_column_is_not_listed(sqlite):

@@ -114,10 +114,22 @@ def test_a_rule_must_hold_for_rows_that_the_sample_missed(sqlite, monkeypatch):
     assert lost == {CONTRACT[0], CONTRACT[2], CONTRACT[5], CONTRACT[8]}
 
 
+def test_the_next_key_is_tried_only_if_the_first_has_a_repeat(sqlite, monkeypatch, sent):
+    monkeypatch.setattr(sample, "MOST_ROWS", 200)
+    rows = [(shop.day(n // 100), n, -n) for n in range(100 * DAYS)]
+    sqlite.create("t", {"ds": "date", "order_id": "bigint", "parcel_id": "bigint"}, rows)
+    assert rules_in(recommend(sqlite).ruleset)[0] == 'IsPrimaryKey "order_id"'
+    statements = len(sent)
+    sqlite.execute("UPDATE t SET order_id = 502 WHERE order_id = 550")
+    sent.clear()
+    assert rules_in(recommend(sqlite).ruleset)[0] == 'IsPrimaryKey "parcel_id"'
+    assert len(sent) > statements
+
+
 def test_a_single_partition_gives_fewer_rules_that_last(sqlite):
     shop.create(sqlite, 45)
     ruleset = recommend(sqlite, shop.day(0), days=1).ruleset
-    assert rules_in(ruleset) == [*CONTRACT[:5], *CONTRACT[7:9]]
+    assert rules_in(ruleset) == [*CONTRACT[:3], *CONTRACT[7:9]]  # 16 rows for `asia` leave room for a rarer region
     assert "little to go on" in ruleset
     assert [failed(sqlite, ruleset, shop.day(number)) for number in (0, 5, 44)] == [[], [], []]
 

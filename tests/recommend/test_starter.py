@@ -161,6 +161,25 @@ def customers(date_of, more=lambda n: ()):
     return [(n, ["gold", "basic"][n % 7 % 2], date_of(n, days_ago(60 - n // 6)), *more(n)) for n in range(360)]
 
 
+@pytest.mark.parametrize(
+    ("kind", "spell"), [("timestamp", str), ("text", str), ("bigint", lambda day: int(f"{day:%Y%m%d}"))]
+)
+def test_a_bad_row_fails_no_date_before_its_own_but_is_never_out_of_sight(warehouse, invoke, monkeypatch, kind, spell):
+    warehouse.create("t", {"id": "bigint", "tier": "text", "signup_day": kind}, customers(lambda n, day: spell(day)))
+    init_from(warehouse, invoke, monkeypatch)
+
+    def whole_table_fails(first, last):
+        output = invoke("backfill", "t", "--from", days_ago(first), "--to", days_ago(last), "--json").stdout
+        runs = sorted(map(json.loads, output.splitlines()), key=lambda run: run["partition"])
+        return [any(each["name"] == "whole_table" and each["status"] != "pass" for each in r["checks"]) for r in runs]
+
+    warehouse.execute("UPDATE t SET tier = NULL WHERE id = 330")  # five days ago
+    assert whole_table_fails(7, 4) == [False, False, True, True]
+    warehouse.execute("UPDATE t SET tier = 'gold' WHERE id = 330")
+    warehouse.insert("t", [(360, None, spell(days_ago(0)))])
+    assert whole_table_fails(1, 1) == [True]
+
+
 def test_a_dimensions_rows_with_junk_for_a_date_are_checked_too(sqlite, invoke, monkeypatch):
     rows = customers(lambda n, day: str(day) if n % 12 else "unknown")
     sqlite.create("t", {"id": "bigint", "tier": "text", "created_at": "text"}, rows)
