@@ -359,3 +359,56 @@ def test_holidays_are_the_librarys_and_a_datasets_own_come_first(sqlite):
     assert found == [["Thanksgiving Day", None], [None, None], [None, "Epiphany"]]
     with pytest.raises(ConfigError, match="no holidays are known for 'Narnia'"):
         sqlite.load(datasets, holidays="Narnia")
+
+
+def visits(day):
+    """A dozen people a day, each with many rows, and a few with very many."""
+    dice = random.Random(day.toordinal())
+    codes = ["10001", "94105", "60601", "73301"] * 4 + ["K1A0B"]
+    people = [
+        (
+            dice.choice(["eu", "eu", "us", "us", "asia"]),
+            dice.choice(codes),
+        )
+        for _ in range(12)
+    ]
+    return [
+        {"ds": day, "region": region, "code": code, "amount": round(dice.lognormvariate(3, 0.3), 6)}
+        for region, code in people
+        for _ in range(10 + round(dice.expovariate(1 / 25)))
+    ]
+
+
+def test_rows_that_come_in_groups_page_nobody_and_hide_no_nulls(sqlite):
+    rows = [row for back in range(70, 0, -1) for row in visits(TODAY - timedelta(back))]
+    today = [row | {"code": None} if at % 20 == 0 else row for at, row in enumerate(visits(TODAY))]
+    create(sqlite, rows + today, {name: COLUMNS[name] for name in today[0]})
+    with load(sqlite, explain_by="none") as project:
+        *good, bad = project.backfill("t", TODAY - timedelta(40), TODAY)
+    assert any(all(row["region"] != "asia" for row in visits(date.fromisoformat(run.partition))) for run in good)
+    assert [failures(run) for run in good if failures(run)] == []
+    assert list(failures(bad)) == ["column code"]
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "told"),
+    [
+        ("amount", [None] * 3, "of amount is NULL"),
+        ("amount", [-20.5] * 3, "of the values of amount are negative"),
+        ("region", ["e-u", "u-s", "a-sia"], "new values are"),
+    ],
+)
+def test_a_few_rows_of_an_unheard_of_kind_fail_a_small_table(sqlite, column, values, told):
+    today = orders(TODAY, 40)
+    for row, value in zip(today, values, strict=False):
+        row[column] = value
+    create(sqlite, past(28, 40) + today)
+    [(item, message)] = failures(sqlite.check(MONITOR, explain_by="none")).items()
+    assert item == f"column {column}"
+    assert told in message
+
+
+def test_a_table_of_one_row_a_day_has_its_sizes_watched(sqlite):
+    rows = [{"ds": TODAY - timedelta(back), "amount": 1000.5 + back % 5 if back else 100_000.5} for back in range(20)]
+    create(sqlite, rows, {"ds": "date", "amount": "double"})
+    assert list(failures(sqlite.check(MONITOR, explain_by="none"))) == ["column amount"]

@@ -81,7 +81,7 @@ def _mean(table: Floats) -> Floats:
     return mean
 
 
-def _deviation(errors: Floats) -> Floats:
+def deviation(errors: Floats) -> Floats:
     """The standard deviation of errors around 0, which a few incidents among them hardly raise."""
     sizes = np.abs(errors)
     return np.sqrt(_mean(np.minimum(sizes, _LARGEST_ERROR * quantiles(sizes, 0.75)[:, None]) ** 2))
@@ -109,8 +109,8 @@ def bands(series: Series, past: Past, tolerance: Tolerance) -> Bands:
     # Steps from date to date measure the noise, since a change of level is only one of them.
     packed = np.argsort(np.isnan(learnt), axis=1, kind="stable")
     known, weights = np.take_along_axis(learnt, packed, 1), np.take_along_axis(noisier, packed, 1)
-    step = _deviation(np.diff(known) / np.maximum(weights[:, 1:], weights[:, :-1]))
-    spread = _deviation((learnt - medians(learnt)[:, None]) / noisier)
+    step = deviation(np.diff(known) / np.maximum(weights[:, 1:], weights[:, :-1]))
+    spread = deviation((learnt - medians(learnt)[:, None]) / noisier)
     # The more a series wanders, the more its level is its last value. This is its autocorrelation.
     gain = np.clip(1 - step**2 / np.maximum(2 * spread**2, 1e-30), _LEAST_GAIN, 1)
     noise = step / np.sqrt(1 + (1 - gain) ** 2)
@@ -173,7 +173,7 @@ def _slope(history: Floats, past: Past) -> Floats:
         lag = min(lag, max(sum(date is not None for date in past.dates) // 2, FEWEST_POINTS + 1))
     changes = history[:, lag:] - history[:, :-lag]
     usual, count = medians(changes), np.isfinite(changes).sum(axis=1)
-    is_clear = np.abs(usual) * np.sqrt(count) >= _CLEAR_TREND * _deviation(changes - usual[:, None])
+    is_clear = np.abs(usual) * np.sqrt(count) >= _CLEAR_TREND * deviation(changes - usual[:, None])
     is_clear &= quantiles(changes * np.sign(usual)[:, None], 0.4) >= np.abs(usual) / 4  # one step may be half of them
     fewest = 2 * lag if past.seasonality.has_weekdays else max(lag, FEWEST_POINTS + 1)
     return np.where(is_clear & (count >= fewest), usual / lag, 0)
@@ -195,7 +195,7 @@ def _season(history: Floats, period: int) -> Floats:
     periods = np.isfinite(table).sum(axis=(1, 2)) / np.maximum(np.isfinite(effects).sum(axis=1), 1)
     # Of two weeks, even a median may be an incident's, so every error counts in full.
     errors = (table - others).reshape(count, -1)
-    variance = np.where(periods >= FEWEST_POINTS, _deviation(errors) ** 2, _mean(errors**2))
+    variance = np.where(periods >= FEWEST_POINTS, deviation(errors) ** 2, _mean(errors**2))
     by_chance = math.pi / 2 * variance / np.maximum(periods, 1)
     found = _mean((effects - middle) ** 2)
     kept = np.maximum(found - by_chance, 0) / np.maximum(found, 1e-20) * (periods >= 2)

@@ -52,7 +52,7 @@ class _Monitor:
         earlier = dict(evidence.history(self.volume.lookback(self.profile)))
         # New normals are known by the types, so that they too outlast a change of the check's keys.
         past = Past.of(evidence, self.volume.seasonality, self.types, list(earlier))
-        profiles = Profiles([*(earlier[date] if date else None for date in past.dates), today])
+        profiles = Profiles([*(earlier[date] if date else None for date in past.dates), today], past.seasonality.period)
         previous = next((point.value for point in evidence.history(Recent(self.profile, 1))), None)
         found = all_findings(profiles, previous, past, self.tolerance.shared_by(evidence.forecasts / _WEIGHT))
         past_of_types, types = self._schemas(evidence)

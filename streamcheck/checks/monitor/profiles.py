@@ -1,21 +1,33 @@
 """The profiles of a date and of its past, as arrays whose last axis is the date."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
+from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from streamcheck.checks.anomaly.bands import Floats
+from streamcheck.checks.monitor.counts import Counts
 from streamcheck.metrics.profile import WHOLE, Summary
 from streamcheck.values.lazy import lazy
 
-_FEWEST_ROWS = 5
+FEWEST_ROWS = 5
 _LEAST_SHARE = 0.01
+_CHECKSUMS = 65536
 
 Segment = tuple[str, str]
 """A column, and the hidden name of one of its values."""
+
+
+def _numbers(values: Mapping[str, Iterable[str]]) -> Any:
+    """A number for each column's values, by which numpy can match them from date to date."""
+    return np.array([_first_number(by) + int(value[1:] or "0", 16) for by in values for value in values[by]], np.int64)
+
+
+def _first_number(column: str) -> int:
+    return crc32(column.encode(errors="replace")) * _CHECKSUMS
 
 
 class Parsed:
@@ -35,7 +47,18 @@ class Parsed:
             column: 0 if column in self.summary["complete"] else min(counts.values())
             for column, counts in self.summary["counts"].items()
         }
+        self.segment_numbers, self.value_numbers = _numbers(segments), _numbers(self.summary["counts"])
+        self.counts = np.array([rows for counts in self.summary["counts"].values() for rows in counts.values()])
         self.summary["segments"] = {}  # they would take most of the cache's memory
+
+    def rows_of(self, segments: Any) -> Any:
+        """Where in `sums` the segments with these numbers are."""
+        found = self._order[np.searchsorted(self.segment_numbers, segments, sorter=self._order) % len(self._order)]
+        return np.where(self.segment_numbers[found] == segments, found, -1)
+
+    @lazy
+    def _order(self) -> Any:
+        return np.argsort(self.segment_numbers)
 
     @lazy
     def lone_values(self) -> dict[str, set[str]]:
@@ -56,16 +79,16 @@ parsed = lru_cache(maxsize=128)(Parsed)  # the dates of a backfill share most of
 
 
 class Profiles:
-    def __init__(self, texts: Sequence[str | None]) -> None:
+    def __init__(self, texts: Sequence[str | None], period: int) -> None:
         """Oldest first, with None for a gap. The last is the date being judged."""
         self.dates = [parsed(text) if text else None for text in texts]
-        self.today = parsed(str(texts[-1]))
+        self.today, self._period = parsed(str(texts[-1])), period
         self.rows = np.array([each.rows if each else np.nan for each in self.dates])
 
     @lazy
     def segments(self) -> list[Segment]:
         """Today's that are keys, or have rows enough to tell anything. The whole partition comes first."""
-        rows, least = self.today.sums[:, 0], max(_FEWEST_ROWS, _LEAST_SHARE * self.today.rows)
+        rows, least = self.today.sums[:, 0], max(FEWEST_ROWS, _LEAST_SHARE * self.today.rows)
         return sorted(
             (by, value)
             for (by, value), row in self.today.segments.items()
@@ -86,10 +109,12 @@ class Profiles:
     @lazy
     def _sums(self) -> Floats:
         sums = np.full((len(self.dates), len(self.segments), len(self.today.figures)), np.nan)
+        wanted = self.today.segment_numbers[[self.today.segments[segment] for segment in self.segments]]
         for at, each in enumerate(self.dates):
             if each:
-                rows = [each.segments.get(segment, -1) for segment in self.segments]
-                sums[at] = each.sums[rows][:, [each.figures.get(figure, -1) for figure in self.today.figures]]
+                own = each.sums[each.rows_of(wanted)]
+                is_alike = each.figures == self.today.figures
+                sums[at] = own[:, :-1] if is_alike else own[:, [each.figures.get(it, -1) for it in self.today.figures]]
         return np.ascontiguousarray(sums.T)
 
     def sums(self, column: str, figure: str) -> Floats:
@@ -97,14 +122,22 @@ class Profiles:
         sums: Floats = self._sums[self.today.figures[column, figure]]
         return sums
 
-    def counts(self, column: str) -> tuple[list[str], Floats, Floats]:
-        """The values that any date lists, a row of counts for each, and the most that an unlisted one can have."""
-        listed = [each.summary["counts"].get(column, {}) if each else {} for each in self.dates]
-        places = {value: place for place, value in enumerate(sorted(set().union(*listed)))}
-        counts, dates = np.zeros((len(places), len(listed))), np.repeat(range(len(listed)), list(map(len, listed)))
-        counts[list(map(places.__getitem__, chain(*listed))), dates] = list(chain(*map(dict.values, listed)))
-        unlisted = np.array([each.unlisted.get(column, np.nan) if each else np.nan for each in self.dates])
-        return list(places), counts + 0 * unlisted, unlisted
+    @lazy
+    def counts(self) -> dict[str, Counts]:
+        """For each column whose values are counted today."""
+        known = [(at, each) for at, each in enumerate(self.dates) if each]
+        numbers, places = np.unique(np.concatenate([each.value_numbers for _, each in known]), return_inverse=True)
+        table = np.zeros((len(numbers), len(self.dates)))
+        dates = np.repeat([at for at, _ in known], [len(each.counts) for _, each in known])
+        table[places, dates] = np.concatenate([each.counts for _, each in known])
+        found = {}
+        for column in self.today.summary["counts"]:
+            own = slice(*np.searchsorted(numbers, [_first_number(column), _first_number(column) + _CHECKSUMS]))
+            unlisted = np.array([each.unlisted.get(column, np.nan) if each else np.nan for each in self.dates])
+            is_watched = (column, "values") in self.today.figures
+            rows = (self.sums(column, "values")[0] if is_watched else table[own].sum(axis=0)) + 0 * unlisted
+            found[column] = Counts(numbers[own] % _CHECKSUMS, table[own] + 0 * unlisted, unlisted, rows, self._period)
+        return found
 
     def label(self, column: str, value: str) -> str | None:
         """None unless it could be shown on some date."""

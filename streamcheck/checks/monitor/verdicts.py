@@ -7,8 +7,10 @@ from dataclasses import replace
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Past, Tolerance
 from streamcheck.checks.item import Verdict
 from streamcheck.checks.monitor import findings as watched
+from streamcheck.checks.monitor.figures import figures
 from streamcheck.checks.monitor.findings import Finding, Kind, findings
 from streamcheck.checks.monitor.leads import leads
+from streamcheck.checks.monitor.mixes import mixes
 from streamcheck.checks.monitor.profiles import Profiles
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Present
@@ -27,8 +29,8 @@ def all_findings(profiles: Profiles, previous: str | None, past: Past, tolerance
     sorts = defaultdict(list)
     for watch in (
         *watched.copies(profiles, previous),
-        *watched.figures(profiles),
-        *watched.mixes(profiles),
+        *figures(profiles),
+        *mixes(profiles),
     ):
         sorts[watch.in_segment, watch.figure if watch.figure in ("mix", "gone") else ""].append(watch)
     found = [each for sort in sorts.values() for each in findings(sort, past, tolerance.shared_by(len(sorts)))]
