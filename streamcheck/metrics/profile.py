@@ -57,7 +57,7 @@ class Profile(Metric):
     private: tuple[str, ...] = ()
 
     def includes(self, column: str) -> bool:
-        return is_listed(column, self.columns or [column]) and not is_listed(column, self.exclude)
+        return (not self.columns or is_listed(column, self.columns)) and not is_listed(column, self.exclude)
 
 
 @definition("ColumnTypes(source)")

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import product
 from typing import Any
 
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column
@@ -121,10 +122,9 @@ class ProfileScan(Scan):
                 name = names[number]
                 segment = WHOLE if name == WHOLE else hidden_name(_decoded(value))
                 summary["figures"], segments = figures, summary["segments"].setdefault(name, {})
-                own = [float(cell or 0) for cell in cells]
                 if known := segments.get(segment):  # two values may have one checksum
-                    own = [one + (other or 0) for one, other in zip(own, known, strict=True)]
-                segments[segment] = [int(each) if each.is_integer() else round(each, 3) for each in own]
+                    cells = [float(cell or 0) + (other or 0) for cell, other in zip(cells, known, strict=True)]
+                segments[segment] = [cell if type(cell) is int else _short(cell) for cell in cells]
         for place, summary in summaries.items():
             self._hide_rows(summary, values[place])
 
@@ -148,13 +148,15 @@ class ProfileScan(Scan):
 
     def _hide_rows(self, summary: Summary, values: Values) -> None:
         """The sum of a few values all but gives them away."""
-        kept_private = {name for name in self._kinds if not self._may_show(name, values.get(name, []))}
-        counted_at = {name: place for place, (name, figure) in enumerate(summary["figures"], 1) if figure == "values"}
-        for place, (name, figure) in enumerate(summary["figures"], 1):
-            if name in kept_private and figure != "values":
-                for sums in (sums for segments in summary["segments"].values() for sums in segments.values()):
-                    if (sums[counted_at[name]] or 0) < FEWEST_ROWS_SHOWN:
-                        sums[place] = None
+        places = defaultdict(list)
+        for place, (name, _) in enumerate(summary["figures"], 1):
+            places[name].append(place)
+        all_sums = [sums for segments in summary["segments"].values() for sums in segments.values()]
+        for name, (counted_at, *others) in places.items():  # a column's first figure counts its values
+            few = [sums for sums in all_sums if (sums[counted_at] or 0) < FEWEST_ROWS_SHOWN]
+            if few and not self._may_show(name, values.get(name, [])):
+                for sums, place in product(few, others):
+                    sums[place] = None
 
     def _segmented_by(self, summary: Summary, values: Values) -> list[str]:
         """The columns that the config names, and those with the fewest values, as far as there is room."""
@@ -275,3 +277,8 @@ def _watched(profile: Profile, scope: Scope) -> list[Column]:
 
 def _decoded(value: Any) -> str:
     return bytes(value).decode(errors="replace") if isinstance(value, bytes | bytearray) else str(value)
+
+
+def _short(cell: Any) -> float:
+    number = float(cell or 0)
+    return int(number) if number.is_integer() else round(number, 3)
