@@ -1,12 +1,12 @@
 """The profiles of a date and of its past, as arrays whose last axis is the date."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from zlib import crc32
 
 import numpy as np
+from pydantic_core import from_json
 
 from streamcheck.checks.anomaly.bands import Floats
 from streamcheck.checks.monitor.counts import Counts
@@ -21,9 +21,11 @@ Segment = tuple[str, str]
 """A column, and the hidden name of one of its values."""
 
 
-def _numbers(values: Mapping[str, Iterable[str]]) -> Any:
+def _numbers(values: Mapping[str, Collection[str]]) -> Any:
     """A number for each column's values, by which numpy can match them from date to date."""
-    return np.array([_first_number(by) + int(value[1:] or "0", 16) for by in values for value in values[by]], np.int64)
+    digits = "".join("".join(each) or "0000" for each in values.values()).replace("#", "")
+    firsts = np.array(list(map(_first_number, values)), np.int64)
+    return firsts.repeat(list(map(len, values.values()))) + np.frombuffer(bytes.fromhex(digits), ">u2")
 
 
 def _first_number(column: str) -> int:
@@ -32,24 +34,31 @@ def _first_number(column: str) -> int:
 
 class Parsed:
     def __init__(self, text: str) -> None:
-        self.summary: Summary = json.loads(text)
+        self.summary: Summary = from_json(text)
         segments = self.summary["segments"]
-        self.segments = {
-            segment: row for row, segment in enumerate((by, value) for by in segments for value in segments[by])
-        }
-        figures = [(WHOLE, "rows"), *((column, figure) for column, figure in self.summary["figures"])]
-        self.figures = {figure: place for place, figure in enumerate(figures)}
         # The last row and column stand for whatever this date lacks.
-        sums = np.array([each for by in segments for each in segments[by].values()], dtype=float)
-        self.sums = np.pad(sums, (0, 1), constant_values=np.nan)
-        self.rows = float(self.sums[self.segments[WHOLE, WHOLE], 0])
+        sums = [each for by in segments for each in segments[by].values()]
+        self.sums = np.full((len(sums) + 1, len(sums[0]) + 1), np.nan)
+        self.sums[:-1, :-1] = sums
+        self.rows = float(segments[WHOLE][WHOLE][0] or 0)
         self.unlisted = {
             column: 0 if column in self.summary["complete"] else min(counts.values())
             for column, counts in self.summary["counts"].items()
         }
         self.segment_numbers, self.value_numbers = _numbers(segments), _numbers(self.summary["counts"])
         self.counts = np.array([rows for counts in self.summary["counts"].values() for rows in counts.values()])
+        self._values = {by: list(values) for by, values in segments.items()}
         self.summary["segments"] = {}  # they would take most of the cache's memory
+
+    @lazy
+    def segments(self) -> dict[Segment, int]:
+        segments = ((by, value) for by, values in self._values.items() for value in values)
+        return {segment: row for row, segment in enumerate(segments)}
+
+    @lazy
+    def figures(self) -> dict[tuple[str, str], int]:
+        figures = [(WHOLE, "rows"), *((column, figure) for column, figure in self.summary["figures"])]
+        return {figure: place for place, figure in enumerate(figures)}
 
     def rows_of(self, segments: Any) -> Any:
         """Where in `sums` the segments with these numbers are."""
@@ -113,7 +122,7 @@ class Profiles:
         for at, each in enumerate(self.dates):
             if each:
                 own = each.sums[each.rows_of(wanted)]
-                is_alike = each.figures == self.today.figures
+                is_alike = each.summary["figures"] == self.today.summary["figures"]
                 sums[at] = own[:, :-1] if is_alike else own[:, [each.figures.get(it, -1) for it in self.today.figures]]
         return np.ascontiguousarray(sums.T)
 
