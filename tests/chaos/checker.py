@@ -75,13 +75,13 @@ class _Checker:
         for load, partition, offset, at in self._landings:
             # A run that an earlier landing started may happen to see these rows, so its start counts too.
             # A look may rightly find them before they are announced.
+            runs = self._runs_of.get((load.dataset, load.date), [])
             answered = any(
-                _load_seen(run) >= load.number and (load.dataset in LOOKED_AT or _start(run) >= at)
-                for run in self._runs_of.get((load.dataset, load.date), ())
+                _load_seen(run) >= load.number and (load.dataset in LOOKED_AT or _start(run) >= at) for run in runs
             )
             stored = load.dataset, "" if load.dataset == UNDATED else load.date, partition, offset
             if not answered:
-                yield f"{load} has no result"
+                yield f"{load} has no result; its date's last run is {runs[-1:]}"
             elif offset is not None and stored not in self._evidence.stored_landings:
                 yield f"{load} never reached the store"
 
