@@ -102,7 +102,7 @@ class Round:
 
     @property
     def seconds(self) -> float:
-        return max(fault.at + fault.seconds for fault in self.faults) + 2
+        return max(fault.at + fault.seconds for fault in self.faults) + 1
 
 
 def plan(seed: int, *, short: bool = False) -> list[Round]:
