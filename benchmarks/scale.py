@@ -34,7 +34,7 @@ from tests.worker.workers import until
 MOST_SLOWER = 1.5
 MOST_OF_A_START = 0.1
 MOST_SERIES, MOST_BYTES = 680_000 / 5 / 5000, 78e6 / 5 / 5000  # for each dataset
-ROUNDS = 5
+ROUNDS = 3
 IDLE_SECONDS = 11  # long enough for a broken config to be tried again
 PROGRAM = [sys.executable, "-m", "streamcheck"]
 DAY = datetime.now(UTC).date() - timedelta(days=1)

@@ -1,11 +1,12 @@
 """From streamcheck.yaml and its includes to a Config, or to problems that name their file and line."""
 
+import gc
 import glob
 import os
 import re
 import threading
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -54,7 +55,20 @@ def read_config(
     What is `known` is not read or compiled again unless it has changed.
     """
     reader = _Reader(Path(path).absolute().parent, Path(path), known={} if known is None else known)
-    return reader.read(only, compiler), reader.problems
+    with _without_collections():
+        return reader.read(only, compiler), reader.problems
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Nearly all that reading makes is kept, and looking for garbage in it took a third of a large config's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def config_from_text(text: str, folder: Path) -> Config:
