@@ -5,6 +5,7 @@ import re
 import threading
 from datetime import UTC, datetime
 from itertools import groupby
+from math import ceil
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -20,6 +21,8 @@ from streamcheck.readers.files.remote import S3Tree
 _PROTOCOL = "sc-ranges"
 _BLOCK_BYTES = 1 << 14
 _BLOCKS_PER_REQUEST = 512
+_SMALL_BYTES = 1 << 18
+"""Up to this size, a second request would take longer than the rest of the file does."""
 _FILES: "WeakValueDictionary[str, RangedFile]" = WeakValueDictionary()
 _REGISTERING = threading.Lock()
 
@@ -44,10 +47,11 @@ class RangedFile:
         return _Stream(self)
 
     def read(self, start: int, count: int) -> bytes:
-        blocks = range(start // _BLOCK_BYTES, -(-min(start + count, self.size) // _BLOCK_BYTES))
+        low, high = (start, min(start + count, self.size)) if self.size > _SMALL_BYTES else (0, self.size)
+        blocks = range(low // _BLOCK_BYTES, ceil(high / _BLOCK_BYTES))
         try:
             # Statements that run side by side ask for the same ranges, and one request serves them all.
-            with self._locks.setdefault(start, threading.Lock()), plain_errors(self._file.label):
+            with self._locks.setdefault(low, threading.Lock()), plain_errors(self._file.label):
                 for is_fetched, adjoining in groupby(blocks, self._blocks.__contains__):
                     missing = [] if is_fetched else list(adjoining)
                     for first in range(0, len(missing), _BLOCKS_PER_REQUEST):
