@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from streamcheck.engines.statement import Answer, Statement
 from streamcheck.metrics.base import Aggregate, Computed, OfColumn, OverGroups, OwnStatement
@@ -95,7 +95,7 @@ class Frequencies(OverGroups):
 class KeyFrequencies(Distinct):
     """Stands in for a column's Frequencies, and can share a scan. If any value repeats, it hands over to those."""
 
-    WITHOUT_FILES = Frequencies.WITHOUT_FILES
+    WITHOUT_FILES: ClassVar[Any] = Frequencies.WITHOUT_FILES
 
     @cached_property
     def key(self) -> str:

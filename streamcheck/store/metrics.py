@@ -38,7 +38,8 @@ def between(
 
 
 def first_date(connection: Connection, dataset: str) -> str | None:
-    return connection.scalar(_FIRST, {"dataset": dataset})
+    first: str | None = connection.scalar(_FIRST, {"dataset": dataset})
+    return first
 
 
 def put(connection: Connection, values: Mapping[tuple[str, str], Values], now: datetime) -> None:
