@@ -1,14 +1,13 @@
 """How often a failure's cause is right, and how often one is named for a fault that has none.
 
-    python -m benchmarks.causes                  # the tables that were held out
-    python -m benchmarks.causes --tuning         # those that the method was tuned on
+    python -m benchmarks.causes                  # the tables of benchmarks/tables.py
     python -m benchmarks.causes --table my.parquet --details
 
-The checks are the rules recommended from the first 56 days, and an `interval` check on the row count and on each sum.
-There is no `explain_by`. Each trial spoils one later day of the clean table with a fault from faults.py: in the whole
-day, or in one segment of one or two columns that has 5% to 60% of its rows, and at least 10. Any column with 2 to 30
-values may be drawn for the segment, whether or not streamcheck may show it. A fault is caught if an item fails that
-does not on the clean day.
+The checks are the contract and the monitor that `init --from` sets up from the first 56 days, and an `interval` check
+on the row count and on each sum. There is no `explain_by`. Each trial spoils one later day of the clean table with a
+fault from faults.py: in the whole day, or in one segment of one or two columns that has 5% to 60% of its rows, and at
+least 10. Any column with 2 to 30 values may be drawn for the segment, whether or not streamcheck may show it. A fault
+is caught if an item fails that does not on the clean day.
 
 The cause of a one-segment fault is that of the first such item that names one. It is right if it picks the same rows as
 the true segment: at least 90% of those that either picks. For a whole-table fault, any cause of such an item is wrong.
@@ -17,7 +16,6 @@ apart if the column is one of the true segment's, and is wrong otherwise.
 """
 
 import argparse
-import json
 import re
 import tempfile
 from collections import Counter
@@ -28,15 +26,14 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
+import yaml
 
 import streamcheck
+from benchmarks.detection import TRAINING_DAYS, set_up, write_table
 from benchmarks.faults import FAULTS, DoesNotApply, spoil
 from benchmarks.tables import TABLES, read_table
 from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS
 
-TRAINING_DAYS = 56
-HELD_OUT = ("delays", "air")
-TUNING = [name for name in TABLES if name not in HELD_OUT]
 KINDS = [name for name in FAULTS if name != "segment gone"]
 SAME_ROWS = 0.9
 
@@ -72,24 +69,20 @@ def spoil_segment(day: pd.DataFrame, table: pd.DataFrame, kind: str, segment: di
 class Trials:
     def __init__(self, folder: Path, table: pd.DataFrame, dates: list[str]) -> None:
         self.file, self.path = folder / "data.duckdb", folder / "streamcheck.yaml"
-        with self._database() as database:
-            database.from_df(table).create("data")
-        self._configure([])
-        with streamcheck.load(self.path) as project:
-            rules = project.recommend("data", dates[TRAINING_DAYS - 1], TRAINING_DAYS).ruleset
+        set_up(folder, table)
+        write_table(folder, table)
+        self._config = yaml.safe_load(self.path.read_text())
         sums = {f'SUM("{name}")': 2 for name in table.select_dtypes("number") if table[name].min() >= 0}
         interval = {"type": "interval", "metrics_thresholds": {"COUNT(*)": 1.5, **sums}}
-        self._configure([interval, {"type": "dqdl", "rules": rules}], explain_by="none")
+        self._config["datasets"]["data"]["checks"].insert(0, interval)
+        self._configure(explain_by="none")
         with streamcheck.load(self.path) as project:
             runs = project.backfill("data", dates[TRAINING_DAYS], dates[-1])
         self.clean = {run.partition: {each.item for each in run.checks if each.status == "fail"} for run in runs}
-        self._configure([interval, {"type": "dqdl", "rules": rules}])
+        self._configure()
 
-    def _configure(self, checks: list, **more: str) -> None:
-        dataset = {"table": "data", "checks": checks, **more}
-        self.path.write_text(
-            json.dumps({"connections": {"db": "duckdb:///data.duckdb"}, "datasets": {"data": dataset}})
-        )
+    def _configure(self, **more: str) -> None:
+        self.path.write_text(yaml.dump(self._config | {"datasets": {"data": self._config["datasets"]["data"] | more}}))
 
     def _database(self):
         return closing(duckdb.connect(self.file, config=dict(DUCKDB_SETTINGS)))
@@ -169,10 +162,9 @@ def report(name: str, score: Counter) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--table", action="append", help=f"{', '.join(TABLES)}, or a Parquet file")
-    parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--trials", type=int, default=48, help="of each of the two kinds, for each table")
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--details", action="store_true", help="print each miss")
     options = parser.parse_args()
-    names = options.table or (TUNING if options.tuning else HELD_OUT)
+    names = options.table or TABLES
     report("all", sum((measure(name, options.trials, options.seed, options.details) for name in names), Counter()))

@@ -1,15 +1,16 @@
 """How much of a change lies in a segment, and whether the other rows are as usual. Nothing here measures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import sub
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamcheck.causes.chance import exact_evidence, g_evidence, spread
 from streamcheck.causes.subjects import Kind
 
-LEAST_SHARE = 0.7
+LEAST_SHARE, SOME_SHARE = 0.7, 0.5
 _LEAST_SHARE_OF_ALL = 0.9  # where no bad rows are usual, no noise accounts for those outside the segment
 LEAST_SHARE_OF_PARENT = 0.85
 """For a second column to narrow a segment down."""
@@ -20,8 +21,8 @@ _FEWEST_OTHERS = 15
 _FEWEST_OTHERS_TESTED = 5  # where a test of the counts allows for luck
 MOST_USUAL = 0.25  # of the bad rows, for the rest of them to be put to the exact test
 _DATES_FOR_NOISE = 4
-_LEAST_SHIFT, _LEAST_SHIFT_BY_ROWS, _CLEAR_SHIFT = 4.0, 3.5, 5.0  # standard deviations, as `_shift` gives them
-_LEAST_SHARE_SHIFTED = 0.5
+_LEAST_SHIFT, _LEAST_SHIFT_BY_ROWS, _CLEAR_SHIFT = 4.0, 3.5, 4.25  # standard deviations, as `_shift` gives them
+_LEAST_T = 3.0  # standard errors
 _STEADY = 8  # standard deviations
 LEAST_EVIDENCE = 8.0  # a log-likelihood ratio: among some hundred segments, chance seldom gives one this
 
@@ -31,8 +32,11 @@ class Cell(NamedTuple):
 
     amount: float = 0
     rows: float = 0
+    squares: float = 0
+    """The sum of the rows' squared amounts, where that is measured."""
 
 
+Key = tuple[Any, ...]
 Series = Sequence[Cell]
 """On the date that failed, and then on the earlier ones."""
 
@@ -50,6 +54,9 @@ def good_dates(kind: Kind, whole: Series, expected: float | None) -> list[int]:
     gaps = {place: (level(kind, cell) or 0) - now for place, cell in enumerate(whole) if place and cell.rows}
     if not gaps:
         return []
+    lower = {place: gap for place, gap in gaps.items() if gap < 0}
+    if kind == "rate" and expected is None and 2 * len(lower) > len(gaps):  # the others had more bad rows still
+        gaps = lower
     by_size = sorted(gaps.values(), key=abs, reverse=True)
     typical = by_size[min(2, (len(by_size) - 1) // 2)] if expected is None else expected - now
     return [place for place, gap in gaps.items() if typical and 0.5 <= gap / typical <= 3]
@@ -83,7 +90,7 @@ def split(kind: Kind, segment: Series, whole: Series, scale: float = 1, least_ev
 
     With no earlier dates, a rate should have been 0. None if nothing has changed.
     """
-    rest = [Cell(each.amount - own.amount, each.rows - own.rows) for own, each in zip(segment, whole, strict=True)]
+    rest = [Cell(*map(sub, each, own)) for own, each in zip(segment, whole, strict=True)]
     inside, outside, overall = (_Change.of(kind, series, scale) for series in (segment, rest, whole))
     if not overall.by:
         return None
@@ -96,11 +103,16 @@ def split(kind: Kind, segment: Series, whole: Series, scale: float = 1, least_ev
     share = of_segment / overall.by
     explains = False
     is_most = share >= (LEAST_SHARE if whole[1:] else _LEAST_SHARE_OF_ALL)
+    if kind in ("rate", "logarithm") and len(whole) > _DATES_FOR_NOISE and not outside.is_unusual:
+        is_most = share >= SOME_SHARE  # beside a small segment, the rest's own noise may be much of the change
     fewest = _FEWEST_OTHERS_TESTED if kind == "rate" else _FEWEST_OTHERS
     if is_most and _is_large_enough(rest, size, fewest) and outside.now is not None and outside.usual is not None:
         # Had the change been even, the rest would have moved this much: by its rows, or by its part of the amount.
         odds = [(1 - size) / size]
-        if kind != "rate" and inside.usual:
+        if kind == "rate":  # only a row that was good can turn bad
+            rooms = [1 - (each.usual or 0) if overall.by > 0 else each.usual or 0 for each in (outside, inside)]
+            odds.append(odds[0] * rooms[0] / rooms[1] if min(rooms) >= 0 and rooms[1] else odds[0])
+        elif kind != "logarithm" and inside.usual:
             amounts = [max(abs(each.usual or 0), each.noise) for each in (outside, inside)]
             odds.append(amounts[0] / amounts[1] * (1 if kind == "total" else odds[0]))
         if_even = abs(of_segment) * min(odds)
@@ -110,11 +122,12 @@ def split(kind: Kind, segment: Series, whole: Series, scale: float = 1, least_ev
             and if_even >= _LEAST_SIGNAL * outside.noise * weight
             and abs(overall.by) >= 2 * overall.noise
             and not (kind == "total" and _has_followed(rest, overall))
+            and (kind != "logarithm" or abs(inside.by - outside.by) >= _LEAST_T * _error(segment[0], rest[0]))
             and (not least_evidence or _evidence(kind, segment, rest, inside, outside) >= least_evidence)
         )
     if kind == "total" and share > size and _has_gone(segment, rest):
         explains = True
-    elif kind == "total" and share >= _LEAST_SHARE_SHIFTED:
+    elif kind == "total" and share >= SOME_SHARE:
         by_dates, by_rows = (each * math.copysign(1, overall.by) for each in _shift(segment, rest))
         if len(whole) <= _DATES_FOR_NOISE:
             explains = explains and by_rows >= _LEAST_SHIFT_BY_ROWS
@@ -124,6 +137,43 @@ def split(kind: Kind, segment: Series, whole: Series, scale: float = 1, least_ev
             is_usual = abs(of_rest) <= min(2 * outside.noise, abs(overall.by)) and not _has_followed(rest, overall)
             explains = is_usual and by_rows >= _CLEAR_SHIFT and _is_large_enough(rest, size, _FEWEST_OTHERS_TESTED)
     return Split(share, size, inside.now, inside.usual, explains, inside.is_unusual, outside.is_unusual)
+
+
+def gone(values: Mapping[Key, Series]) -> dict[Key, Split]:
+    """The values of a column that are due and have no rows, each with its share of all the rows that they lack.
+
+    There are none if other values may have taken their place: new ones, old ones, or the only one that is left.
+    """
+    usual = {key: median(cell.rows for cell in series[1:]) for key, series in values.items()}
+    lacking = {key: usual[key] for key, series in values.items() if usual[key] and not series[0].rows}
+    left = [series for key, series in values.items() if usual[key] and series[0].rows]
+    new = sum(series[0].rows for series in values.values() if not any(cell.rows for cell in series[1:]))
+    total = sum(lacking.values())
+    if len(left) < 2 or 2 * new >= total:
+        return {}
+    now, *earlier = (sum(cell.rows for cell in cells) for cells in zip(*left, strict=True))
+    if now - median(earlier) > max(total / 2, 2 * spread(earlier)):
+        return {}
+    return {
+        key: Split(rows / total, rows / sum(usual.values()), 0, rows, rows >= LEAST_SHARE * total, True, False)
+        for key, rows in lacking.items()
+    }
+
+
+def follows_its_rows(total: Series) -> bool:
+    """Whether it has changed about as its number of rows has."""
+    amount, rows = median(cell.amount for cell in total[1:]), median(cell.rows for cell in total[1:])
+    if not (amount and rows):
+        return False
+    by_amount, by_rows = total[0].amount / amount, total[0].rows / rows
+    return (by_amount - 1) * (by_rows - 1) > 0 and by_rows / 2 < by_amount < 2 * by_rows
+
+
+def _error(*cells: Cell) -> float:
+    """The standard error of the difference of two means, as in Welch's test."""
+    if min(cell.rows for cell in cells) < 2:
+        return math.inf
+    return math.sqrt(sum(max(squares - amount**2 / rows, 0) / rows / (rows - 1) for amount, rows, squares in cells))
 
 
 def _is_large_enough(rest: Series, size: float, fewest: int) -> bool:
@@ -211,4 +261,4 @@ def _shift(segment: Series, rest: Series) -> tuple[float, float]:
 def _usual_rows(series: Series) -> float:
     """Those that add to a total. A sum of whole numbers, such as flags, has no more of them than it comes to."""
     is_whole = all(cell.amount >= 0 and cell.amount % 1 == 0 for cell in series[1:])
-    return median(min(cell) if is_whole else cell.rows for cell in series[1:])
+    return median(min(cell.amount, cell.rows) if is_whole else cell.rows for cell in series[1:])

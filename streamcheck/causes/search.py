@@ -1,5 +1,6 @@
 """Explaining the failures of one date."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from streamcheck.causes.columns import Columns
 from streamcheck.causes.probe import Probe
+from streamcheck.causes.ranking import Series
 from streamcheck.causes.segments import Inquiry, Segment, find_segments, inquiry_into
 from streamcheck.causes.subjects import failed_metric, subjects_of
 from streamcheck.causes.values import changed_values, offending_values
@@ -18,6 +20,7 @@ from streamcheck.readers.definitions import Source
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import Cause, RankedSegment, Value
 from streamcheck.values.numbers import count_of, show, to_json
+from streamcheck.values.privacy import FEWEST_ROWS_SHOWN
 
 MOST_RANKED = 10
 _MOST_OPPOSITE = 3
@@ -125,10 +128,13 @@ def _find_segments(
     for _, inquiry in inquiries:
         inquiry.columns = [column for column in to_try if inquiry.subject.may_be_explained_by(column, names)]
     find_segments([inquiry for _, inquiry in inquiries], probe, columns)
-    for failure, inquiry in inquiries:
-        if not failure.cause:
-            _report(failure, inquiry, columns)
     for failure in failures:
+        for inquiry in (inquiry for each, inquiry in inquiries if each is failure):
+            if inquiry.cause or inquiry.hidden or not failure.segments:
+                _report(failure, inquiry, columns)
+            # Once a change is seen everywhere, a later subject could only find where it shows most.
+            if inquiry.cause or (inquiry.is_spread and inquiry.subject.kind != "total"):
+                break
         if failure.hidden_cause and not failure.cause:
             failure.remarks.append(failure.hidden_cause)
 
@@ -142,6 +148,15 @@ def _judged(failure: Failure) -> tuple[object, object]:
 def _report(failure: Failure, inquiry: Inquiry, columns: Columns) -> None:
     subject, cause = inquiry.subject, inquiry.cause
     has_figures = subject.kind == "rate" or not any(map(subject.reads, columns.private))
+
+    def figure(level: float | None, cells: Series) -> float | None:
+        if level is None or not has_figures:
+            return None
+        if subject.kind != "logarithm":
+            return level
+        # The monitor's typical size, which of a few rows would tell their values.
+        return math.exp(level) if all(cell.rows >= FEWEST_ROWS_SHOWN for cell in cells) else None
+
     failure.compared_with = inquiry.dates[1:]
     ranked, opposite = ([one for one in each if one.may_show] for each in (inquiry.ranked, inquiry.opposite))
     failure.segments = [
@@ -149,8 +164,8 @@ def _report(failure: Failure, inquiry: Inquiry, columns: Columns) -> None:
             segment=to_json(segment.values),
             share=round(segment.split.share, 2),
             share_of_rows=round(segment.split.size, 4),
-            value=segment.split.now if has_figures else None,
-            usual=segment.split.usual if has_figures else None,
+            value=figure(segment.split.now, segment.series[:1]),
+            usual=figure(segment.split.usual, segment.series[1:]),
         )
         for segment in ranked[: MOST_RANKED - len(opposite[:_MOST_OPPOSITE])] + opposite[:_MOST_OPPOSITE]
     ]

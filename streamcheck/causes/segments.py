@@ -4,9 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from statistics import fmean, median
 from typing import Any
 
+from streamcheck.causes.chance import exact_evidence
 from streamcheck.causes.columns import Columns
 from streamcheck.causes.probe import Probe
 from streamcheck.causes.ranking import (
@@ -14,9 +16,12 @@ from streamcheck.causes.ranking import (
     LEAST_SHARE,
     LEAST_SHARE_OF_PARENT,
     MOST_USUAL,
+    SOME_SHARE,
     Cell,
     Series,
     Split,
+    follows_its_rows,
+    gone,
     good_dates,
     level,
     split,
@@ -34,6 +39,8 @@ _SECOND_COLUMNS = 3  # that are tried with the best first one
 _LEAST_SHARE_RANKED = 0.1
 _MOST_MOVED = 0.4
 _BY_CHANCE = 0.1  # a bound on how often any of the segments tried passes the exact test by luck
+_FEWEST_BAD = 3
+_FAR_MORE = 3  # times as many bad rows, beside which the others are a side effect
 _MORE_OF_A_PAIR = 2  # evidence, since pairs are picked from many more
 _EVIDENCE_TO_NARROW = 3  # few are tried
 _NARROWER = 0.9  # a second column has to leave out some of the rows
@@ -54,6 +61,8 @@ class Inquiry:
     subject: Subject
     dates: list[Partition]
     """The one that failed, and then the good ones that it is compared with."""
+    whole: Series
+    """On each of them."""
     scale: float = 1
     is_rare: bool = False
     """It counts bad rows, and few of them are usual."""
@@ -65,6 +74,21 @@ class Inquiry:
     opposite: list[Segment] = field(default_factory=list)
     """Those that have moved against the change, the furthest first."""
     least_evidence: float = LEAST_EVIDENCE
+
+    @property
+    def is_spread(self) -> bool:
+        """No segment explains it, though enough rows have changed to show one."""
+        if self.cause or self.hidden or self.subject.through:
+            return False
+        if self.subject.kind == "logarithm":
+            return all(each.split.share < max(SOME_SHARE, 1.5 * each.split.size) for each in self.ranked)
+        return self.subject.kind != "rate" or self.bad_rows >= FEWEST_ROWS_SHOWN
+
+    @property
+    def bad_rows(self) -> float:
+        """Of a rate, beyond those that are usual."""
+        now, *earlier = self.whole
+        return abs(now.amount - now.rows * median([cell.amount / cell.rows for cell in earlier] or [0]))
 
 
 def inquiry_into(
@@ -79,14 +103,14 @@ def inquiry_into(
     good = good_dates(subject.kind, whole, float(expected) if is_judged else None)[:most_dates]
     if subject.through:  # it is not the number of rows that failed, so that tells no good date
         good = [place for place, cell in enumerate(whole) if place and cell.rows][:most_dates]
-    if subject.kind == "rate" and not any(whole[place].amount for place in good):
-        return Inquiry(subject, [dates[0]], is_rare=True) if whole[0].amount else None
+    if subject.kind == "rate" and not median([whole[place].amount for place in good] or [0]):
+        return Inquiry(subject, [dates[0]], whole[:1], is_rare=True) if whole[0].amount else None
     if not good:
         return None
     usual = median(whole[place].amount for place in good)
     scale = float(expected) / usual if is_judged and subject.kind == "total" and usual * float(expected) > 0 else 1
     is_rare = subject.kind == "rate" and fmean(level("rate", whole[place]) or 0 for place in good) <= MOST_USUAL * now
-    return Inquiry(subject, [dates[0], *(dates[place] for place in good)], scale, is_rare)
+    return Inquiry(subject, [dates[at] for at in (0, *good)], [whole[at] for at in (0, *good)], scale, is_rare)
 
 
 def find_segments(inquiries: Sequence[Inquiry], probe: Probe, columns: Columns) -> None:
@@ -109,7 +133,38 @@ def find_segments(inquiries: Sequence[Inquiry], probe: Probe, columns: Columns) 
         shown = (each for each in found if each.may_show and each.split.explains)
         inquiry.cause = next((each for each in shown if not parent or _narrows(inquiry, each, parent)), parent)
         inquiry.ranked = _ranked([*inquiry.ranked, *found])
-        inquiry.ranked.sort(key=lambda segment: segment is not inquiry.cause)
+    _reconcile(inquiries, probe, columns)
+    for inquiry in inquiries:
+        cause = [inquiry.cause] if inquiry.cause else []
+        inquiry.ranked = cause + [each for each in inquiry.ranked if not cause or each.values != cause[0].values]
+
+
+def _reconcile(inquiries: Sequence[Inquiry], probe: Probe, columns: Columns) -> None:
+    """One fault often fails several items. Each takes its answer from another that shows the fault's rows better."""
+    witnesses = sorted(inquiries, key=lambda each: each.subject.kind == "total")
+    offered = []
+    for each in inquiries:
+        better = [other for other in witnesses if _shows_better(other, each)]
+        if cause := next((other.cause for other in better if other.cause), None):
+            offered.append((each, cause))
+        elif each.subject.is_of_amounts and any(other.is_spread for other in better):
+            each.cause = each.hidden = None
+    _measure(probe, [(each, tuple(cause.values)) for each, cause in offered])
+    for each, cause in offered:
+        own = (one for one in _segments(each, tuple(cause.values), probe, columns) if one.values == cause.values)
+        each.cause = next((one for one in own if one.may_show and one.split.share >= LEAST_SHARE), each.cause)
+
+
+def _shows_better(witness: Inquiry, inquiry: Inquiry) -> bool:
+    theirs, own = witness.subject, inquiry.subject
+    if theirs.is_of_amounts or theirs.through or theirs.source != own.source:
+        return False
+    is_alike = any(map(own.reads, theirs.columns))
+    if not own.is_of_amounts:
+        return is_alike and theirs.kind == own.kind == "rate" and witness.bad_rows > _FAR_MORE * inquiry.bad_rows
+    if theirs.kind == "total" or theirs.counts_repeats:
+        return own.kind == "total" and follows_its_rows(inquiry.whole)
+    return is_alike
 
 
 def _least_evidence(inquiry: Inquiry, probe: Probe) -> float:
@@ -117,8 +172,15 @@ def _least_evidence(inquiry: Inquiry, probe: Probe) -> float:
     if not inquiry.is_rare:
         return LEAST_EVIDENCE  # dates differ by more than chance, which no count of segments allows for
     counts = (probe.value(inquiry.dates[0], _breakdowns(inquiry.subject, (name,))[1]) or () for name in inquiry.columns)
-    tried = sum((rows or 0) >= FEWEST_ROWS_SHOWN for each in counts for _, rows in each)
-    return min(LEAST_EVIDENCE, math.log(max(tried, 5) / _BY_CHANCE))
+    tried = sorted(rows for each in counts for _, rows in each if (rows or 0) >= FEWEST_ROWS_SHOWN)
+    least = min(LEAST_EVIDENCE, math.log(max(len(tried), 5) / _BY_CHANCE))
+    bad, rows = int(inquiry.whole[0].amount) // (1 + inquiry.subject.counts_repeats), int(inquiry.whole[0].rows)
+    if inquiry.dates[1:] or not _FEWEST_BAD <= bad < FEWEST_ROWS_SHOWN or bad >= rows:
+        return least
+    # So few must all be in a segment, which a small one is far less likely to manage: Tarone's correction.
+    evidence = [exact_evidence(bad, int(size), bad, rows) for size in tried if size <= rows]
+    chances = accumulate(math.exp(-each) for each in evidence)
+    return min([least, *(each - 1e-9 for each, chance in zip(evidence, chances, strict=True) if chance <= _BY_CHANCE)])
 
 
 def _column_tells(subject: Subject, segment: Segment) -> bool:
@@ -135,7 +197,7 @@ def _eligible(inquiry: Inquiry, segments: list[Segment]) -> list[Segment]:
 def _pairs_to_try(inquiry: Inquiry) -> list[tuple[str, ...]]:
     """If two columns explain a change together, then a value of each holds nearly all of it."""
     shown = (each for each in inquiry.ranked if each.may_show)
-    holding = [each for each in shown if each.split.share >= max(LEAST_SHARE, each.split.size + _LEAST_EXCESS)]
+    holding = [each for each in shown if each.split.share >= max(SOME_SHARE, each.split.size + _LEAST_EXCESS)]
     if not (best := inquiry.cause or next(iter(_eligible(inquiry, holding)), None)):
         return []
     [first] = best.values
@@ -183,13 +245,15 @@ def _segments(inquiry: Inquiry, by: tuple[str, ...], probe: Probe, columns: Colu
     cells = [{key: cell for key, cell in each.items() if cell} for each in by_date]
     if cells != by_date:
         return  # NaN or infinity
-    whole = [Cell(sum(one.amount for one in each.values()), sum(one.rows for one in each.values())) for each in cells]
+    whole = [Cell(*map(sum, zip(*each.values(), strict=True))) for each in cells]
     keys = list(dict.fromkeys(key for each in cells for key in each))
     are_categories = all(columns.may_show(name, {key[place] for key in keys}) for place, name in enumerate(by))
     all_series = {key: [each.get(key, Cell()) for each in cells] for key in keys if whole[0].rows}
     least = min(LEAST_EVIDENCE, inquiry.least_evidence + _MORE_OF_A_PAIR * (len(by) - 1))
     splits = {key: found for key, series in all_series.items() if (found := _split(inquiry, series, whole, least))}
-    if inquiry.subject.through and len(by) == 1 and _have_moved(splits.values()):
+    if inquiry.subject.has_lost_a_value and by == (inquiry.subject.through,) and (lost := gone(all_series)):
+        splits = lost
+    elif inquiry.subject.through and len(by) == 1 and _have_moved(splits.values()):
         return
     for key, found in splits.items():
         named, series = dict(zip(by, key, strict=True)), all_series[key]
@@ -218,9 +282,11 @@ def _split(inquiry: Inquiry, segment: Series, whole: Series, least_evidence: flo
 
 def _cell(subject: Subject, value: Any, rows: Any) -> Cell | None:
     """None for what is no finite number."""
-    value = value[0] if isinstance(value, tuple) else value  # distinct values come with their rows
+    value, *more = value if isinstance(value, tuple) else (value,)  # distinct values come with their rows
+    is_mean = subject.kind in ("mean", "logarithm")
     if value is None:
-        return Cell(0, 0 if subject.kind == "mean" else rows or 0)
+        return Cell(0, 0 if is_mean else rows or 0)
     if not (is_finite(value) and is_finite(rows)):
         return None
-    return Cell(float(value) * (float(rows) if subject.kind == "mean" else 1), float(rows))
+    squares = float(more[0]) * float(rows) if subject.kind == "logarithm" else 0
+    return Cell(float(value) * (float(rows) if is_mean else 1), float(rows), squares)

@@ -12,7 +12,7 @@ from streamcheck.checks.item import Item, Verdict
 from streamcheck.checks.volume import select_list
 from streamcheck.engines.catalogue import unquoted
 from streamcheck.metrics.base import Aggregate, Metric, PerSegment
-from streamcheck.metrics.breakdown import Breakdown, CountOnOneDate
+from streamcheck.metrics.breakdown import CountOnOneDate, TopValues
 from streamcheck.metrics.comparisons import NumberIs
 from streamcheck.metrics.counts import Count, Distinct, Frequencies, Present, Share
 from streamcheck.metrics.custom_sql import PlainAggregate, SparkCondition
@@ -36,21 +36,25 @@ from streamcheck.readers.definitions import Definition, Source, Template
 from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import exact, is_finite
 
-Kind = Literal["total", "rate", "mean"]
+Kind = Literal["total", "rate", "mean", "logarithm"]
 _FEW_VALUES = 50
-_MOST_GAINERS = 50
 _LEAST_GAIN = 0.2  # of the largest gain
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A `total` adds up over segments. A `rate` counts some of the `rows`. A `mean` is weighted by them."""
+    """A `total` adds up over segments. A `rate` counts some of the `rows`. A `mean` is weighted by them.
+
+    So is a mean `logarithm`, which a change of units moves alike in every segment.
+    """
 
     kind: Kind
     value: Aggregate
     rows: Count
     through: str | None = None
     """A column that its cause must have, since the failure is in the mix of that column's values."""
+    has_lost_a_value: bool = False
+    """That column has, as the check has found."""
 
     @property
     def source(self) -> Source:
@@ -63,6 +67,17 @@ class Subject:
     @cached_property
     def counts_repeats(self) -> bool:
         return any(isinstance(part, Repeated) for part in self.value.parts())
+
+    @property
+    def is_of_amounts(self) -> bool:
+        """A few large rows sway it, so it tells less of where a fault is than one that counts rows."""
+        return self.kind != "logarithm" and not isinstance(self.value, Count)
+
+    @cached_property
+    def columns(self) -> set[str]:
+        """Those that it names outside of SQL."""
+        ignored = set(self.source.parts())
+        return {name for part in self.value.parts() if part not in ignored for name in _names_in(part)}
 
     def may_be_explained_by(self, column: str, all_columns: Sequence[str]) -> bool:
         """That the rows with a bad value have that value explains nothing. Of a rule on several columns, it may."""
@@ -124,6 +139,8 @@ def _subjects(
         case Count(column=None) if where:
             # Rows that should not be there are a rate. Rows that should be, and are not, are a total.
             return [Subject("total", metric, Count(source)) if _has_fallen(verdict) else _rate(source, where, None)]
+        case Distinct() if verdict.leads:
+            return [Subject("total", Count(source), Count(source), metric.column, has_lost_a_value=True)]
         case Distinct():
             # A few values turn up in every segment, so their counts are far from adding up.
             is_key = (
@@ -140,7 +157,7 @@ def _subjects(
         case Mean() | PopulationVariance() | Pearson():
             return [Subject("mean", metric, Count(source, where, metric.column))]
         case MeanFigure():
-            return [Subject("mean", metric, Count(source, HasFigure(metric.column, metric.figure)))]
+            return [Subject("logarithm", metric, Count(source, HasFigure(metric.column, metric.figure)))]
         case Sum():
             return [Subject("total", metric, Count(source, where))]
         case Quartiles(column=column) | CentralMoments(columns=(column,)):  # what moves these moves the mean
@@ -235,24 +252,25 @@ def _beyond_the_usual(
 
 
 def _gainers(metric: Commonest, probe: Probe, date: Partition, earlier: Sequence[Partition]) -> list[Subject]:
-    """The rows with the values that are new, or whose share has grown most."""
-    counts = Breakdown(metric.source, Count(metric.source), (metric.column,))
-    probe.measure_on([date, *earlier], [counts])
-    now, *before = (_shares(probe.value(each, counts) or ()) for each in (date, *earlier))
+    """The rows with the values that are new, or else with those whose share has grown most."""
+    source, column = metric.source, metric.column
+    probe.measure_on([date], [top := TopValues(source, column)])
+    counts = {value: Count(source, TextIn(column, (value,))) for value in probe.value(date, top) or ()}
+    if not counts:
+        return []
+    probe.measure_on([date, *earlier], [rows := Count(source, None, column), *counts.values()])
+    now, *before = (
+        {value: (probe.value(each, count) or 0) / total for value, count in counts.items()} if total else {}
+        for each in (date, *earlier)
+        for total in [probe.value(each, rows)]
+    )
     if not (now and (before := [each for each in before if each])):
         return []
-    usual = {value: median(each.get(value, 0) for each in before) for value in now}
-    gains = {value: now[value] - usual[value] for value in sorted(now, key=lambda value: usual[value] - now[value])}
+    usual = {value: median(each[value] for each in before) for value in now}
+    gains = {value: now[value] - usual[value] for value in now}
     most = max(gains.values())
     gaining = [value for value in gains if gains[value] > _LEAST_GAIN * most]
     new = [value for value in gaining if not usual[value]]
-    new = new if sum(gains[value] for value in new) >= most else gaining
-    if not new:
-        return []
-    valued, listed = Fails(IsNull(metric.column)), TextIn(metric.column, tuple(map(str, new[:_MOST_GAINERS])))
-    return [_rate(metric.source, all_of(valued, listed), valued)]
-
-
-def _shares(counts: Sequence[tuple[Sequence[Any], int]]) -> dict[Any, float]:
-    total = sum(rows for (value,), rows in counts if value is not None)
-    return {value: rows / total for (value,), rows in counts if value is not None}
+    valued = Fails(IsNull(column))
+    chosen = new if sum(gains[value] for value in new) >= most / 2 else gaining
+    return [_rate(source, all_of(valued, TextIn(column, tuple(chosen))), valued)] if chosen else []

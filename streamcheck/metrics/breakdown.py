@@ -1,10 +1,17 @@
 """Metrics that only the search for a cause asks for. They are never stored."""
 
 from functools import cached_property
+from typing import Any
 
-from streamcheck.metrics.base import PerSegment
+from streamcheck.engines.column_types import as_text
+from streamcheck.engines.statement import Answer, Statement
+from streamcheck.metrics.base import OwnStatement, PerSegment
 from streamcheck.metrics.counts import Count
+from streamcheck.metrics.predicates import rows_kept
 from streamcheck.readers.definitions import definition
+from streamcheck.readers.session import Scope
+
+_MOST_VALUES, _FEWEST_ROWS = 30, 3
 
 
 @definition("Breakdown(source, metric, by)")
@@ -12,6 +19,25 @@ class Breakdown(PerSegment):
     """With room for the combinations of two columns."""
 
     MOST_SEGMENTS = 2000
+
+
+@definition("TopValues(source, column)")
+class TopValues(OwnStatement):
+    """The commonest values as text, however many others there are. They are for a filter, and are not to be shown."""
+
+    column: str
+
+    def statement(self, scope: Scope) -> Statement:
+        column = scope.column(self.column)
+        rows = f"{rows_kept(None, scope)} AND {column.sql} IS NOT NULL"
+        query = (
+            f"SELECT MIN({as_text(column, scope.dialect)}), COUNT(*) {rows} "
+            f"GROUP BY {scope.comparable(self.column)} HAVING COUNT(*) >= {_FEWEST_ROWS} ORDER BY 2 DESC, 1"
+        )
+        return Statement(scope.dialect.limited(query, _MOST_VALUES), _MOST_VALUES)
+
+    def read(self, answer: Answer) -> Any:
+        return tuple(value for value, _ in answer.rows if isinstance(value, str))
 
 
 @definition("CountOnOneDate(source, where, column)")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from streamcheck.checks.monitor.findings import Finding
+from streamcheck.checks.monitor.findings import Finding, Kind
 from streamcheck.checks.monitor.profiles import Profiles
 from streamcheck.metrics.base import Metric
-from streamcheck.metrics.counts import Count, Share
+from streamcheck.metrics.counts import Count, Distinct, Share
 from streamcheck.metrics.distribution import Commonest
 from streamcheck.metrics.predicates import Fails, IsNull, Predicate, Repeated
 from streamcheck.metrics.profile import COUNTED, LOGARITHMS, HasFigure, MeanFigure, Profile
@@ -17,8 +17,14 @@ _OF_ANY = ("rows", "values")
 def leads(found: Sequence[Finding], profile: Profile, profiles: Profiles) -> tuple[Metric, ...]:
     # A nested column has no other figure, and is left out when rows are compared.
     compared = tuple(dict.fromkeys(column for column, figure in profiles.today.figures if figure not in _OF_ANY))
-    metrics = (_lead(each, profile, compared) for each in found)
-    return tuple(dict.fromkeys(filter(None, metrics)))[:_MOST]
+    # Another column may have changed on the same date for a reason of its own.
+    first = found[0]
+    own = [each for each in found if each.column == first.column or (each.figure, first.kind) == ("gone", Kind.VOLUME)]
+    own.sort(key=lambda each: each.kind != Kind.REPEATS)  # repeats tell the very rows, and a count does not
+    metrics = (_lead(each, profile, compared) for each in own)
+    # A size may have been moved by a few rows that got one value.
+    mix = [Commonest(profile.source, first.column)] if first.figure in LOGARITHMS else []
+    return tuple(dict.fromkeys([*filter(None, metrics), *mix]))[:_MOST]
 
 
 def _lead(finding: Finding, profile: Profile, compared: tuple[str, ...]) -> Metric | None:
@@ -38,4 +44,6 @@ def _lead(finding: Finding, profile: Profile, compared: tuple[str, ...]) -> Metr
         return share(HasFigure(column, figure), Fails(IsNull(column)))
     if figure in LOGARITHMS:
         return MeanFigure(source, column, figure)
-    return Commonest(source, column) if figure in ("mix", "gone") else None
+    if figure == "gone":
+        return Distinct(source, column)
+    return Commonest(source, column) if figure == "mix" else None
