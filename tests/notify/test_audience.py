@@ -164,3 +164,15 @@ def test_commands_send_theirs_with_no_kafka(sqlite, invoke, inbox):
         "orders 2026-03-10: accepted by ann: refunds",
         "orders 2026-03-11, orders 2026-03-12: passed",
     ]
+
+
+def test_the_cause_is_told_once_with_what_its_check_adds(sqlite_rig, inbox):
+    rig, countries = sqlite_rig, ["US", "US", "DE", "FR"] * 30
+    rows = [(day(n), country, 5) for n in range(1, 15) for country in countries if (n, country) != (14, "US")]
+    rig.warehouse.create("t", {"ds": "text", "country": "text", "amount": "integer"}, rows)
+    volume = {"name": "volume", "type": "interval", "metrics_thresholds": {"COUNT(*)": 1.5, "SUM(amount)": 1.5}}
+    rig.configure({"notify": [{"url": inbox.hook}]}, t={"checks": [volume]})
+    rig.runner().run("t", day(14))
+    cause, *rest = inbox.posts[0]["message"].splitlines()
+    assert cause == "Cause: country = 'US', which has no rows (100% of the failure)"
+    assert [line.startswith("- volume: ") for line in rest] == [True, True, False] and "US" not in str(rest)
