@@ -116,13 +116,15 @@ def count_bytes(rows: int = 2_000_000) -> None:
         keys = {"access_key_id": s3.access_key, "secret_access_key": s3.secret_key}
         storage = {"s3": {"endpoint": proxy.url(s3.endpoint), "region": s3.region, **keys}}
         files = f"s3://{bucket}/a.parquet"
-        datasets = {"every row": checked(files), "one date of 20": checked(files, {"column": "ds"})}
+        datasets = {"every_row": checked(files), "one_date_of_20": checked(files, {"column": "ds"})}
         with streamcheck.load(write_config(folder, datasets, storage=storage)) as project:
             for name in datasets:
                 proxy.received = 0
                 assert project.check(name, DAY).status == "pass"
                 fetched = f"{proxy.received / 1e6:.1f} of {len(content) / 1e6:.0f} MB"
-                print(f"Parquet on S3, {name}: fetched {fetched}, {proxy.received / len(content):.1%}")
+                print(
+                    f"Parquet on S3, {name.replace('_', ' ')}: fetched {fetched}, {proxy.received / len(content):.1%}"
+                )
 
 
 def main() -> None:
