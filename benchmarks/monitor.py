@@ -4,13 +4,14 @@
 
 Each time is also given in scans of one day. A plain scan takes the COUNT, MIN and MAX of every column, which is the
 least that reads them all; a counting scan takes each one's COUNT(DISTINCT) too, as a profile by hand would. The targets
-are for `orders` on DuckDB: a run in 4 scans, and 25 ms of the worker's CPU for a run on few rows.
+are a run on `orders` in 4 plain scans on DuckDB, and 25 ms of the worker's CPU for a run on few rows.
 
 It uses only the command line and the Python API, so it measures whichever streamcheck comes first on PYTHONPATH, if
 Python is started with -P.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -24,6 +25,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 import psycopg
 import yaml
+from sqlalchemy import make_url
 
 import streamcheck
 from tests.services.postgres import Postgres
@@ -92,6 +94,7 @@ class InDuckDB:
 class InPostgres:
     def __init__(self, folder: Path, postgres: Postgres) -> None:
         self.file, self.url = folder / "rows.csv", postgres.new_database()
+        os.environ["DATABASE_PASSWORD"] = make_url(self.url).password  # `init` keeps it out of the config
 
     def add(self, rows: str) -> None:
         with duckdb.connect(config=SETTINGS) as maker, self.connect() as database:

@@ -50,15 +50,17 @@ class TableSetup:
     """Written above the dataset in the config, as comments."""
     checks: list[dict[str, Any]] = field(default_factory=list)
     """Checks to add to the contract and the monitor."""
-    also_whole: str | None = None
-    """If a table that is checked by date needs rules for its other rows too, the condition that picks them."""
+    also_whole: bool = False
+    """Whether a table that is checked by date needs rules for all of its rows too."""
+    whole_clause: str = ""
+    """Their `partition_clause`."""
 
     @property
     def summary(self) -> str:
         partition = self.settings["partition"]
         if partition == "none":
             return _AS_A_WHOLE
-        return f"checked by {partition['column']}" + " and as a whole" * bool(self.also_whole)
+        return f"checked by {partition['column']}" + " and as a whole" * self.also_whole
 
 
 def setup_of(session: Session, whole: Dataset) -> TableSetup:
@@ -96,7 +98,7 @@ def _by_date(scope: Scope, whole: Dataset, column: Column) -> TableSetup | None:
     if period:
         settings["partition"] |= period
         last = Partitioning.model_validate(settings["partition"]).calendar.containing(last.start)
-    setup = TableSetup(settings, last, also_whole=_there_by_then(by_date, column, dated) if also_whole else None)
+    setup = TableSetup(settings, last, also_whole=also_whole, whole_clause=_there_by_then(by_date, column, dated))
     if also_whole:
         setup.reasons.append(
             f"Checked by {column.name}, and also as a whole, since nothing proves that its old rows never change. "

@@ -264,7 +264,7 @@ def _entry(table: str, setup: TableSetup, found: Sequence[Recommendation], own: 
     """The dataset as the config holds it, under the reasons for its layout."""
     contract, *whole = (_rules(each.dataset, each.references) for each in found)
     # A check's own `table` is not narrowed by the dataset's `where`, so it has the rows without a date too.
-    all_rows = {"name": "whole_table", "table": table, "partition_clause": setup.also_whole}
+    all_rows = {"name": "whole_table", "table": table, "partition_clause": setup.whole_clause}
     checks = [contract, {"type": "monitor"}, *(each | all_rows for each in whole)]
     reasons = setup.reasons
     if whole or setup.settings["partition"] == "none":
