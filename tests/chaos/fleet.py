@@ -12,8 +12,8 @@ from tests.worker.workers import WorkerProcess
 WORKERS = 3
 GRACE_SECONDS = 3
 LATE_SECONDS = 2  # for a busy machine to end a process, and to notice
-# A date with steps is checked again after 15 seconds, like the others, and not after five minutes.
-_HASTE = "from streamcheck.scheduler import retries; retries.RECHECK_WITH_STEPS_SECONDS = retries.RECHECK_SECONDS\n"
+# A date is checked again after 3 seconds, and not after 15, or with steps after five minutes.
+_HASTE = "from streamcheck.scheduler import retries; retries.RECHECK_WITH_STEPS_SECONDS = retries.RECHECK_SECONDS = 3\n"
 
 
 class Worker(WorkerProcess):
