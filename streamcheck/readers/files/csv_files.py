@@ -21,9 +21,9 @@ from streamcheck.readers.files.sql import ROWS, column_types, literal, path_list
 from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
 from streamcheck.readers.files.totals import FIRST_ROWS, LAST_ROWS, find_totals
 
-# A smaller buffer slows a scan by up to a half, and a larger one only takes memory.
+# A smaller buffer slows a scan by a quarter. A larger one gains little, and takes memory for each thread.
 _STRICT = (
-    f"strict_mode = true, compression = 'none', max_line_size = {MAX_ROW_BYTES}, buffer_size = {8 * MAX_ROW_BYTES}"
+    f"strict_mode = true, compression = 'none', max_line_size = {MAX_ROW_BYTES}, buffer_size = {4 * MAX_ROW_BYTES}"
 )
 _LENIENT = "strict_mode = false, null_padding = true, parallel = false"
 _TAIL_BYTES = 1 << 16

@@ -40,22 +40,27 @@ def large():
     return orders()
 
 
+@pytest.fixture(scope="module")
+def bucket(s3):
+    return s3.new_bucket()  # the server takes a while to find room for each
+
+
 @pytest.fixture
-def lake(s3, sqlite):
+def lake(s3, bucket, sqlite):
     """The same files in a bucket, behind a proxy that counts bytes, and on disk."""
 
     class Lake:
-        bucket = s3.new_bucket()
+        url = f"s3://{bucket}/{sqlite.folder.name}"
 
         def put(self, name, content):
-            s3.put(self.bucket, name, content)
+            s3.put(bucket, f"{sqlite.folder.name}/{name}", content)
             (path := sqlite.folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
 
         def load(self, files, *rules, on_s3=True, **settings):
             keys = {"access_key_id": s3.access_key, "secret_access_key": s3.secret_key}
             storage = {"s3": {"endpoint": proxy.url(s3.endpoint), "region": s3.region, **keys}}
-            files, proxy.received = f"s3://{self.bucket}/" * on_s3 + files, 0
+            files, proxy.received = f"{self.url}/" * on_s3 + files, 0
             return sqlite.load({"t": dataset(rules, files=files, **settings)}, storage=storage)
 
         def run(self, *arguments, **settings):
@@ -97,7 +102,7 @@ def test_folders_brackets_and_exact_values(lake):
     rules = 'IsUnique "amount"', 'ColumnValues "region" in ["eu[1]"]'
     unique, region = own_items(lake.same_as_on_disk("l/", *rules, **WHOLE))
     assert (unique.status, region.status, region.value) == ("pass", "fail", 0.5)
-    assert f"s3://{lake.bucket}/l/" in region.sql
+    assert f"{lake.url}/l/" in region.sql
     assert "sc-ranges" not in region.sql
 
 
@@ -111,7 +116,7 @@ def test_a_quarantine_gets_every_column(lake, sqlite):
 def test_a_damaged_file_is_named(lake, content):
     lake.put("a.parquet", content)
     [item] = own_items(lake.run("a.parquet", SUM, **WHOLE))
-    assert f"s3://{lake.bucket}/a.parquet is not a Parquet file" in item.message
+    assert f"{lake.url}/a.parquet is not a Parquet file" in item.message
 
 
 @pytest.mark.parametrize("reads_before", [0, 1, 3])

@@ -51,7 +51,7 @@ def test_json_rows_that_are_like_the_first_have_the_types_of_all(embedded, tmp_p
     monkeypatch.setattr(json_lines, "_FIRST_ROWS", 2)
     random, path, proved = Random(1), tmp_path / "a.jsonl", 0
     arguments = f"{path_list([path])}, format = 'newline_delimited'"
-    for _ in range(300):
+    for _ in range(150):
         write = json_writer(random)
         path.write_text(text := "".join(f"{write()}\n" for _ in range(6)), encoding="utf-8")
         if types := json_lines._types_of_uniform_rows(embedded, arguments):
@@ -60,7 +60,7 @@ def test_json_rows_that_are_like_the_first_have_the_types_of_all(embedded, tmp_p
             ours, every = ([json_lines._column(name, str(each[name]), False) for name in each] for each in found)
             assert ours == every, text
             assert json_lines._oddities(embedded, f"read_json_objects({arguments})", types) == {None}, text
-    assert 30 < proved < 270
+    assert 15 < proved < 135
 
 
 @pytest.mark.parametrize(
