@@ -214,10 +214,20 @@ def _is_edited(scope: Scope, days: list[Partition]) -> bool:
     columns = scope.relation.columns or ()
     if any((_EDIT_WORDS | _VERSION_WORDS).intersection(words_of(column.name)) for column in columns):
         return True
-    older = days[: len(days) // 2 + 1]
-    later, times = str(older[-1].wall_start.date() + _LOADED_WITHIN), [c for c in columns if c.kind in TEMPORAL]
-    holds_later = " OR ".join(f"{column.sql} >= {_start_of(later, column.kind, scope.dialect)}" for column in times)
-    return bool(holds_later and count_rows(scope.session, scope.source.narrowed(Template(holds_later)), older))
+
+    def after(day: Partition, by: timedelta, column: Column) -> str:
+        return f"{column.sql} >= {_start_of(str(day.wall_start.date() + by), column.kind, scope.dialect)}"
+
+    def some_row(condition: str, among: list[Partition]) -> bool:
+        return bool(count_rows(scope.session, scope.source.narrowed(Template(condition)), among))
+
+    def lies_ahead(column: Column) -> bool:
+        """Even in the newest rows, as a day of check-in does. One years ahead is a stand-in for "not yet"."""
+        soon, far = (after(days[-1], by, column) for by in (_LOADED_WITHIN, timedelta(days=366)))
+        return some_row(f"{soon} AND NOT ({far})", days[-1:])
+
+    older, times = days[: len(days) // 2 + 1], [c for c in columns if c.kind in TEMPORAL and not lies_ahead(c)]
+    return bool(times) and some_row(" OR ".join(after(older[-1], _LOADED_WITHIN, column) for column in times), older)
 
 
 def _may_hold_dates(column: Column) -> bool:

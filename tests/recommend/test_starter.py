@@ -222,6 +222,8 @@ def test_a_dimension_that_loses_rows_fails_before_it_has_a_history(sqlite, invok
     [
         ("valid_to", lambda n: None, "fail"),
         ("closed_on", lambda n: None if n % 50 else days_ago(2), "fail"),
+        ("closed_on", lambda n: date(9999, 12, 31) if n % 50 else days_ago(2), "fail"),
+        ("check_in", lambda n: days_ago(50 - n // 6 - n % 6), "pass"),  # it was ahead when its row came
         ("loaded_on", lambda n: days_ago(59 - n // 6), "pass"),  # rows are only added, so old ones are not read
     ],
 )
