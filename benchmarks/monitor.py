@@ -164,7 +164,8 @@ def in_a_worker(folder: Path, postgres: Postgres, shape: str) -> None:
     from benchmarks.worker import Bench
     from tests.services.kafka import Kafka
 
-    table, history, runs = InPostgres(folder, postgres), 120, 40
+    table, history, runs = InPostgres(folder, postgres), 120, 15
+    names = [f"orders_{number}" for number in range(4)]  # as in real use, too many to keep their pasts parsed
     table.add(rows_of(shape, 1000, range(history + runs)))
     init(folder, table.url)
     dataset = yaml.safe_load((folder / "streamcheck.yaml").read_text())["datasets"]["orders"]
@@ -174,12 +175,13 @@ def in_a_worker(folder: Path, postgres: Postgres, shape: str) -> None:
     with Kafka() as kafka:
         bench = Bench(kafka, postgres, small=True)
         bench.warehouse = table.url
-        with bench.rig({"orders": dataset}) as rig:
-            rig.seconds_for(["orders"], [day(history - 1)])
+        with bench.rig(dict.fromkeys(names, dataset)) as rig:
+            rig.seconds_for(names, [day(history - 1)])
             cpu = rig.cpu_seconds()
             for number in range(history, history + runs):
-                rig.seconds_for(["orders"], [day(number)])
-            print(f"  a run: {1000 * (rig.cpu_seconds() - cpu) / runs:.0f} ms of the worker's CPU")
+                for name in names:
+                    rig.seconds_for([name], [day(number)])
+            print(f"  a run: {1000 * (rig.cpu_seconds() - cpu) / runs / len(names):.0f} ms of the worker's CPU")
 
 
 def main() -> None:
