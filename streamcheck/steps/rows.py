@@ -131,6 +131,7 @@ def misfit(label: str, column: Column, target: Column) -> StepError:
 def embedded_duckdb(zone: str, *time_limits: TimeLimit) -> Iterator[duckdb.DuckDBPyConnection]:
     # Two threads keep the one that takes the rows busy. More, or rows kept in order, would only take memory.
     settings: dict[str, Any] = {"threads": 2, "preserve_insertion_order": False, "temp_directory": ""}
+    settings["async_threads"] = 0  # or rows pile up in memory while a slower database takes them
     settings["disabled_optimizers"] = "common_subexpressions"  # it takes seconds on a few hundred columns
     with duckdb.connect(config=DUCKDB_SETTINGS | settings) as reader, watched(reader.interrupt, None, *time_limits):
         reader.execute(f"SET TimeZone = {literal(zone)}; SET enable_progress_bar = false")
