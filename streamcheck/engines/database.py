@@ -15,7 +15,7 @@ from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from streamcheck.config.connections import ConnectionSettings
 from streamcheck.engines.dialects import dialect_of, driver_named
-from streamcheck.engines.drivers import CONNECT_SECONDS, ConnectionUse, Driver
+from streamcheck.engines.drivers import CONNECT_SECONDS, ConnectionUse, Driver, inode_of
 from streamcheck.engines.error_messages import connection_message, database_message
 from streamcheck.engines.errors import MeasureError, Unavailable
 from streamcheck.engines.statement import Answer, Statement
@@ -60,6 +60,7 @@ class Database:
         self._holding = threading.Condition()
         self._holders = self._waiting_writers = 0
         self._writable = False
+        self._held_inode: int | None = None
 
     @contextmanager
     def hold(self, *, write: bool = False) -> Iterator[None]:
@@ -68,6 +69,9 @@ class Database:
             yield
             return
         with self._holding:
+            # A loader may rename a new file over the open one. The wait is short, since the holder may wait for us.
+            if not self._holding.wait_for(lambda: self._held_inode in (None, self._inode), LOCK_WAIT_SECONDS):
+                raise Unavailable(f"connection '{self.name}': its file was replaced, and a run still has the old one")
             # One process cannot have a file open both ways, so a writer waits for the readers to leave.
             self._waiting_writers += write
             free = self._holding.wait_for(
@@ -80,6 +84,7 @@ class Database:
                 raise Unavailable(f"connection '{self.name}': other runs kept its file busy")
             self._writable |= write
             self._holders += 1
+            self._held_inode = self._held_inode or self._inode
         try:
             yield
         finally:
@@ -87,8 +92,12 @@ class Database:
                 self._holders -= 1
                 if not self._holders:
                     self._disconnect()
-                    self._writable = False
+                    self._writable, self._held_inode = False, None
                     self._holding.notify_all()
+
+    @property
+    def _inode(self) -> int | None:
+        return inode_of(Path(self.url.database or ""))
 
     @property
     def is_absent_file(self) -> bool:

@@ -154,3 +154,10 @@ def hang_up(connection: Any) -> None:
 def package_of(thing: object) -> str:
     """The library that defines an object's class. Its compiled part may be named with an underscore."""
     return type(thing).__module__.partition(".")[0].lstrip("_")
+
+
+def inode_of(path: Path) -> int | None:
+    """It changes when another file is renamed over this one."""
+    with suppress(OSError):
+        return path.stat().st_ino
+    return None

@@ -3,10 +3,12 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Timer
 
 import duckdb
 import pytest
 
+from streamcheck.engines import database
 from streamcheck.engines.dialects.duckdb import DUCKDB_SETTINGS, MOST_IDLE_INSTANCES, _AttachedFile
 from tests.warehouses import DAY, Warehouse, statuses
 
@@ -49,7 +51,8 @@ def test_each_run_sees_the_file_as_it_is_and_leaves_it_free(tmp_path, name, sett
         assert counted(project) == 3
 
 
-def test_a_writer_in_this_process_keeps_its_lock(new_warehouse):
+def test_a_writer_in_this_process_keeps_its_lock(new_warehouse, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.1)
     warehouse = new_warehouse("duckdb")
     warehouse.create("t", {"ds": "text"}, [(DAY,)])
     file = str(warehouse.folder / "warehouse.duckdb")
@@ -91,3 +94,45 @@ def test_only_a_few_instances_are_kept_between_runs(tmp_path):
             assert counted(project) == counted(project) == 1
             warehouse.execute("DROP TABLE t")
             assert len(_AttachedFile._idle) <= MOST_IDLE_INSTANCES
+
+
+def with_rows(folder, name, count):
+    warehouse = Warehouse(f"duckdb:///{folder}/{name}.duckdb", folder)
+    warehouse.create("t", {"ds": "text"}, [(DAY,)] * count)
+    return folder / f"{name}.duckdb"
+
+
+@pytest.mark.parametrize("settings", ["", "?enable_external_access=false"])
+def test_a_run_never_joins_another_on_a_file_that_was_replaced(tmp_path, monkeypatch, settings):
+    file, new = with_rows(tmp_path, "shop", 1), with_rows(tmp_path, "new", 2)
+    with Warehouse(f"duckdb:///{file}{settings}", tmp_path).load({"t": {"table": "t"}}) as project:
+        with ExitStack() as other_run:
+            other_run.enter_context(project.evaluator.databases.get("warehouse").hold())
+            assert counted(project) == 1
+            new.replace(file)
+            with monkeypatch.context() as patch:
+                patch.setattr(database, "LOCK_WAIT_SECONDS", 0)
+                assert "its file was replaced" in counted(project)
+            Timer(0.1, other_run.pop_all().close).start()
+        assert counted(project) == 2
+
+
+@pytest.mark.parametrize("settings", ["", "?enable_external_access=false"])
+def test_a_run_waits_for_a_writer_in_this_process(tmp_path, settings):
+    file = with_rows(tmp_path, "shop", 1)
+    with Warehouse(f"duckdb:///{file}{settings}", tmp_path).load({"t": {"table": "t"}}) as project:
+        assert counted(project) == 1
+        writer = duckdb.connect(file, config=dict(DUCKDB_SETTINGS)).execute("INSERT INTO t FROM t")
+        Timer(0.2, writer.close).start()
+        assert counted(project) == 2
+
+
+@pytest.mark.parametrize("settings", ["", "?enable_external_access=false"])
+def test_a_database_behind_a_link_has_its_own_name(tmp_path, settings):
+    link = tmp_path / "current.duckdb"
+    datasets = {name: {"table": f"{name}.main.t"} for name in ("blue", "green")}
+    with Warehouse(f"duckdb:///{link}{settings}", tmp_path).load(datasets) as project:
+        for count, name in enumerate(datasets, 1):
+            link.unlink(missing_ok=True)
+            link.symlink_to(with_rows(tmp_path, name, count))
+            assert counted(project, name) == count

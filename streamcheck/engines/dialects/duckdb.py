@@ -1,5 +1,6 @@
 """DuckDB, as a user's database and as the embedded engine that reads files."""
 
+import os
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -53,7 +54,7 @@ class _AttachedFile:
         self._path, self._config, self._settings = path, {"temp_directory": f"{path}.tmp", **config}, settings
         self._lock = threading.Lock()
         self._instance: DuckDBPyConnection | None = None
-        self._name = ""
+        self._name = self._named_file = ""
         self._is_attached = False
 
     def connect(self) -> "DuckDBPyConnection":
@@ -89,10 +90,11 @@ class _AttachedFile:
         return duckdb.connect(":memory:", False, self._config).execute("; ".join([renaming, *setting]))
 
     def _attach(self, instance: "DuckDBPyConnection") -> "DuckDBPyConnection":
-        instance.execute(f"ATTACH {DUCKDB.literal(self._path)} (READ_ONLY)")
-        if not self._name:
+        file = os.path.realpath(self._path)  # opened directly, a database is named after the file behind any link
+        instance.execute(f"ATTACH {DUCKDB.literal(file)} (READ_ONLY)")
+        if file != self._named_file:
             [(name,)] = instance.execute("SELECT database_name FROM duckdb_databases() WHERE readonly").fetchall()
-            self._name = DUCKDB.quote(name)
+            self._name, self._named_file = DUCKDB.quote(name), file
         return instance
 
 
@@ -160,7 +162,7 @@ class DuckDB(WritableDialect):
     sqlglot = "duckdb"
     driver = DuckDBDriver()
     is_file = True
-    passing_fault = r"Could not set lock|database has been invalidated"
+    passing_fault = r"Could not set lock|Unique file handle|file with a different config|database has been invalidated"
 
     double = "DOUBLE"
     single = "float"

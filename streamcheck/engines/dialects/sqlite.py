@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
@@ -17,7 +17,7 @@ from sqlalchemy.exc import DisconnectionError
 
 from streamcheck.engines.catalogue import NUMERIC, TEMPORAL, Column, Kind, kind_of
 from streamcheck.engines.dialects.duckdb import DUCKDB, as_json, is_nested
-from streamcheck.engines.drivers import ConnectionUse, Driver
+from streamcheck.engines.drivers import ConnectionUse, Driver, inode_of
 from streamcheck.engines.errors import WriteError
 from streamcheck.engines.losses import FLOAT_DIGITS, holds_all
 from streamcheck.engines.regex_search import is_found
@@ -81,18 +81,13 @@ def _regexp(pattern: str, value: object) -> bool | None:
 def _follow_replacements(engine: Engine, path: Path) -> None:
     """A loader may rename a new file over the old one, which a pooled connection would go on reading."""
 
-    def inode() -> int | None:
-        with suppress(OSError):
-            return path.stat().st_ino
-        return None
-
     @event.listens_for(engine, "do_connect")
     def note(_: object, record: Any, *__: object) -> None:
-        record.info["inode"] = inode()
+        record.info["inode"] = inode_of(path)
 
     @event.listens_for(engine, "checkout")
     def compare(_: object, record: Any, __: object) -> None:
-        if record.info["inode"] != inode():
+        if record.info["inode"] != inode_of(path):
             raise DisconnectionError(f"{path} was replaced")
 
 
