@@ -1,6 +1,6 @@
 """What every section of the config is made from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
@@ -88,6 +88,7 @@ MAX_FILE_BYTES = 16 * 2**20
 Reads = dict[Path, int | None]
 """The hash of each file's text, or None if there was none to be had."""
 _reads: ContextVar[tuple[Reads, ...]] = ContextVar("reads", default=())
+_announce: ContextVar[Callable[[Path], None]] = ContextVar("announce", default=lambda _: None)
 
 
 @contextmanager
@@ -101,7 +102,23 @@ def noting_reads() -> Iterator[Reads]:
         _reads.reset(token)
 
 
-def note_read(path: Path, text: str | None = None) -> None:
+@contextmanager
+def before_reads(listener: Callable[[Path], None]) -> Iterator[None]:
+    """Meanwhile, `listener` is given each file just before it is read."""
+    token = _announce.set(listener)
+    try:
+        yield
+    finally:
+        _announce.reset(token)
+
+
+def will_read(path: Path) -> None:
+    """For a file that is not read with `read_text`."""
+    _announce.get()(path)
+    _note_read(path, None)
+
+
+def _note_read(path: Path, text: str | None) -> None:
     for reads in _reads.get():
         reads.setdefault(path, None if text is None else hash(text))  # a later version must not vouch for this one
 
@@ -109,6 +126,7 @@ def note_read(path: Path, text: str | None = None) -> None:
 def read_text(path: Path) -> str:
     """A UTF-8 file's text, without a byte order mark and with plain line ends."""
     text = None
+    _announce.get()(path)
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
@@ -119,5 +137,5 @@ def read_text(path: Path) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path} is not UTF-8 text (line {line}): save it as UTF-8") from None
     finally:
-        note_read(path, text)
+        _note_read(path, text)
     return text

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from streamcheck.config.base import Reads, as_list, note_read, noting_reads, read_text
+from streamcheck.config.base import Reads, as_list, noting_reads, read_text, will_read
 from streamcheck.config.dataset import Dataset
 from streamcheck.config.dbt.settings import DbtSettings
 from streamcheck.config.entries import Miscut, parsed, read_outline
@@ -138,11 +138,13 @@ class _Reader:
     uncut: set[str] = field(default_factory=set)
 
     def read(self, only: str | None = None, compiler: Compiler | None = None) -> Config:
+        settings = Dataset.model_fields
         with noting_reads() as reads:
             while True:
                 try:
                     self._read_settings()
-                    names = [name for name in self.names.values() if only in (None, name)]
+                    # One that is named like a setting may be a line of the wanted one, indented too little.
+                    names = [name for name in self.names.values() if only in (None, name) or name in settings]
                     found = {each.name: each for each in map(self.dataset, names) if each}
                     break
                 except Miscut as error:
@@ -210,7 +212,7 @@ class _Reader:
         place, connections = next(key.place for key in data if key == "dbt"), self.connections
         if not (settings := self._validate(DbtSettings, data["dbt"], place, "dbt")):
             raise ConfigError(self.problems)
-        note_read(settings.manifest)
+        will_read(settings.manifest)
         try:
             if settings.connection not in connections and (settings.connection or len(connections) != 1):
                 fix = f"one of {', '.join(connections)}" if connections else "one that is declared under `connections`"

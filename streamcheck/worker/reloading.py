@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from glob import glob
+from pathlib import Path
 
-from streamcheck.config.base import noting_reads
+from streamcheck.config.base import before_reads
 from streamcheck.config.model import Config
 from streamcheck.evaluation.evaluate import Evaluator
 from streamcheck.kafka.publisher import KafkaPublisher
@@ -30,13 +31,14 @@ class LiveConfig:
 
     def __init__(self, load: Callable[[], Config]) -> None:
         self._load = load
-        self._read: set[str] = set()
+        self._read: Stamps = {}
+        """Each file as it was just before it was read."""
         self._retry_at = 0.0
         self.current = self._try()
         self.loaded_at = time.time()
         self.problem: str | None = None
         """What is wrong with the files as they are now."""
-        self._stamps = self._stamp()
+        self._stamps = self._as_loaded({})
 
     def refresh(self) -> bool:
         """Read the files again if they have changed. True if `current` is new. It blocks."""
@@ -57,18 +59,26 @@ class LiveConfig:
             self.problem = str(error)
         else:
             self._adopt(config)
-        # Earlier stamps win, so that an edit made while loading is still noticed.
-        self._stamps = {path: stamps.get(path, stamp) for path, stamp in self._stamp().items()}
+        self._stamps = self._as_loaded(stamps)
         return self.problem is None
 
     def _try(self) -> Config:
-        began = time.thread_time()
-        with noting_reads() as reads:
+        began, self._read = time.thread_time(), {}
+        with before_reads(self._note):
             try:
                 return self._load()
             finally:
-                self._read = {str(path.absolute()) for path in reads}
                 self._retry_at = time.monotonic() + max(_RETRY_SECONDS, (time.thread_time() - began) / _MOST_BUSY)
+
+    def _note(self, path: Path) -> None:
+        if (name := str(path.absolute())) not in self._read:
+            self._read[name] = _stamp_of(name)
+
+    def _as_loaded(self, before: Stamps) -> Stamps:
+        """The earliest stamps, so that a file that was edited or added while loading is still noticed."""
+        rulesets = {path: _stamp_of(path) for path in _rulesets(self.current)}
+        stamps = dict.fromkeys(_includes(self.current)) | rulesets | self._read
+        return {path: before.get(path, stamp) for path, stamp in stamps.items()}
 
     def _adopt(self, config: Config) -> None:
         fixed = {key: getattr(self.current, key) for key in _FIXED_AT_START}
@@ -79,7 +89,8 @@ class LiveConfig:
         log.info("reloaded the config: %d datasets", len(config.datasets))
 
     def _stamp(self) -> Stamps:
-        return {path: _stamp_of(path) for path in self._read.union(_candidates(self.current))}
+        """Rulesets and includes count even if they have not been read. Paths are text, as there may be thousands."""
+        return {path: _stamp_of(path) for path in {*self._read, *_rulesets(self.current), *_includes(self.current)}}
 
 
 class Reloader:
@@ -105,10 +116,12 @@ def _refuse_moved_models(old: Config, new: Config) -> None:
         raise UsageError(f"{new.dbt.manifest} {move}, as a developer's build does; if that is meant, restart")
 
 
-def _candidates(config: Config) -> Iterable[str]:
-    """Files that count even if they have not been read. Paths are text, as there may be thousands each second."""
+def _rulesets(config: Config) -> Iterable[str]:
     with suppress(OSError), os.scandir(config.rulesets) as files:
         yield from (file.path for file in files if file.name.endswith(".dqdl"))
+
+
+def _includes(config: Config) -> Iterable[str]:
     for pattern in config.include:
         yield from (str(config.folder / name) for name in glob(pattern, root_dir=config.folder, recursive=True))  # noqa: PTH207
 

@@ -224,3 +224,37 @@ def test_a_broken_config_is_left_alone_until_a_file_that_it_names_changes(write,
     (tmp_path / "new.sql").write_text("SELECT 3")
     assert live.refresh()
     assert live.current.datasets["clicks"].checks[0].sql == "SELECT 3"
+
+
+@pytest.mark.parametrize("line", ["where: id > 0", "checks: [{type: monitor}]", "partition: {column: dt}"])
+def test_a_setting_that_is_indented_too_little_is_not_dropped(write, line):
+    path = write(("streamcheck.yaml", "  visits:", f"  {line}\n  visits:"))
+    with pytest.raises(ConfigError, match=f"streamcheck.yaml:33: datasets.{line.partition(':')[0]}"):
+        streamcheck.load(path, dataset="views")
+
+
+@pytest.mark.parametrize("is_at_start", [True, False])
+@pytest.mark.parametrize("edited", ["team-a.yaml", "team-b.yaml", "a.sql"])
+def test_an_edit_made_while_the_config_is_being_read_is_noticed(tmp_path, monkeypatch, edited, is_at_start):
+    monkeypatch.setattr(reloading, "_SETTLE_SECONDS", 0)
+    path, edits = tmp_path / "streamcheck.yaml", []
+    path.write_text("include: team-0.yaml")
+    (tmp_path / "team-0.yaml").write_text("datasets: {}")
+    (tmp_path / "team-a.yaml").write_text("datasets: {a: {files: a.csv, checks: [{type: sql, sql: a.sql}]}}")
+    (tmp_path / "a.sql").write_text("SELECT 1")
+
+    def load():
+        config = load_checked_config(path)
+        if edits:
+            (tmp_path / edits.pop()).write_text("SELECT 22" if edited == "a.sql" else "datasets: {b: {files: b.csv}}")
+        return config
+
+    live = None if is_at_start else reloading.LiveConfig(load)
+    path.write_text("include: team-*.yaml")
+    edits.append(edited)
+    if is_at_start:
+        live = reloading.LiveConfig(load)
+    else:
+        assert live.refresh()
+    assert [live.refresh(), live.refresh()] == [True, False]
+    assert repr(live.current.datasets) == repr(load().datasets)
