@@ -22,6 +22,7 @@ from streamcheck.values.calendar import Calendar, Grain, Partition
 from streamcheck.values.date_formats import EPOCH_UNITS, DateFormat
 from streamcheck.values.errors import did_you_mean
 from streamcheck.values.paths import lies_beneath
+from streamcheck.values.privacy import is_listed
 
 NOT_EMPTY = "not_empty"
 MOST_PARTS = 1000
@@ -231,6 +232,11 @@ class Dataset(PlacedSection):
     def excuses_volume(self) -> bool:
         """Whether a change of volume only warns on some dates."""
         return bool(self.settles_after or self.holidays)
+
+    @property
+    def hidden_columns(self) -> list[str]:
+        """A column that `sample_columns` names may be shown, even if it is private."""
+        return [column for column in self.private if not is_listed(column, self.sample_columns)]
 
     @property
     def learns_deadline(self) -> bool:

@@ -34,6 +34,7 @@ _PARTITION_OR_NUMBER = re.compile(r"(\d{4}-\d\d-\d\d\w*)|(?<![\w.])-?\d+(?:[.,]\
 
 def screened(result: ItemResult, item: Item, dataset: Dataset, readings: Readings, partition: Partition) -> ItemResult:
     """`result` with no row's value, of any date, and nothing from the environment."""
+    dataset = _with_private_of_references(dataset, item)
     # A bound that the config gives is no secret, but a threshold's may come from a query.
     given = "" if item.type == "threshold" else result.expected
     # Only a number can pass a comparison with history, and private numbers are dealt with below.
@@ -81,7 +82,7 @@ def screened_metrics(
     metrics: Mapping[str, Any], item: Item, dataset: Dataset, row: Mapping[str, Any]
 ) -> dict[str, Any]:
     """DQDL's metrics, without those that are a value of a private column. `row` has the date's readings."""
-    if dataset.private:
+    if (dataset := _with_private_of_references(dataset, item)).private:
         hidden = [cell for metric in item.metrics for cell in _row_values(metric, row[metric.key], dataset)]
         metrics = {
             name: value
@@ -96,6 +97,15 @@ def may_store(metric: Metric, value: Any, dataset: Dataset) -> bool:
     """Of rows' values, only the numbers that a baseline may need are stored."""
     hidden = _row_values(metric, value, dataset)
     return not hidden or (not isinstance(metric, Extreme | FirstRow) and None not in map(exact, hidden))
+
+
+def _with_private_of_references(dataset: Dataset, item: Item) -> Dataset:
+    """A column stays private when another dataset's rule reads it, whatever that dataset shows of its own."""
+    theirs = [column for metric in item.metrics if isinstance(metric, OneNumber) for column in metric.query.private]
+    if not theirs:
+        return dataset
+    shown = tuple(column for column in dataset.sample_columns if not overlaps(column, theirs))
+    return dataset.model_copy(update={"private": (*dataset.private, *theirs), "sample_columns": shown})
 
 
 def _row_values(metric: Metric, value: Any, dataset: Dataset) -> list[Any]:
@@ -143,8 +153,7 @@ def _is_private(metric: Metric, dataset: Dataset) -> bool:
 
 
 def _has_private(columns: Collection[str], dataset: Dataset) -> bool:
-    """A column that `sample_columns` names may be shown, even if it is private."""
-    private = [column for column in dataset.private if not is_listed(column, dataset.sample_columns)]
+    private = dataset.hidden_columns
     names = [name for column in columns for name in _readings(column)]
     return bool(private) and any(name == "*" or overlaps(name, private) for name in names)
 

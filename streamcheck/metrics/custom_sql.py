@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
@@ -103,6 +103,8 @@ class CustomQuery(Definition):
     references: References = ()
     shifted: bool = False
     """See `is_shifted`."""
+    private: tuple[str, ...] = field(default=(), compare=False)
+    """The columns that the datasets among its references do not show."""
 
     def sql(self, scope: Scope) -> str:
         tables = {"primary": scope} | {alias: scope.of(source) for alias, source in self.references}

@@ -180,6 +180,26 @@ def test_no_sql_or_forecast_shows_a_private_number(sqlite, outputs):
     assert "MAX(pay) rose from (hidden) to (hidden), a ratio of (hidden) where the limit is 1.5" in messages(runs["t"])
 
 
+def test_a_column_stays_private_in_the_rules_of_another_dataset(sqlite, outputs):
+    days = [f"2026-03-{number:02}" for number in range(1, 15)]
+    rows = [(day, n, (77123400 + 7 * n) * (100 if day == DAY else 1)) for day in days for n in range(3)]
+    sqlite.create("staff", {"ds": "text", "id": "integer", "pay": "bigint"}, rows)
+    sqlite.create("t", {"ds": "text", "pay": "bigint"}, [(day, 4) for day in days])
+    least = 'CustomSql "select min(pay) from people"'
+    rules = f"""Rules = [
+        CustomSql "select max(id) from people" = 0, CustomSql "select max(pay) from primary" = 0,
+        {least} < 5, ({least} < 5) or (RowCount = 0), {least} < max(last(2)),
+        DetectAnomalies "CustomSql" "select max(pay) from people"
+    ] Analyzers = [{least}]"""
+    check = {"type": "dqdl", "rules": rules, "references": {"people": "staff"}}
+    datasets = {"staff": {"table": "staff", "private": ["pay"]}}
+    datasets["t"] = {"table": "t", "sample_columns": ["pay"], "checks": [check]}
+    runs, said = outputs(sqlite.config(datasets))
+    assert leaks(said) == []
+    assert [item["value"] for item in runs["t"]["checks"][1:4]] == [2, 4, "(hidden)"]
+    assert [item["status"] for item in runs["t"]["checks"][1:]] == ["fail"] * 6
+
+
 def test_counts_sums_and_comparisons_of_a_private_column_are_shown(sqlite):
     sqlite.create("t", {"ds": "text", "id": "integer", "pay": "bigint"}, [(DAY, 1, 10), (DAY, 2, 20)])
     sql = "SELECT count(*), sum(pay), max(pay) > 5, max(id) FROM (SELECT * FROM t WHERE pay > 0) q"

@@ -124,7 +124,9 @@ def _query(context: RuleContext) -> CustomQuery:
         alias for alias in context.spec.references if re.search(rf"(?is)\bfrom\b.*(?<![\w.]){re.escape(alias)}\b", text)
     )
     sql, references = context.check.template(text), tuple((alias, context.reference(alias)) for alias in used)
-    return CustomQuery(sql, references, is_shifted(sql, context.check.dialect))
+    datasets = (context.check.config.datasets.get(context.spec.references[alias]) for alias, _ in references)
+    private = tuple(column for dataset in datasets if dataset for column in dataset.hidden_columns)
+    return CustomQuery(sql, references, is_shifted(sql, context.check.dialect), private)
 
 
 def _returned(context: RuleContext) -> list[RuleStatistic]:
