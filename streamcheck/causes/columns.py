@@ -7,6 +7,7 @@ from streamcheck.causes.probe import Probe
 from streamcheck.config.dataset import Dataset
 from streamcheck.engines.catalogue import Column
 from streamcheck.metrics.base import MAX_SEGMENTS
+from streamcheck.metrics.breakdown import DistinctInSample
 from streamcheck.metrics.counts import Distinct
 from streamcheck.readers.session import Scope
 from streamcheck.values.numbers import LONGEST_SHOWN
@@ -39,14 +40,26 @@ class Columns:
         # Of a column that looks personal only the name can be told, so it gets what room the others leave.
         hidden = {column for column in columns if not self._may_show_column(column.name, ())}
         columns.sort(key=hidden.__contains__)
-        counts = {column: Distinct(scope.source, column.name) for column in columns[:_MOST_COUNTED]}
-        self._probe.measure_on([scope.partition], list(counts.values()))
-        found = {column: self._probe.value(scope.partition, count) for column, count in counts.items()}
+        found = self._count_values(scope, columns[:_MOST_COUNTED])
         few = [column for column, count in found.items() if count and _has_few_values(column, *count)]
         # One value is all that is left of two if the other is missing, but more often there never was another.
         few.sort(key=lambda column: found[column][0] <= 1 and not is_listed(column.name, self._by))
         few.sort(key=hidden.__contains__)
         return [column.name for column in few[: self._most]]
+
+    def _count_values(self, scope: Scope, columns: list[Column]) -> dict[Column, Any]:
+        """(distinct values, rows with a value). A sample rules out keys and free text, which cost most to count."""
+        probe, date = self._probe, scope.partition
+        if columns and not scope.dialect.bills_by_scan:
+            probe.measure_on([date], [sample := DistinctInSample(scope.source, tuple(each.name for each in columns))])
+            if sampled := probe.value(date, sample):
+                found = dict(zip(columns, sampled[1:], strict=True))
+                if sampled[0] < sample.ROWS:
+                    return found
+                columns = [column for column in columns if found[column][0] <= _most_values(column)]
+        counts = {column: Distinct(scope.source, column.name) for column in columns}
+        probe.measure_on([date], list(counts.values()))
+        return {column: probe.value(date, count) for column, count in counts.items()}
 
     def _as_declared(self, scope: Scope, names: Sequence[str]) -> list[str]:
         usable = []
@@ -89,4 +102,8 @@ def _is_whole(column: Column) -> bool:
 
 
 def _has_few_values(column: Column, distinct: int, rows: int) -> bool:
-    return distinct <= min(_MOST_CODES if _is_whole(column) else MAX_SEGMENTS, max(rows / 2, 1))
+    return distinct <= min(_most_values(column), max(rows / 2, 1))
+
+
+def _most_values(column: Column) -> int:
+    return _MOST_CODES if _is_whole(column) else MAX_SEGMENTS

@@ -1,7 +1,7 @@
 """Metrics that only the search for a cause asks for. They are never stored."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from streamcheck.engines.column_types import as_text
 from streamcheck.engines.statement import Answer, Statement
@@ -38,6 +38,26 @@ class TopValues(OwnStatement):
 
     def read(self, answer: Answer) -> Any:
         return tuple(value for value, _ in answer.rows if isinstance(value, str))
+
+
+@definition("DistinctInSample(source, columns)")
+class DistinctInSample(OwnStatement):
+    """Of the first rows that come: how many there are, and then each column's (distinct values, rows with a value)."""
+
+    ROWS: ClassVar[int] = 2000
+
+    columns: tuple[str, ...]
+
+    def statement(self, scope: Scope) -> Statement:
+        names = [f"sc_{number}" for number in range(len(self.columns))]
+        values = (f"{scope.comparable(column)} AS {name}" for column, name in zip(self.columns, names, strict=True))
+        sample = scope.dialect.limited(f"SELECT {', '.join(values)} {rows_kept(None, scope)}", self.ROWS)
+        counts = ", ".join(f"COUNT(DISTINCT {name}), COUNT({name})" for name in names)
+        return Statement(f"SELECT COUNT(*), {counts} FROM ({sample}) sc_sample", 1)
+
+    def read(self, answer: Answer) -> Any:
+        rows, *counts = map(int, answer.rows[0])
+        return rows, *zip(counts[::2], counts[1::2], strict=True)
 
 
 @definition("CountOnOneDate(source, where, column)")

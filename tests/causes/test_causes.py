@@ -360,3 +360,13 @@ def test_a_small_partition_is_compared_with_more_dates(sqlite, copies, dates):
     sqlite.create("t", COLUMNS, shop(cents) * copies)
     with sqlite.load({"t": {"table": "t", "checks": [OF_AMOUNTS[0]]}}) as project:
         assert len(project.why("t", DAY).failures[0].compared_with) == dates
+
+
+def test_a_sample_spares_counting_a_key_and_hides_no_late_category(sqlite, sent):
+    rows = [(DAY, n, "DE", f"a{max(n, 2100) // 2}", "new", 1.0) for n in range(2700)]
+    rows += [(DAY, n, "US", "a0", "new", -1.0) for n in range(2700, 3000)]
+    sqlite.create("t", COLUMNS, rows)
+    [item] = own_items(sqlite.check(dqdl('ColumnValues "amount" > 0')))
+    assert item.cause.segment == {"country": "US"}
+    counted = "".join(sql for sql in sent if "DISTINCT" in sql and "LIMIT 2000" not in sql)
+    assert ('"app"' in counted, '"id"' in counted) == (True, False)
