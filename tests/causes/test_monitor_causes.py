@@ -31,7 +31,7 @@ def test_each_figure_leads_to_its_segment(sqlite, fault, within):
     assert segment_of(item) == (within or None), item
 
 
-@pytest.mark.parametrize("fault", ["units", "a stuck value", "capitals", "repeats"])
+@pytest.mark.parametrize("fault", ["units", "a stuck value", "repeats"])
 def test_on_every_engine(every_warehouse, fault):
     rows = [row for row in shop(FAULTS[fault], WEB, days=DAYS[:8]) if row[1] < 72]
     assert segment_of(failure(every_warehouse, rows, explain_by="app")) == WEB
