@@ -111,7 +111,7 @@ class Reader(ABC):
         """Fills in any placeholders that its relations have. SQL `for_people` has to work after the run."""
         return sql
 
-    def cause_of_failure(self, sql: str) -> MeasureError | None:
+    def cause_of_failure(self, sql: str, error: MeasureError) -> MeasureError | None:
         """What went wrong in the reader itself while the database ran this completed SQL."""
         return None
 

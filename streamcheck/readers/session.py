@@ -252,7 +252,7 @@ class Session(Resources):
         try:
             return database.query(statement, *time_limits)
         except MeasureError as error:
-            causes = (reader.cause_of_failure(statement.sql) for reader in list(self._readers.values()))
+            causes = (reader.cause_of_failure(statement.sql, error) for reader in list(self._readers.values()))
             raise next(filter(None, causes), error) from None
 
     def query(self, source: Source, statement: Statement) -> Answer:

@@ -7,6 +7,7 @@ import codecs
 import gzip
 import lzma
 import os
+import re
 import shutil
 import sys
 import time
@@ -37,6 +38,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+SURROGATE = re.compile("[\ud800-\udfff]")
 _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -67,8 +69,7 @@ class LocalFile:
 
     def lines(self, longest: int = -1) -> Iterator[str]:
         """The text, with its line ends as they are. A line that is longer than `longest` comes in pieces."""
-        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-        with self.decoding(), self.path.open(encoding=encoding, newline="") as text:
+        with self.decoding(), self._open("strict") as text:
             yield from text if longest < 0 else iter(lambda: text.readline(longest), "")
 
     @contextmanager
@@ -76,10 +77,21 @@ class LocalFile:
         try:
             yield
         except UnicodeError:
+            line = self._first_undecodable_line()
             raise BadFile(
-                f"{self.label} is not {self.encoding} text; save it as UTF-8, or set file_options.encoding, "
-                "such as cp1252"
+                f"{self.label} is not {self.encoding} text{f' in line {line}' if line else ''}; save it as UTF-8, "
+                "or set file_options.encoding, such as cp1252"
             ) from None
+
+    def _open(self, errors: str) -> IO[str]:
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        return self.path.open(encoding=encoding, errors=errors, newline="")
+
+    def _first_undecodable_line(self) -> int | None:
+        with suppress(UnicodeError), self._open("surrogateescape") as text:  # UTF-16 has bytes that it cannot escape
+            found = (number for number, line in enumerate(text, 1) if not line.isascii() and SURROGATE.search(line))
+            return next(found, None)
+        return None
 
 
 class Scratch:

@@ -25,7 +25,7 @@ from streamcheck.readers.files.totals import FIRST_ROWS, LAST_ROWS, find_totals
 _STRICT = (
     f"strict_mode = true, compression = 'none', max_line_size = {MAX_ROW_BYTES}, buffer_size = {4 * MAX_ROW_BYTES}"
 )
-_LENIENT = "strict_mode = false, null_padding = true, parallel = false"
+_LENIENT = "strict_mode = false, null_padding = true"
 _TAIL_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 16  # larger blocks leave the processor's cache
 _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
@@ -90,7 +90,7 @@ class Csv(Format):
             original = ReaderCall("read_csv", _dialect(layout), where)
             return FileGroup(files, columns, replace(original, options=f"{original.options}, {_STRICT}"), original)
         # Its rows are known to be whole, so DuckDB may overlook what is untidy in the original.
-        options = f"{_dialect(layout)}, {_LENIENT}, encoding = {literal(files[0].duckdb_encoding)}"
+        options = f"{_dialect(layout, in_one_piece=True)}, {_LENIENT}, encoding = {literal(files[0].duckdb_encoding)}"
         if self.options.skip_footer:
             where += f" QUALIFY row_number() OVER () <= count(*) OVER () - {self.options.skip_footer}"
         copy = replace(layout, records_above_rows=1, has_quotes=True)
@@ -124,7 +124,7 @@ class Csv(Format):
 
     def _survey(self, file: LocalFile) -> bool:
         """Looks for bad bytes, empty rows and repeated headers. True if a quote may be an ordinary character."""
-        layout, has_open_quote, headers = self._layouts[file], False, 0
+        layout, has_quote, has_open_quote, headers = self._layouts[file], False, False, 0
         delimiter = re.escape(layout.delimiter.encode())
         empty_row = re.compile(rb"\n[\s\xc2\xa0\"%b]+?(?:[\r\n]|$)" % delimiter)
         # A line that starts with the header's first word, in any letter case or quoting.
@@ -147,12 +147,13 @@ class Csv(Format):
                     block.decode()  # DuckDB looks only at the columns that a statement uses
                 if b'"' in block:
                     quotes = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
-                    has_open_quote |= layout.delimiter == "\t" or b'"' in quotes.replace(b'""', b"")
+                    has_quote, has_open_quote = True, has_open_quote or b'"' in quotes.replace(b'""', b"")
                 if not has_other_rows and odd_start.search(block):
                     headers += len(repeated.findall(block))
                     has_other_rows = headers > 1 or b"\r" in header or bool(empty_row.search(block))
-        self._layouts[file] = replace(layout, has_only_data=headers == 1 and not has_other_rows)
-        return has_open_quote
+        has_only_data = headers == 1 and not has_other_rows
+        self._layouts[file] = replace(layout, has_only_data=has_only_data, may_span_lines=has_open_quote)
+        return has_open_quote or (has_quote and layout.delimiter == "\t")
 
     def _settle_quotes(self, file: LocalFile) -> None:
         """Finds a stray quote: one that makes a single field of lines which each have all the fields of a row."""
@@ -243,9 +244,12 @@ class Csv(Format):
         with path.open("w", encoding="utf-8", newline="") as copy:
             writer = csv.writer(copy, delimiter=layout.delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n")
             writer.writerow(layout.names)
-            writer.writerows(cells for _, cells in self._rows(file))
+            may_span_lines = False
+            for _, cells in self._rows(file):
+                writer.writerow(cells)
+                may_span_lines = may_span_lines or "\n" in (text := "".join(cells)) or "\r" in text
         self._copies[file] = path
-        self._layouts[file] = replace(layout, has_only_data=False)
+        self._layouts[file] = replace(layout, has_only_data=False, may_span_lines=may_span_lines)
 
     def _rows(self, file: LocalFile) -> Iterator[tuple[int, list[str]]]:
         """Each row of data with the line that it starts on, or a BadFile at the first that is malformed."""
@@ -284,9 +288,12 @@ class Csv(Format):
             ) from None
 
 
-def _dialect(layout: Layout) -> str:
+def _dialect(layout: Layout, *, in_one_piece: bool = False) -> str:
     quote = literal('"' if layout.has_quotes else "")
+    # Threads guess where a row starts, and a line break in a field can make them refuse a sound file.
+    in_one_piece |= layout.may_span_lines and layout.has_quotes
     return (
         f"auto_detect = false, skip = {layout.records_above_rows}, delim = {literal(layout.delimiter)}, "
         f"quote = {quote}, escape = {quote}, columns = {column_types(dict.fromkeys(layout.names, 'VARCHAR'))}"
+        f"{', parallel = false' * in_one_piece}"
     )

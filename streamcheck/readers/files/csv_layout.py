@@ -42,6 +42,8 @@ class Layout:
     has_quotes: bool = True
     has_only_data: bool = False
     """No row is empty, and the header is not repeated."""
+    may_span_lines: bool = False
+    """A quoted field may have a line break."""
 
     def reader(self, lines: Iterable[str]) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from duckdb import DuckDBPyConnection
 
 from streamcheck.config.files import ColumnKind, FileFormat, FileOptions, StorageSettings
-from streamcheck.engines.errors import NoFiles
+from streamcheck.engines.errors import MeasureError, NoFiles
 from streamcheck.readers.files.conversion import Conversion, Reading, TypeInference
 from streamcheck.readers.files.copies import Scratch, as_ranged, localise
 from streamcheck.readers.files.csv_files import Csv
@@ -48,7 +48,10 @@ def open_files(
             raise BadFile(f"{local[0].label} and {other.label} differ in format; use a pattern that matches only one")
         with plain_errors(local[0].label):
             opened = _FORMATS[local[0].format](local, options, scratch)
-        yield opened
+        try:
+            yield opened
+        except MeasureError as error:
+            raise opened.fault_behind(error) or error from None
 
 
 def read(

@@ -12,7 +12,7 @@ from typing import Any, Self
 from duckdb import BinderException, DuckDBPyConnection
 
 from streamcheck.config.files import FileOptions
-from streamcheck.readers.files.copies import LocalFile, Scratch
+from streamcheck.readers.files.copies import SURROGATE, LocalFile, Scratch
 from streamcheck.readers.files.json_shape import may_have_floats, row_pattern
 from streamcheck.readers.files.listing import BadFile, folder_values
 from streamcheck.readers.files.sql import column_types, literal, path_list
@@ -66,6 +66,15 @@ class JsonLines(Format):
             if any(str(item).strip().casefold() == value.casefold() for item in found):
                 return line
         return None
+
+    def _may_be_about_values(self, message: str) -> bool:
+        return message.startswith("Invalid Input Error") and "JSON" in message
+
+    def _read_values(self, file: LocalFile) -> None:
+        for line, record in _values(file, _object_or_fault):
+            self.scratch.check_time_limit()
+            if fault := _fault_in(record):
+                raise BadFile(f"{file.label}, line {line}: {fault}")
 
     def _group(self, duckdb: DuckDBPyConnection, files: list[LocalFile], layout: str) -> FileGroup:
         arguments = (
@@ -194,9 +203,24 @@ def _is_array(file: LocalFile) -> bool:
     return next((text for line in file.lines(4096) if (text := line.strip())), "").startswith("[")
 
 
-def _values(file: LocalFile) -> Iterator[tuple[int, Any]]:
+def _object_or_fault(pairs: list[tuple[str, Any]]) -> BadFile | None:
+    """In place of an object, what is wrong with it. A key may be a row's value, and is not named."""
+    if len(dict(pairs)) < len(pairs):
+        return BadFile("an object has the same key twice")
+    return _fault_in([each for pair in pairs for each in pair])
+
+
+def _fault_in(value: Any) -> BadFile | None:
+    if isinstance(value, list):
+        return next(filter(None, map(_fault_in, value)), None)
+    if isinstance(value, str) and SURROGATE.search(value):
+        return BadFile("a string has half of a surrogate pair, which is no character")
+    return value if isinstance(value, BadFile) else None
+
+
+def _values(file: LocalFile, as_object: Callable[[Any], Any] | None = None) -> Iterator[tuple[int, Any]]:
     """Each row, with the line that it starts on."""
-    decoder, line = json.JSONDecoder(parse_float=str, parse_int=str), 1
+    decoder, line = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=as_object), 1
     try:
         if not _is_array(file):
             for line, text in enumerate(file.lines(), start=1):

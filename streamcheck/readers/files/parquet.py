@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Context
 from typing import Any
@@ -52,6 +53,16 @@ class Parquet(Format):
             except Error:
                 raise self.failed_fetch or _damaged(file) from None
 
+    def _may_be_about_values(self, message: str) -> bool:
+        """A page that cannot be decoded mostly gives an error of no class."""
+        return not re.match(r"[\w ]+ Error: (?!.*(Parquet|read file))", message)
+
+    def _read_values(self, file: LocalFile) -> None:
+        with self._opened(file) as reader:
+            for batch in reader.iter_batches():
+                self.scratch.check_time_limit()
+                batch.validate(full=True)
+
     def _would_be_rounded(self, files: Sequence[LocalFile], field: tuple[Any, ...]) -> bool:
         """DuckDB reads a decimal of more than 38 digits as a float, and cuts an instant to microseconds."""
         name, *_, repetition, _, precision, logical_type = field
@@ -86,17 +97,22 @@ class Parquet(Format):
         )
 
     def _batches(self, files: Sequence[LocalFile], name: str) -> Iterator[Any]:
+        for file in files:
+            with self._opened(file) as reader:
+                for batch in reader.iter_batches(columns=[name]):
+                    self.scratch.check_time_limit()
+                    yield batch[name]
+
+    @contextmanager
+    def _opened(self, file: LocalFile) -> Iterator[Any]:
         from pyarrow import ArrowException
         from pyarrow.parquet import ParquetFile
 
-        for file in files:
-            try:
-                with ParquetFile(file.ranged.open() if file.ranged else file.path) as reader:
-                    for batch in reader.iter_batches(columns=[name]):
-                        self.scratch.check_time_limit()
-                        yield batch[name]
-            except (ArrowException, OSError):
-                raise _damaged(file) from None
+        try:
+            with ParquetFile(file.ranged.open() if file.ranged else file.path) as reader:
+                yield reader
+        except (ArrowException, OSError):
+            raise _damaged(file) from None
 
 
 def _has_nanoseconds(instants: Any) -> bool:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self, cast
 
 from duckdb import DuckDBPyConnection
@@ -56,10 +57,15 @@ class FileReader(Reader):
             sql = sql.replace(placeholder, select)
         return sql
 
-    def cause_of_failure(self, sql: str) -> MeasureError | None:
-        files = (file for columns in self._columns.copy() for file in columns.inference.table.files.files)
-        ranged = (file.ranged for file in files if file.ranged and file.ranged.error)
-        return next((each.error for each in ranged if path_list([each.url])[1:-1] in sql), None)
+    def cause_of_failure(self, sql: str, error: MeasureError) -> MeasureError | None:
+        opened = [columns.inference.table.files for columns in self._columns.copy()]
+        suspects = (each for each in opened if each.failed_fetch or each.may_have_caused(error))
+        owners = {
+            file: each for each in suspects for file in each.files if path_list([each.path_of(file)])[1:-1] in sql
+        }
+        read = [each.only([file]) for file, each in owners.items()]
+        causes = chain((each.failed_fetch for each in read), (each.fault_behind(error) for each in read))
+        return next(filter(None, causes), None)
 
     def format_of(self, relation: Relation) -> FileFormat:
         assert isinstance(relation, FileRelation)

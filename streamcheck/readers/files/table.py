@@ -73,6 +73,7 @@ class Format(ABC):
         self.options = options
         self.scratch = scratch
         self._copies: dict[LocalFile, Path] = {}
+        self._faults: dict[LocalFile, MeasureError | None] = {}
 
     @abstractmethod
     def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]: ...
@@ -80,6 +81,28 @@ class Format(ABC):
     @abstractmethod
     def recover(self, duckdb: DuckDBPyConnection) -> None:
         """DuckDB refused the files. Raise a BadFile that says where and why, or make them fit for another try."""
+
+    def fault_behind(self, error: MeasureError) -> MeasureError | None:
+        """What is wrong with a file, if it shows only once values are read. DuckDB's words for it quote them."""
+        return next(filter(None, map(self._fault_in, self.files)), None) if self.may_have_caused(error) else None
+
+    def may_have_caused(self, error: MeasureError) -> bool:
+        return type(error) is MeasureError and self._may_be_about_values(str(error))
+
+    def _fault_in(self, file: LocalFile) -> MeasureError | None:
+        if file not in self._faults:
+            try:
+                self._read_values(file)
+                self._faults[file] = None
+            except MeasureError as fault:
+                self._faults[file] = fault
+        return self._faults[file]
+
+    def _may_be_about_values(self, message: str) -> bool:
+        return False
+
+    def _read_values(self, file: LocalFile) -> None:  # noqa: B027 - most faults show earlier
+        """Raise a BadFile that says which cannot be read."""
 
     def path_of(self, file: LocalFile) -> Path | str:
         """What DuckDB reads."""
@@ -207,8 +230,9 @@ class RawTable:
             raise
         except Error as error:
             labels = [file.label for file in self.files.files]
-            unreadable = BadFile(f"{labels[0]} cannot be read: {database_message(error, *labels)}")
-            raise self.files.failed_fetch or unreadable from None
+            cause = MeasureError(database_message(error, *labels))
+            fault = self.files.failed_fetch or self.files.fault_behind(cause)
+            raise fault or BadFile(f"{labels[0]} cannot be read: {cause}") from None
 
     def _merged(self, columns: list[tuple[LocalFile, RawColumn]]) -> RawColumn:
         first = replace(columns[0][1], sql=None)

@@ -86,7 +86,7 @@ class LakeReader(Reader):
                 sql = sql[:start] + self._view(table, columns, wanted) + sql[start + len(word) :]
         return sql
 
-    def cause_of_failure(self, sql: str) -> MeasureError | None:
+    def cause_of_failure(self, sql: str, error: MeasureError) -> MeasureError | None:
         return next((rows.error for name, rows in self._rows.copy().items() if rows.error and name in sql), None)
 
     def _table(self, source: Source, location: str) -> _Table:
