@@ -47,12 +47,41 @@ def _item_is_no_worse(new: ItemResult, old: ItemResult, growth: float) -> bool:
         return (new.status, new.message) == (old.status, old.message)
     if old.status not in ("fail", "warn"):
         return False
+    if _has_moved(new, old, growth):
+        return False
     if new.findings or old.findings:
         return _findings_are_no_worse(new, old, growth)
     # Where no number has moved, only the words can tell another fault. A cause, not always looked for, follows them.
     is_told_alike = new.message.partition("; ")[0] == old.message.partition("; ")[0]
     has_figures = new.value != old.value or old.reference is not None or old.failed_rows
     return bool(has_figures or is_told_alike) and _figure_is_no_worse(new, old, growth)
+
+
+def _has_moved(new: ItemResult, old: ItemResult, growth: float) -> bool:
+    """Whether the failure lies in another segment, beyond what a repair of the accepted one would leave there."""
+    if not (new.cause and old.cause):
+        return False
+    segment, before = new.cause.segment.items(), old.cause.segment.items()
+    if segment <= before or before <= segment:
+        return False
+    if old.findings:
+        left = {each.name: each for each in new.findings or ()}
+        size = min(_size(left[each.name], each, growth) if each.name in left else 0 for each in old.findings)
+    else:
+        size = _size(new, old, growth)
+    return size * new.cause.share > 1 - old.cause.share + TOLERANCE
+
+
+def _size(new: ItemResult | Finding, old: ItemResult | Finding, growth: float) -> float:
+    """Of a failure, where the accepted one's is 1."""
+    if new.failed_rows and old.failed_rows:
+        return new.failed_rows / (old.failed_rows * growth)
+    value, before = _number(new.value), _number(old.value)
+    if value is None or before is None:
+        return 1
+    target = _nearest(before, [old.reference, *(old.expected_range or ())])
+    target = _number(old.bound) if target is None else target
+    return 1 if target is None or target == before else abs((value - target) / (before - target))
 
 
 def _findings_are_no_worse(new: ItemResult, old: ItemResult, growth: float) -> bool:

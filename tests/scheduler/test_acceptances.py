@@ -298,6 +298,20 @@ def test_a_monitors_findings_are_held_to_those_that_were_accepted(sqlite):
     assert found == [True, True, False, False]
 
 
+@pytest.mark.parametrize(
+    "check", [dqdl('ColumnValues "amount" < 500'), COUNT | {"metrics_thresholds": {"SUM(amount)": 1.2}}]
+)
+def test_a_fault_of_the_same_size_in_another_segment_is_not_the_accepted_one(sqlite, check):
+    def with_bad_rows(**counts):
+        bad = [row for shop, count in counts.items() for row in rows(count, 1000, shop)]
+        return bad + shops(6, **{shop: (400 - counts.get(shop, 0), 10) for shop in map("s{}".format, range(6))})
+
+    faults = [{"s1": 200, "s2": 20}, {"s1": 150}, {"s2": 20}, {"s2": 200}, {"s3": 100}]
+    first, found = reruns(sqlite, {"checks": [check]}, with_bad_rows(), *(with_bad_rows(**each) for each in faults))
+    assert first.checks[-1].cause.segment == {"shop": "s1"}
+    assert found == [True, True, True, False, False]
+
+
 def test_another_value_that_strays_from_its_share_is_worse(sqlite):
     versions = [shops(4, **{name: (count, 10)}) for name, count in [("s1", 5), ("s1", 8), ("s2", 5), ("s1", 1)]]
     _, found = reruns(sqlite, {"checks": [dqdl('DetectAnomalies "Distribution" "shop"')]}, shops(4), *versions)
