@@ -13,12 +13,14 @@ from streamcheck.scheduler.landings import awaited
 from streamcheck.scheduler.lineage import Lineage, overlapping
 from streamcheck.store import partitions, requests
 from streamcheck.store.partitions import PartitionState
-from streamcheck.store.requests import LIVE, Request
+from streamcheck.store.requests import ASKED, LIVE, LOOK, Request
 from streamcheck.values.messages import NO_DATE
 
 _STATES = {"fail": "failed", "error": "ended in an error", "missing": "is missing"}
 _SOON = timedelta(seconds=2)
 GIVES_WAY_FOR = timedelta(minutes=10)
+# By slot. A recheck waits for no landing, as without Kafka nobody may ever run that.
+_GIVES_WAY_TO = {LIVE: (LIVE, LOOK), ASKED: (ASKED,)}
 
 
 class Blocker(NamedTuple):
@@ -61,11 +63,12 @@ class Dependencies:
         return None
 
     def runs_first(self, connection: Connection, dataset: Dataset, request: Request, now: datetime) -> Blocker | None:
-        """`depends_on` blocks nothing, so a landing gives way only to work that is under way, and not for long."""
+        """`depends_on` blocks nothing, so a request gives way only to work that is under way, and not for long."""
         gives_way_until = request.created_at + (dataset.quiet_period or timedelta()) + GIVES_WAY_FOR
-        if not dataset.depends_on or request.slot != LIVE or now >= gives_way_until:
+        if not dataset.depends_on or request.slot not in _GIVES_WAY_TO or now >= gives_way_until:
             return None
-        for other in requests.live_of(connection, self.lineage.ancestors(dataset.name), now + _SOON):
+        ancestors, slots = self.lineage.ancestors(dataset.name), _GIVES_WAY_TO[request.slot]
+        for other in requests.live_of(connection, ancestors, slots, now + _SOON):
             source = self._datasets[other.dataset]
             has_no_dates = other.partition == NO_DATE or source.partition is None or dataset.partition is None
             if has_no_dates or other.partition in overlapping(source, dataset, request.partition):

@@ -175,7 +175,7 @@ _COMMAND_QUEUE = {reverse: _queue(for_worker=False, newest_first=reverse) for re
 _DATED = (_c.dataset == bindparam("dataset")) & (_c.partition != NO_DATE)
 _OF_DATASET = _ALL.where(_DATED).order_by(_c.partition, _c.created_at)
 _BETWEEN = _OF_DATASET.where(_c.partition.between(bindparam("first"), bindparam("last")))
-_LIVE = _ALL.where(among(_c.dataset, "datasets"), (_c.slot == LIVE) | (_c.slot == LOOK), _IS_DUE, _c.attempts == 0)
+_LIVE = _ALL.where(among(_c.dataset, "datasets"), among(_c.slot, "slots"), _IS_DUE, _c.attempts == 0)
 _LAST_BEFORE = (
     select(_c.partition)
     .where(_DATED, _c.partition < bindparam("partition"), _c.slot != DEADLINE)
@@ -265,9 +265,10 @@ def look_of(connection: Connection, dataset: str) -> Request | None:
     return Request(*row) if row else None
 
 
-def live_of(connection: Connection, names: Collection[str], due_by: datetime) -> list[Request]:
-    """The landings and looks that are running or due, unless they have met an outage."""
-    return [Request(*row) for row in connection.execute(_LIVE, {"datasets": list(names), "now": due_by})]
+def live_of(connection: Connection, names: Collection[str], slots: Collection[str], due_by: datetime) -> list[Request]:
+    """Those in the slots that are running or due, unless they have met an outage."""
+    rows = connection.execute(_LIVE, {"datasets": list(names), "slots": list(slots), "now": due_by})
+    return [Request(*row) for row in rows]
 
 
 def deadlines(connection: Connection) -> list[Request]:
