@@ -1,4 +1,4 @@
-"""Running the status page's rechecks where there is no Kafka, and so no worker."""
+"""Running the status page's rechecks, and sending what is unsent, where there is no Kafka and so no worker."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -28,16 +28,23 @@ class Rechecker:
         self._interrupt, self._stopped = Interrupt(), False
         self._notifier = Notifier(store, config, system_clock)
         self._loop = Loop("rechecking", self._run_what_is_due, POLL_SECONDS)
+        self._notifying = Loop("notifying", self._send_what_is_due, POLL_SECONDS)
 
     def start(self) -> None:
         self._loop.start()
+        self._notifying.start()
 
     def stop(self) -> None:
         """A run that is under way stays a request, for the next start or the next `run`."""
         self._stopped = True
         self._interrupt.fire()
         self._loop.stop(_STOP_SECONDS)
+        self._notifying.stop(_STOP_SECONDS)
         self._notifier.stop()
+
+    def _send_what_is_due(self) -> None:
+        if self._config().destinations and self._store.exists():
+            self._notifier.nudge()
 
     def _run_what_is_due(self) -> None:
         config = self._config()

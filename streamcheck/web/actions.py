@@ -1,4 +1,4 @@
-"""What the pages' forms do: recheck, accept, mute and unmute."""
+"""What the pages' forms do: recheck, run what waits, accept, mute and unmute."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from streamcheck.scheduler.acceptances import accept_runs
 from streamcheck.scheduler.batches import system_clock
 from streamcheck.scheduler.mutes import end_mute, mute
 from streamcheck.scheduler.notify.notifier import Notifier
-from streamcheck.scheduler.rechecks import recheck
+from streamcheck.scheduler.rechecks import ready_dates, recheck, run_waiting
 from streamcheck.store import owners
 from streamcheck.store.store import Store, StoreError
 from streamcheck.values.errors import UsageError
@@ -23,6 +23,7 @@ from streamcheck.web.dataset_view import DatasetView
 from streamcheck.web.incident_view import IncidentView
 from streamcheck.web.offers import Offer
 from streamcheck.web.run_view import RunView
+from streamcheck.web.summaries import Work
 
 log = logging.getLogger(__name__)
 
@@ -80,12 +81,17 @@ class Actions:
 
 
 def act_on_dataset(store: Store, config: Config, view: DatasetView, form: Form) -> None:
-    _mute_or_unmute(store, config, view.dataset, form)
+    if form.action == "run":
+        _run_waiting(store, config, view.work, form)
+    else:
+        _mute_or_unmute(store, config, view.dataset, form)
 
 
 def act_on_run(store: Store, config: Config, view: RunView, form: Form) -> None:
     if form.action in ("recheck", "accept"):
         _recheck_or_accept(store, config, view.offer, form)
+    elif form.action == "run":
+        _run_waiting(store, config, view.work, form)
     else:
         _mute_or_unmute(store, config, view.run.dataset, form)
 
@@ -93,6 +99,8 @@ def act_on_run(store: Store, config: Config, view: RunView, form: Form) -> None:
 def act_on_incident(store: Store, config: Config, view: IncidentView, form: Form) -> None:
     if form.action in ("recheck", "accept"):
         _recheck_or_accept(store, config, view.offer, form)
+    elif form.action == "run":
+        _run_waiting(store, config, view.work, form)
     else:
         owner = (each.dataset for each in view.mutes if each.id == form.mute)
         _mute_or_unmute(store, config, next(owner, view.incident.dataset), form)
@@ -113,6 +121,12 @@ def _recheck_or_accept(store: Store, config: Config, offer: Offer | None, form: 
         accept_runs(store, config, dates, reason=form.reason, by=form.by, new_normal=bool(form.new_normal))
     else:
         raise UsageError("it has passed or been accepted, so there is nothing to accept")
+
+
+def _run_waiting(store: Store, config: Config, work: Work, form: Form) -> None:
+    if config.kafka:
+        raise UsageError("a worker runs what waits")
+    run_waiting(store, ready_dates(work.waiting, system_clock()), reason=form.reason, by=form.by)
 
 
 def _mute_or_unmute(store: Store, config: Config, dataset: str, form: Form) -> None:

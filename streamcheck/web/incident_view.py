@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from streamcheck.config.model import Config
 from streamcheck.scheduler.lineage import Lineage
-from streamcheck.store import acceptances, incidents, mutes, views
+from streamcheck.store import acceptances, incidents, mutes, partitions, views
 from streamcheck.store.incidents import Incident, IncidentDate
 from streamcheck.store.mutes import Mute
 from streamcheck.store.views import DateStatus
@@ -21,6 +21,8 @@ from streamcheck.web.summaries import (
     DateSummary,
     Work,
     explain,
+    is_held_back,
+    overruled,
     segments_of,
     suite_or_none,
     work_on,
@@ -73,6 +75,10 @@ class DateLine:
     summary: DateSummary | None
     """Of its latest bad run."""
     accepted: Acceptance | None
+    overruled: Run | None
+    """A later run that has left the date bad, such as a pass without the steps."""
+    is_held_back: bool
+    """Whether it stands accepted with `on_pass` steps undone."""
 
 
 @dataclass(frozen=True)
@@ -150,13 +156,13 @@ def incident_view(connection: Connection, config: Config, now: datetime, query: 
     return IncidentView(
         card,
         segments={name: by for (name, _), by in segments_of(suite_or_none(config, incident.dataset)).items()},
-        dates=[_line(connection, date, runs.get(date.run_id)) for date in shown],
+        dates=[_line(connection, config, date, runs.get(date.run_id)) for date in shown],
         total_dates=len(incident.dates),
         also_downstream=[
             name for name in Lineage(config).descendants(incident.dataset) if name not in names and not card.connection
         ],
         mutes=[each for each in mutes.in_force(connection, now) if each.dataset in names],
-        work=work_on(connection, {(date.dataset, date.partition) for date in incident.dates}, query.more),
+        work=work_on(connection, config, {(date.dataset, date.partition) for date in incident.dates}, query.more),
         offer=offer_for(connection, config, standing(connection, roots), standing(connection, dependents), mutable),
     )
 
@@ -173,10 +179,18 @@ def _status(incident: Incident) -> str:
     return min(dates, key=lambda date: (not date.is_root, WORST_FIRST.index(date.status))).status
 
 
-def _line(connection: Connection, date: IncidentDate, run: Run | None) -> DateLine:
+def _line(connection: Connection, config: Config, date: IncidentDate, run: Run | None) -> DateLine:
     status = run and DateStatus(run.dataset, run.partition, run.status, run.run_id, run.finished_at, None)
-    accepted = None
+    accepted, state = None, partitions.get(connection, date.dataset, date.partition)
     if date.outcome == "accepted":
         by_run = acceptances.between(connection, date.dataset, date.partition, date.partition).get(date.partition, {})
         accepted = by_run.get(date.run_id) or next(reversed(by_run.values()), None)
-    return DateLine(date, explain(status, run) if status else None, accepted)
+    return DateLine(
+        date,
+        explain(status, run) if status else None,
+        accepted,
+        overruled=overruled(connection, date.dataset, date.partition, state.run_id)
+        if state and not date.outcome
+        else None,
+        is_held_back=bool(accepted and state and is_held_back(config, date.dataset, state.status)),
+    )

@@ -19,6 +19,7 @@ from yarl import URL
 
 from streamcheck.causes.search import clause_on, spelt
 from streamcheck.config.model import Config
+from streamcheck.scheduler.rechecks import ready_dates
 from streamcheck.scheduler.signatures import LONGEST_NAME, LONGEST_REASON
 from streamcheck.store.store import StoreError
 from streamcheck.values.calendar import Calendar
@@ -176,6 +177,7 @@ _templates.globals.update(charts=charts, MOST_MORE=MOST_MORE, LONGEST_NAME=LONGE
 _templates.tests.update(compliance=is_compliance)
 _templates.filters.update(
     counted=count_of,
+    ready_dates=ready_dates,
     relative=relative,
     short_date=short_date,
     duration=duration,

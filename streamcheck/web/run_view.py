@@ -16,7 +16,7 @@ from streamcheck.values.messages import Acceptance, Run
 from streamcheck.web.incident_view import IncidentCard, card_of, standing
 from streamcheck.web.offers import Offer, offer_for
 from streamcheck.web.query import NotFound, PageQuery
-from streamcheck.web.summaries import Work, segments_of, suite_or_none, work_on, worst_first
+from streamcheck.web.summaries import Work, is_held_back, overruled, segments_of, suite_or_none, work_on, worst_first
 
 _MOST_RUNS = 20
 
@@ -27,6 +27,10 @@ class RunView:
     date: DateStatus
     """Where the run's date stands now, which a later run may have changed."""
     runs_of_date: list[RunEntry]
+    overruled: Run | None
+    """A later run that did not take this one's place, such as a pass without the steps."""
+    is_held_back: bool
+    """Whether the run has left `on_pass` steps undone."""
     new_normal: metrics.NewNormal | None
     accepted: Acceptance | None
     incident: IncidentCard | None
@@ -51,12 +55,14 @@ def run_view(connection: Connection, config: Config, now: datetime, query: PageQ
         run,
         date,
         views.runs_of_date(connection, name, partition, _MOST_RUNS),
+        overruled=overruled(connection, name, partition, run.run_id) if date.run_id == run.run_id else None,
+        is_held_back=is_held_back(config, name, run.status),
         new_normal=metrics.new_normals_of(connection, name).get(partition),
         accepted=standing_acceptances(connection, name, states).get(partition),
         incident=card_of(connection, config, incident) if incident else None,
         segments={check: by for (check, _), by in segments_of(suite_or_none(config, name)).items()},
         mutes=mutes.in_force(connection, now, name),
-        work=work_on(connection, {(name, partition)}, query.more),
+        work=work_on(connection, config, {(name, partition)}, query.more),
         offer=offer_for(connection, config, [date], dependents, faults) if date.run_id == run.run_id else None,
     )
 

@@ -12,12 +12,13 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.evaluation.compile import Suite, suite_of
 from streamcheck.metrics.base import PerSegment
+from streamcheck.scheduler.lineage import Lineage, shares_time
 from streamcheck.store import owners, views
 from streamcheck.store.requests import Request
 from streamcheck.store.views import BackfillProgress, DateStatus
 from streamcheck.values.calendar import Calendar
 from streamcheck.values.errors import StreamcheckError
-from streamcheck.values.messages import WORST_FIRST, Acceptance, ItemResult, Run
+from streamcheck.values.messages import FAILING, NO_DATE, WORST_FIRST, Acceptance, ItemResult, Run
 
 # What the pages show for a date or an item, worst first.
 MARKS = (*WORST_FIRST[:4], "accepted", *WORST_FIRST[4:], "none")
@@ -103,11 +104,32 @@ def work_of(connection: Connection, names: Collection[str], now: datetime, more:
     )
 
 
-def work_on(connection: Connection, dates: Collection[tuple[str, str]], more: int) -> Work:
-    """Each is a dataset and a partition."""
-    found, _ = views.open_dates(connection, {name for name, _ in dates}, None)
-    waiting = [each for each in found if (each.dataset, each.partition) in dates]
+def work_on(connection: Connection, config: Config, dates: Collection[tuple[str, str]], more: int) -> Work:
+    """Each is a dataset and a partition. Without Kafka it has what waits downstream too, which somebody must run."""
+    names, lineage, datasets = {name for name, _ in dates}, Lineage(config), config.datasets
+    below = {} if config.kafka else {name: set(lineage.descendants(name)) for name in names if name in datasets}
+
+    def follows(request: Request) -> bool:
+        return request.partition != NO_DATE and any(
+            shares_time(datasets[name], date, datasets[request.dataset], request.partition)
+            for name, date in dates
+            if request.dataset in below.get(name, ())
+        )
+
+    found, _ = views.open_dates(connection, names.union(*below.values()), None)
+    waiting = [each for each in found if (each.dataset, each.partition) in dates or follows(each)]
     return Work(waiting[: _MOST_OPEN_DATES + more], len(waiting), [], owners.any_worker_alive(connection))
+
+
+def overruled(connection: Connection, dataset: str, partition: str, run_id: str) -> Run | None:
+    """The date's latest run, if the failure of this one stands in spite of it."""
+    later = [each.run_id for each in views.runs_of_date(connection, dataset, partition, 1) if each.run_id != run_id]
+    return views.runs_by_id(connection, later).get(later[0]) if later else None
+
+
+def is_held_back(config: Config, dataset: str, status: str) -> bool:
+    """Whether a run with that status has left `on_pass` steps undone, which an acceptance does not change."""
+    return status in FAILING and dataset in config.datasets and bool(config.datasets[dataset].on_pass)
 
 
 def suite_or_none(config: Config, name: str) -> Suite | None:

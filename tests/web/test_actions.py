@@ -2,6 +2,7 @@
 
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -317,6 +318,69 @@ def test_without_kafka_a_recheck_outlives_the_page_and_waits_for_its_upstream(ri
         eventually(lambda: rig.standing("a", day(1)))
     assert [rig.standing(name, day(1)).status for name in "az"] == ["pass", "pass"]
     assert rig.open_requests("a") == rig.open_requests("z") == []
+
+
+def test_without_kafka_what_an_acceptance_frees_is_run_from_the_page(visit, rig, tmp_path):
+    published, built = tmp_path / "published", tmp_path / "built"
+    rig.configure(
+        {"kafka": None},
+        orders={"on_pass": [{"job": ["touch", str(published)]}]},
+        revenue={"upstream": "orders", "on_pass": [{"job": ["touch", str(built)]}]},
+    )
+    rig.fill("orders", day(1), amount=-1), rig.fill("revenue", day(1))
+    run = rig.runner().run("orders", day(1))
+    site = rig.enter_context(served(rig.config))
+    page = visit(site, f"runs/{run.run_id}")
+    send(page, "Accept", "refunds")
+    expect(page.locator("#standing")).to_contain_text("Its on_pass steps are not done")
+    assert "Its on_pass steps are not done" in site.get(f"incidents/{run.incident}")[1]
+    for path in (f"runs/{run.run_id}", f"incidents/{run.incident}", "datasets/revenue"):
+        assert f"Run revenue {day(1)}" in site.get(path)[1]
+
+    send(page, "Run", "finance needs it")
+    state = eventually(lambda: rig.standing("revenue", day(1)))
+    assert site.api(f"runs/{state.run_id}")["run"]["asked"] == {"by": "Ana", "reason": "finance needs it"}
+    assert (state.status, built.exists(), published.exists(), rig.open_requests("revenue")) == ("pass", True, False, [])
+    assert site.post("datasets/revenue", {"action": "run", **SIGNED})[0] == 400
+
+
+def test_a_pass_that_leaves_the_failure_standing_is_shown(rig):
+    story = Story(rig, orders={"on_pass": [{"job": ["true"]}]}, kafka=None)
+    story.load(3)
+    story.site.post(story.run, {"action": "recheck", "steps": "no", **SIGNED})
+    assert eventually(lambda: story.site.api(story.run)["overruled"])["status"] == "pass"
+    for path in (story.run, story.incident):
+        assert "stands until its steps have run" in story.site.get(path)[1]
+
+
+def test_without_kafka_the_page_tries_a_refused_message_again(rig):
+    story = Story(rig, kafka=None)
+    story.inbox.status = 500
+    story.accept(story.run, dependents="yes")
+    eventually(lambda: story.inbox.tries > 2)
+    story.inbox.status = 200
+    eventually(lambda: story.inbox.titles[1:] == [f"Closed: orders {day(3)}"])
+
+
+@pytest.mark.parametrize("has_worker", [True, False])
+def test_a_dependents_recheck_gives_way_to_that_of_a_busy_root(rig, has_worker):
+    rig.now = datetime.now(UTC) + timedelta(minutes=1)
+    rig.configure({} if has_worker else {"kafka": None}, orders={}, revenue={"depends_on": ["orders"]})
+    rig.fill("orders", day(1), day(2)), rig.fill("revenue", day(1))
+    gate, runner = rig.gate("orders"), rig.runner()
+    with ThreadPoolExecutor(1) as command:
+        try:
+            command.submit(runner.run, "orders", day(2))
+            eventually(lambda: rig.calls)
+            dates = [("orders", day(1)), ("revenue", day(1))]
+            rechecks.recheck(rig.store, rig.config, dates, checks_only=False, **SIGNED)
+            rig.worker() if has_worker else rig.enter_context(served(rig.config))
+            eventually(lambda: rig.blockers("revenue") or rig.standing("revenue", day(1)))
+            assert rig.blockers("revenue") == {day(1): "waiting for orders, which is checked first"}
+        finally:
+            gate.set()
+    eventually(lambda: rig.standing("revenue", day(1)))
+    assert rig.standing("orders", day(1)).status == "pass"
 
 
 def test_an_outage_is_one_incident_and_is_accepted_whole(rig, monkeypatch):
