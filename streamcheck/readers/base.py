@@ -35,8 +35,9 @@ class Resources:
         # The second limit stops the run's statements when it is left early.
         self.time_limits: tuple[TimeLimit, ...] = (time_limit, TimeLimit())
         self.databases = databases
-        self.snapshots: dict[tuple[str, str, str | None], Any] = {}
-        """By reader, location and branch, the version of each table that the run reads throughout."""
+        self.snapshots: dict[tuple[object, ...], Any] = {}
+        """What a run's sessions share: by reader, location and branch, the version of each table that it reads
+        throughout, and what it has proved of each version of some files."""
         self._known: dict[tuple[object, ...], Any] = {}
 
     def __enter__(self) -> Self:

@@ -110,7 +110,7 @@ class StepContext:
     now: Callable[[Partition], datetime] = lambda partition: partition.end
     """The `now()` of the checks."""
     snapshots: Mapping[Any, Any] = field(default_factory=dict)
-    """The versions of tables that the checks read."""
+    """The versions of tables that the checks read, and what they proved of files."""
     writes: list["Written"] = field(default_factory=list)
     """The loads and transforms that the run has done so far, in any phase."""
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from duckdb import DuckDBPyConnection
 
@@ -144,6 +144,8 @@ class TypeInference:
 
     def stay_distinct(self, conversions: Mapping[str, Conversion]) -> dict[str, bool]:
         """Whether each column's different values, such as 4.1 and 4.10, still differ in the type that they prove."""
+        if conversions.keys() - self._distinct.keys():
+            self._distinct |= self._proved("distinct")
         counts = {
             name: f"count(DISTINCT {trimmed(self.text(name))}) = count(DISTINCT {self.guarded(name, each.sql, each)})"
             for name, each in conversions.items()
@@ -152,6 +154,7 @@ class TypeInference:
         if counts:
             [answers] = self.table.query(f"SELECT {', '.join(counts.values())} FROM {ROWS}")
             self._distinct |= dict(zip(counts, answers, strict=True))
+            self._proved("distinct").update(self._distinct)
         return {name: self._distinct.get(name, bool(each.is_lossless)) for name, each in conversions.items()}
 
     def refuse_misreading(self, name: str, needs: Collection[Need]) -> None:
@@ -193,6 +196,8 @@ class TypeInference:
         return f"coalesce(CASE WHEN {conversion.holds} THEN {sql} END, {otherwise})"
 
     def _profile(self, requests: Sequence[Request]) -> dict[Request, ColumnSpellings]:
+        if requests and (proved := self._proved("profiles")):
+            self._profiles, self._is_scanned = proved | self._profiles, True
         new = {
             (name, wanted): ColumnSpellings(self.text(name), spellings)
             for name, wanted in requests
@@ -202,8 +207,15 @@ class TypeInference:
         if not (scans or self._is_scanned):
             self._select(f"SELECT count(*) FROM {ROWS}")
         self._is_scanned = True
-        self._profiles |= new
+        if new:
+            self._profiles |= new
+            self._proved("profiles").update(new)
         return self._profiles
+
+    def _proved(self, what: str) -> dict[Any, Any]:
+        """By any inference on just these rows. A scan that has a file tidied changes their SQL."""
+        proved: dict[Any, Any] = self.table.files.proofs.setdefault((what, self.table.sql(), self._from_sample), {})
+        return proved
 
     def _select(self, sql: str) -> list[tuple[object, ...]]:
         return self.table.query(sql.replace(ROWS, f"(FROM {ROWS} LIMIT {_SAMPLE_ROWS})") if self._from_sample else sql)

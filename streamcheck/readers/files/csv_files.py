@@ -18,7 +18,7 @@ from streamcheck.readers.files.copies import LocalFile, Scratch
 from streamcheck.readers.files.csv_layout import MAX_ROW_BYTES, ONE_COLUMN_ADVICE, UNNAMED, Layout, find_layout
 from streamcheck.readers.files.listing import BadFile
 from streamcheck.readers.files.sql import ROWS, column_types, literal, path_list, quoted
-from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
+from streamcheck.readers.files.table import FileGroup, Format, Proofs, RawColumn, ReaderCall
 from streamcheck.readers.files.totals import FIRST_ROWS, LAST_ROWS, find_totals
 
 # A smaller buffer slows a scan by a quarter. A larger one gains little, and takes memory for each thread.
@@ -35,12 +35,15 @@ _QUOTE_ADVICE = "If quotes in this file are ordinary characters, set file_option
 class Csv(Format):
     finds_malformed_rows = False
 
-    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
+    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch, proofs: Proofs) -> None:
         self._layouts = {file: layout for file in files if (layout := find_layout(file, options))}
         if not self._layouts:
             raise NoFiles(f"{files[0].label} is empty")
-        super().__init__(list(self._layouts), options, scratch)
+        super().__init__(list(self._layouts), options, scratch, proofs)
         for file in self.files:
+            if ("layout", file.path) in proofs:
+                self._layouts[file] = proofs["layout", file.path]
+                continue
             is_plain = self._layouts[file].simple and file.encoding == "utf-8" and not options.skip_footer
             if not is_plain or self._survey(file):
                 self._settle_quotes(file)
@@ -50,6 +53,8 @@ class Csv(Format):
                 self._refuse_lone_name(file)
             if options.skip_footer is None:
                 self._refuse_totals(file)
+            if is_plain:
+                proofs["layout", file.path] = self._layouts[file]
 
     def groups(self, duckdb: DuckDBPyConnection) -> list[FileGroup]:
         alike = defaultdict(list)

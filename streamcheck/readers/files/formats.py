@@ -15,7 +15,7 @@ from streamcheck.readers.files.listing import BadFile, FileInfo, plain_errors
 from streamcheck.readers.files.locate import refuse_tables
 from streamcheck.readers.files.parquet import Parquet
 from streamcheck.readers.files.sql import quoted, same_column
-from streamcheck.readers.files.table import Format
+from streamcheck.readers.files.table import Format, Proofs
 from streamcheck.values.time_limit import TimeLimit
 
 _FORMATS: dict[FileFormat, type[Format]] = {"csv": Csv, "jsonl": JsonLines, "parquet": Parquet}
@@ -28,6 +28,7 @@ def open_files(
     storage: StorageSettings,
     *time_limits: TimeLimit,
     by_range: bool = False,
+    proofs: Proofs | None = None,
 ) -> Iterator[Format]:
     """The files, ready to be read. Any temporary copies of them last until the block ends.
 
@@ -47,7 +48,7 @@ def open_files(
         if other := next((file for file in local if file.format != local[0].format), None):
             raise BadFile(f"{local[0].label} and {other.label} differ in format; use a pattern that matches only one")
         with plain_errors(local[0].label):
-            opened = _FORMATS[local[0].format](local, options, scratch)
+            opened = _FORMATS[local[0].format](local, options, scratch, {} if proofs is None else proofs)
         try:
             yield opened
         except MeasureError as error:

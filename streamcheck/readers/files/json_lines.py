@@ -16,7 +16,7 @@ from streamcheck.readers.files.copies import SURROGATE, LocalFile, Scratch
 from streamcheck.readers.files.json_shape import may_have_floats, row_pattern
 from streamcheck.readers.files.listing import BadFile, folder_values
 from streamcheck.readers.files.sql import column_types, literal, path_list
-from streamcheck.readers.files.table import FileGroup, Format, RawColumn, ReaderCall
+from streamcheck.readers.files.table import FileGroup, Format, Proofs, RawColumn, ReaderCall
 
 # Dates are left as text, since DuckDB would guess at 01-02-2024 and drop time zones.
 _DETECT = (
@@ -32,8 +32,8 @@ _STRING_OR_LONG_NUMBER = re.compile(rf'"(?:[^"\\]|\\.)*"|(?<![\w.+-])({_LONG_DEC
 
 
 class JsonLines(Format):
-    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
-        super().__init__(files, options, scratch)
+    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch, proofs: Proofs) -> None:
+        super().__init__(files, options, scratch, proofs)
         self._known: dict[tuple[LocalFile, ...], FileGroup] = {}
         self._as_utf_8 = {file: self._copy(file, str.strip) for file in files if not _is_plain_utf_8(file)}
         self._copies |= self._as_utf_8
@@ -50,7 +50,10 @@ class JsonLines(Format):
             layouts["array" if _is_array(file) else "newline_delimited"].append(file)
         for layout, files in layouts.items():
             if tuple(files) not in self._known:
-                self._known[tuple(files)] = self._group(duckdb, files, f"format = '{layout}'")
+                key = ("group", frozenset(self._json_columns), *files)
+                self._known[tuple(files)] = self.proofs.get(key) or self._group(duckdb, files, f"format = '{layout}'")
+                if self._copies.keys().isdisjoint(files):
+                    self.proofs[key] = self._known[tuple(files)]
         return [self._known[tuple(files)] for files in layouts.values()]
 
     def recover(self, duckdb: DuckDBPyConnection) -> None:

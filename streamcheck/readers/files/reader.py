@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self, cast
 
 from duckdb import DuckDBPyConnection
@@ -19,7 +20,7 @@ from streamcheck.readers.base import Measured, Reader, Resources
 from streamcheck.readers.definitions import Source
 from streamcheck.readers.files.conversion import Conversion, TypeInference
 from streamcheck.readers.files.formats import open_files
-from streamcheck.readers.files.listing import BadFile, folder_values, label_of
+from streamcheck.readers.files.listing import BadFile, FileInfo, folder_values, label_of
 from streamcheck.readers.files.locate import absolute, refuse_tables
 from streamcheck.readers.files.relation import FileColumns, FileRelation
 from streamcheck.readers.files.sql import literal, path_list, quoted, same_column
@@ -195,7 +196,10 @@ class _MatchedFiles:
             if labels <= more and (files := [file for file in opened.files if file.label in labels]):
                 return opened.only(files)
         found = [self._found[label] for label in sorted(labels)]
-        opening = open_files(found, self._options, self._config.storage, *self._resources.time_limits, by_range=True)
+        proofs = self._resources.snapshots.setdefault(("files", self._source.file_options, *map(_version, found)), {})
+        opening = open_files(
+            found, self._options, self._config.storage, *self._resources.time_limits, by_range=True, proofs=proofs
+        )
         self._opened[labels] = self._resources.cleanup.enter_context(opening)
         if any(file.ranged for file in self._opened[labels].files):
             from streamcheck.readers.files.ranges import register
@@ -204,6 +208,15 @@ class _MatchedFiles:
             with closing(database.connect(database.engine)) as pooled:
                 register(cast("DuckDBPyConnection", pooled.dbapi_connection))
         return self._opened[labels]
+
+
+def _version(file: FileInfo) -> object:
+    """It differs once a local file is written or replaced, even by a program that keeps its size and date."""
+    try:
+        status = Path(file.path).stat()
+    except OSError:  # a remote file is read from a new copy each time, and one that is gone is reported later
+        return object()
+    return file.path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class _TimeLimitedConnection:

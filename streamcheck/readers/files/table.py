@@ -61,17 +61,25 @@ class FileGroup:
     """What gives the same rows once the run's copies are gone, if `call` does not."""
 
 
+Proofs = dict[tuple[object, ...], Any]
+"""What passes over some files have shown, for the next reading of the same bytes with the same options.
+
+Each key has the paths that were read, so nothing that was learnt from a copy is found again once the copy is gone.
+"""
+
+
 class Format(ABC):
     """Reads a set of files of one format."""
 
     finds_malformed_rows = True
     """Whether `groups` has looked at every row that could be malformed."""
 
-    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch) -> None:
+    def __init__(self, files: Sequence[LocalFile], options: FileOptions, scratch: Scratch, proofs: Proofs) -> None:
         self.files = files
         self.format = files[0].format
         self.options = options
         self.scratch = scratch
+        self.proofs = proofs
         self._copies: dict[LocalFile, Path] = {}
         self._faults: dict[LocalFile, MeasureError | None] = {}
 
