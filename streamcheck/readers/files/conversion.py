@@ -30,6 +30,7 @@ from streamcheck.values.errors import did_you_mean
 _log = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 10_000
+_TELLING_VALUES = 200
 _WORDS = {"integer": "a whole number", "decimal": "a number", "float": "a number", "boolean": "true or false"}
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "decimal": "DECIMAL(38, 0)"}
 _NUMBER_LIKE = "[-+(\u2212]?[$€£¥]? ?-?\\.?\\d[\\d.,' \u00a0\u202f\u2019]*([eE][-+]?\\d+)? ?[$€£¥%]?[-)]?"
@@ -318,8 +319,11 @@ class TypeInference:
 
     def _warn_of_stray_value(self, name: str, each: ColumnSpellings) -> None:
         """The checks judge the value itself. The warning explains why the column is text."""
-        numbers = sum(re.fullmatch(_NUMBER_LIKE, text) is not None for text in each.values)
-        if each.misfit and 2 * numbers >= len(each.values) and not re.fullmatch(r"[-+.,]*\d[-+\d.,]*", each.misfit):
+        if not each.misfit or re.fullmatch(r"[-+.,]*\d[-+\d.,]*", each.misfit):
+            return
+        later = f"SELECT {each.column} FROM {ROWS} WHERE {each.column} IS NOT NULL LIMIT {_TELLING_VALUES}"
+        values = each.values or [str(text) for (text,) in self._select(later)]
+        if 2 * sum(re.fullmatch(_NUMBER_LIKE, text) is not None for text in values) >= len(values):
             self.with_strays.add(name)
             advice = "is not a number, so the column is text; see file_options.types and file_options.null_values"
             _log.warning("%s", self._bad_value(name, each.misfit, advice))

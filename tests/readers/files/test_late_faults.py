@@ -33,6 +33,12 @@ def test_a_bad_byte_is_reported_with_its_line(read, name, first, row):
         read(first + row % "\ufffd".encode() * 5000 + row % b"\xe9", name)
 
 
+@pytest.mark.parametrize(("usual", "warns"), [("words", False), ("7", True)])
+def test_a_column_that_starts_empty_has_a_stray_word_only_among_numbers(read, caplog, usual, warns):
+    read("id,note\n" + "1,\n" * 300 + f"2,{usual}\n" * 20 + "3,n/a\n")
+    assert ("is not a number" in caplog.text) == warns
+
+
 def damaged_parquet(compression):
     stream = io.BytesIO()
     pq.write_table(pa.table({"n": range(3000)}), stream, compression=compression)
