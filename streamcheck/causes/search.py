@@ -111,7 +111,9 @@ def _earlier_dates(
 def _find_segments(
     failures: Sequence[Failure], columns: Columns, probe: Probe, date: Partition, earlier: list[Partition], width: Width
 ) -> None:
-    subjects = [(each, one) for each in failures for one in subjects_of(each.item, each.verdict, probe, date, earlier)]
+    subjects = [
+        (each, one) for each in failures for one in subjects_of(each.item, each.verdict, probe, columns, date, earlier)
+    ]
     # A rule that reads other rows, as one on keys does, would take a statement for each date.
     dates_of = {one: [date] if isinstance(one.value, CountOnOneDate) else [date, *earlier] for _, one in subjects}
     for dates in ([date, *earlier], [date]):

@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any, Literal
 
+from streamcheck.causes.columns import Columns
 from streamcheck.causes.probe import Probe
 from streamcheck.checks.item import Item, Verdict
 from streamcheck.checks.volume import select_list
@@ -119,18 +120,24 @@ def failed_metric(item: Item, verdict: Verdict, probe: Probe) -> Metric:
 
 
 def subjects_of(
-    item: Item, verdict: Verdict, probe: Probe, date: Partition, earlier: Sequence[Partition]
+    item: Item, verdict: Verdict, probe: Probe, columns: Columns, date: Partition, earlier: Sequence[Partition]
 ) -> list[Subject]:
     """To be tried in order. There are none for a query of the user's own, or a rule about the schema or the files."""
     metric = failed_metric(item, verdict, probe)
     if item.offenders and item.offenders.where and verdict.shows_rows:
         return [_rate(item.offenders.source, item.offenders.where, getattr(metric, "where", None))]
     metrics = [metric] if verdict.leads is None else verdict.leads
-    return [one for each in metrics for one in _subjects(each, item, verdict, probe, date, earlier)]
+    return [one for each in metrics for one in _subjects(each, item, verdict, probe, columns, date, earlier)]
 
 
 def _subjects(
-    metric: Metric, item: Item, verdict: Verdict, probe: Probe, date: Partition, earlier: Sequence[Partition]
+    metric: Metric,
+    item: Item,
+    verdict: Verdict,
+    probe: Probe,
+    columns: Columns,
+    date: Partition,
+    earlier: Sequence[Partition],
 ) -> list[Subject]:
     source, where = metric.source, getattr(metric, "where", None)
     match metric:
@@ -166,10 +173,9 @@ def _subjects(
             return _beyond_the_usual(metric, verdict, probe, date, earlier)
         case Commonest():
             rows = Count(source)
-            return [
-                Subject("total", rows, rows, through=unquoted(metric.column)),
-                *_gainers(metric, probe, date, earlier),
-            ]
+            # Their values go into SQL, and so into the database's log.
+            gainers = _gainers(metric, probe, date, earlier) if columns.may_show(unquoted(metric.column), ()) else []
+            return [Subject("total", rows, rows, through=unquoted(metric.column)), *gainers]
         case Expression() | PlainAggregate() if item.type != "table" or metric != item.metrics[0]:
             adds_up = (
                 re.fullmatch(r"(?is)\W*(sum|count\w*)\s*\(.*", metric.sql.text) and len(_aggregates(metric, probe)) == 1

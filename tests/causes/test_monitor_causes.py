@@ -89,3 +89,11 @@ def test_nothing_is_said_if_every_row_that_had_a_value_lost_it(sqlite):
     rows = shop(setting(status=None), {})
     sqlite.create("t", COLUMNS, [(*row[:4], None if row[3] == "web" else row[4], row[5]) for row in rows])
     assert segment_of(*failed(sqlite, dqdl('Completeness "status" > 0.5'))) is None
+
+
+@pytest.mark.parametrize(("dataset", "is_sent"), [({}, True), ({"private": "status"}, False)])
+def test_a_private_value_goes_into_no_statement(sqlite, sent, dataset, is_sent):
+    sqlite.create("t", COLUMNS, shop(setting(status="divorced"), WEB, days=DAYS[:9]))
+    sent.clear()
+    assert sqlite.check(MONITOR, **dataset).status == "fail"
+    assert any("divorced" in sql for sql in sent) == is_sent
