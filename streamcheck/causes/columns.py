@@ -48,18 +48,19 @@ class Columns:
         return [column.name for column in few[: self._most]]
 
     def _count_values(self, scope: Scope, columns: list[Column]) -> dict[Column, Any]:
-        """(distinct values, rows with a value). A sample rules out keys and free text, which cost most to count."""
+        """(distinct values, rows with a value). A sample settles most columns, and keys cost most to count."""
         probe, date = self._probe, scope.partition
+        found: dict[Column, Any] = {}
         if columns and not scope.dialect.bills_by_scan:
             probe.measure_on([date], [sample := DistinctInSample(scope.source, tuple(each.name for each in columns))])
             if sampled := probe.value(date, sample):
                 found = dict(zip(columns, sampled[1:], strict=True))
                 if sampled[0] < sample.ROWS:
                     return found
-                columns = [column for column in columns if found[column][0] <= _most_values(column)]
+                columns = [column for column in columns if _is_in_doubt(column, *found[column])]
         counts = {column: Distinct(scope.source, column.name) for column in columns}
         probe.measure_on([date], list(counts.values()))
-        return {column: probe.value(date, count) for column, count in counts.items()}
+        return found | {column: probe.value(date, count) for column, count in counts.items()}
 
     def _as_declared(self, scope: Scope, names: Sequence[str]) -> list[str]:
         usable = []
@@ -103,6 +104,12 @@ def _is_whole(column: Column) -> bool:
 
 def _has_few_values(column: Column, distinct: int, rows: int) -> bool:
     return distinct <= min(_most_values(column), max(rows / 2, 1))
+
+
+def _is_in_doubt(column: Column, distinct: int, rows: int) -> bool:
+    """By a sample. One value may only mean that the rows are sorted."""
+    is_category = 1 < distinct <= _most_values(column) / 2 and 2 * rows > DistinctInSample.ROWS
+    return distinct <= _most_values(column) and not is_category
 
 
 def _most_values(column: Column) -> int:

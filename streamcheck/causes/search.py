@@ -81,9 +81,12 @@ def _width(source: Source, probe: Probe, earlier: list[Partition]) -> Width:
     nearest, rows = earlier[: _USUAL.dates + 2], Count(source)
     if nearest == earlier:
         return _USUAL
-    probe.measure_on(nearest, [rows])
-    counts = [probe.value(each, rows) for each in nearest]
-    return _SMALL if None not in counts and max(counts) <= _MOST_ROWS_OF_SMALL else _USUAL
+    for dates in (nearest[:1], nearest):  # one date is enough to tell a large table
+        probe.measure_on(dates, [rows])
+        counts = [probe.value(each, rows) for each in dates]
+        if None in counts or max(counts) > _MOST_ROWS_OF_SMALL:
+            return _USUAL
+    return _SMALL
 
 
 def _earlier_dates(
