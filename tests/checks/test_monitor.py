@@ -412,3 +412,56 @@ def test_a_table_of_one_row_a_day_has_its_sizes_watched(sqlite):
     rows = [{"ds": TODAY - timedelta(back), "amount": 1000.5 + back % 5 if back else 100_000.5} for back in range(20)]
     create(sqlite, rows, {"ds": "date", "amount": "double"})
     assert list(failures(sqlite.check(MONITOR, explain_by="none"))) == ["column amount"]
+
+
+def verdicts_from(warehouse, rows, columns, first, days):
+    create(warehouse, rows, columns)
+    with load(warehouse, explain_by="none") as project:
+        return [list(failures(run)) for run in project.backfill("t", first, first + timedelta(days - 1))]
+
+
+def test_columns_that_restate_the_date_may_change_with_it_and_no_others(duckdb):
+    first = date(2025, 12, 20)
+
+    def more(day):
+        at = (day - first).days
+        return {
+            "weekend": day.weekday() > 4,
+            "week": day.isocalendar().week,
+            "dom": day.day,
+            "mon": None if at == 19 else day.strftime("%b"),
+            "yr": day.year,
+            "rate": (100 if at == 16 else 1) * (1.101 + at / 1000),  # on a Monday
+            "unit": "kg" if at < 21 else "lb",
+        }
+
+    rows = [row | more(row["ds"]) for at in range(25) for row in orders(first + timedelta(at), 30)]
+    kinds = {"ds": "date", "code": "text", "weekend": "boolean", "mon": "text", "rate": "double", "unit": "text"}
+    found = verdicts_from(duckdb, rows, kinds | dict.fromkeys(["week", "dom", "yr"], "bigint"), first, 25)
+    expected = {16: ["column rate"], 19: ["column mon"]} | {at: ["column unit"] for at in range(21, 25)}
+    assert {at: items for at, items in enumerate(found) if items} == expected
+
+
+def test_a_segment_that_came_during_a_fault_does_not_fail_its_repair(duckdb):
+    first = date(2026, 1, 30)
+    rows = [
+        row
+        | {"mon": row["ds"].month, "amount": row["amount"] * (100 if 0 <= at < 10 else 1)}
+        | ({"region": "new"} if at >= 3 and row["region"] == "us" else {})
+        for at in range(-20, 12)
+        for row in orders(first + timedelta(at), 30)
+    ]
+    found = verdicts_from(duckdb, rows, COLUMNS | {"mon": "bigint"}, first, 12)
+    assert ["column amount" in items for items in found] == [True] * 10 + [False] * 2
+
+
+def test_a_column_whose_nulls_swing_widely_fails_for_as_long_as_it_is_all_null(duckdb):
+    dice = random.Random(1)
+    nulls = {at: 100 if 0 <= at < 10 else dice.choice([0, 3, 10, 30, 60]) for at in range(-30, 11)}
+    rows = [
+        row | {"amount": None} if number < count else row
+        for at, count in nulls.items()
+        for number, row in enumerate(orders(TODAY + timedelta(at), 80))
+    ]
+    found = verdicts_from(duckdb, rows, {"ds": "date", "code": "text", "amount": "double"}, TODAY, 11)
+    assert found == [["column amount"]] * 10 + [[]]

@@ -54,7 +54,8 @@ class _Monitor:
         past = Past.of(evidence, self.volume.seasonality, self.types, list(earlier))
         profiles = Profiles([*(earlier[date] if date else None for date in past.dates), today], past.seasonality.period)
         previous = next((point.value for point in evidence.history(Recent(self.profile, 1))), None)
-        found = all_findings(profiles, previous, past, self.tolerance.shared_by(evidence.forecasts / _WEIGHT))
+        tolerance = self.tolerance.shared_by(evidence.forecasts / _WEIGHT)
+        found = all_findings(profiles, previous, past, evidence.partition, tolerance)
         past_of_types, types = self._schemas(evidence)
         found += findings(list(schema(types)), past_of_types, self.tolerance)
         volume.metric = self.rows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamcheck.checks.anomaly.bands import Floats, Series, quantiles
-from streamcheck.checks.monitor.findings import Kind, Sample, Watch, bursts, of_rows, percent
+from streamcheck.checks.monitor.findings import FEWEST_DATES, Kind, Sample, Watch, bursts, of_rows, percent, plain
 from streamcheck.checks.monitor.profiles import FEWEST_ROWS, Profiles
 from streamcheck.metrics.profile import WHOLE
 from streamcheck.values.privacy import FEWEST_ROWS_SHOWN
@@ -17,6 +17,7 @@ _SIZE = 0.2  # a logarithm
 _LENGTH = 0.03
 _IN_A_SEGMENT = 0.35  # for those, and for a share
 
+_QUIET = 2  # times the usual noise: a date with a quarter of the rows may be all one group
 _CHANCE_DATES = 3  # what keys have begun to do on this many dates is no incident
 _FAR_FROM_ZERO = 3  # times a key's larger steps
 
@@ -70,6 +71,8 @@ def figures(profiles: Profiles) -> Iterator[Watch]:
         kind = Kind.SHIFT if "quarter" in figure or "half" in figure else Kind.VALUES
         is_few = (sample.rows[:, -1] < FEWEST_ROWS_SHOWN) & (figure != "values")
         yield Watch(kind, column, figure, series.only(slice(1)), tell, hides_size=is_few[:1])
+        if figure == "values" and sums[0, -1] == rows[0, -1]:
+            yield Watch(kind, column, figure, _all_null(sums[:1], sample), partial(_tell_of_no_values, column))
         others = np.flatnonzero((by != WHOLE) & (by != column) & (kind == Kind.VALUES))
         series.effect[others] = _IN_A_SEGMENT
         drawn = others[is_drawn[others, 0]]
@@ -77,10 +80,31 @@ def figures(profiles: Profiles) -> Iterator[Watch]:
         can_fail = is_drawn[others, 0]
         if not can_fail.all():
             can_fail[~can_fail] = _tells_of_a_key(profiles, column, figure, others[~can_fail])
+        can_fail &= ~_is_new_and_follows(series.values[others], series.values[0])
         name = of_rows(partial(_name_of_segment, profiles), others)
         yield Watch(
             kind, column, figure, series.only(others), of_rows(tell, others), True, can_fail, name, is_few[others]
         )
+
+
+def _all_null(nulls: Floats, sample: Sample) -> Series:
+    """However its share of NULLs swings, a column that has always had many values is held to having some."""
+    shares = np.where(sample.noisier[:1] < _QUIET, nulls / sample.rows[:1], np.nan)
+    is_null = shares[np.isfinite(shares)] == 1
+    is_unheard_of = is_null.argmax() >= FEWEST_DATES and is_null[is_null.argmax() :].all()
+    is_held = is_unheard_of and sample.usual[0, 0] * (1 - np.nanmax(shares[shares < 1])) >= FEWEST_ROWS
+    return plain(np.floor(shares) * is_held, 0.5)
+
+
+def _tell_of_no_values(column: str, *_: float) -> str:
+    return f"100% of {column} is NULL, where some values were expected"
+
+
+def _is_new_and_follows(segments: Floats, whole: Floats) -> Any:
+    """Whether each has only moved with the whole since it came. It may have come during a fault that has ended."""
+    first = np.isfinite(segments).argmax(axis=1)
+    own = segments[:, -1] - segments[np.arange(len(segments)), first]
+    return (first > np.isfinite(whole).argmax()) & (np.abs(own - (whole[-1] - whole[first])) < np.abs(own) / 2)
 
 
 def _tells_of_a_key(profiles: Profiles, column: str, figure: str, keys: Any) -> Any:

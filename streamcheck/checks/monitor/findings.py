@@ -22,7 +22,7 @@ LEAST_SHARE = 0.1  # an angle: 1% of the rows where there were none, and 10 poin
 _FIRST_WEEK = 3  # times as much, on a weekday that has not been seen
 _BURSTS = 2.5  # times a leap that is often made
 _UNHEARD_OF = 0.35  # times the standard error: where none are expected, counts scatter far less than the angle's
-_FEWEST_DATES = 14  # on which something must have been absent, to be unheard of
+FEWEST_DATES = 14  # on which something must have been absent, to be unheard of
 _EPISODES = 2  # what has come this often is heard of
 
 
@@ -141,7 +141,7 @@ class Sample:
         """Rows of a kind that the table is known to have come in groups. Of one that is unheard of, a few tell."""
         series, is_known = self.shares(counts), np.isfinite(self.rows[0, :-1] + counts[0, :-1])
         some, rows = counts[0, :-1][is_known], self.rows[0, :-1][is_known]
-        for has_any in (some > 0, some < rows) if len(rows) >= _FEWEST_DATES else ():
+        for has_any in (some > 0, some < rows) if len(rows) >= FEWEST_DATES else ():
             if (has_any[1:] > has_any[:-1]).sum() < _EPISODES and not has_any[:FEWEST_POINTS].any():
                 return replace(series, chance=_UNHEARD_OF * series.chance)
         return self.in_groups(series, group_size)

@@ -96,12 +96,12 @@ class Profiles:
 
     @lazy
     def segments(self) -> list[Segment]:
-        """Today's that are keys, or have rows enough to tell anything. The whole partition comes first."""
+        """The whole partition, and then today's that are keys, or have rows enough to tell anything but not all."""
         rows, least = self.today.sums[:, 0], max(FEWEST_ROWS, _LEAST_SHARE * self.today.rows)
         return sorted(
             (by, value)
             for (by, value), row in self.today.segments.items()
-            if by == WHOLE or (rows[row] == 1 if by in self.keys else rows[row] >= least)
+            if by == WHOLE or (rows[row] == 1 if by in self.keys else least <= rows[row] < self.today.rows)
         )
 
     @lazy

@@ -7,6 +7,7 @@ from dataclasses import replace
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Past, Tolerance
 from streamcheck.checks.item import Verdict
 from streamcheck.checks.monitor import findings as watched
+from streamcheck.checks.monitor.calendar_columns import calendar_columns
 from streamcheck.checks.monitor.figures import figures
 from streamcheck.checks.monitor.findings import Finding, Kind, findings
 from streamcheck.checks.monitor.leads import leads
@@ -16,6 +17,7 @@ from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Present
 from streamcheck.metrics.profile import WHOLE, Profile, RowsByValue
 from streamcheck.metrics.statistics import Mean
+from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import count_of
 from streamcheck.values.privacy import is_listed
 
@@ -24,15 +26,18 @@ _MOST_TOLD = 3
 _OF_VOLUME = (Kind.VOLUME, Kind.GONE, Kind.SHIFT)
 
 
-def all_findings(profiles: Profiles, previous: str | None, past: Past, tolerance: Tolerance) -> list[Finding]:
+def all_findings(
+    profiles: Profiles, previous: str | None, past: Past, date: Partition, tolerance: Tolerance
+) -> list[Finding]:
     """Each sort of series has an equal part of the false alarms, so that many small ones do not blunt the few."""
-    sorts = defaultdict(list)
+    sorts, of_calendar = defaultdict(list), calendar_columns(profiles, [*past.dates, date])
     for watch in (
         *watched.copies(profiles, previous),
         *figures(profiles),
         *mixes(profiles),
     ):
-        sorts[watch.in_segment, watch.figure if watch.figure in ("mix", "gone") else ""].append(watch)
+        if watch.column not in of_calendar or watch.figure == "values":
+            sorts[watch.in_segment, watch.figure if watch.figure in ("mix", "gone") else ""].append(watch)
     found = [each for sort in sorts.values() for each in findings(sort, past, tolerance.shared_by(len(sorts)))]
     return [*found, *watched.repeated_keys(profiles)]
 
