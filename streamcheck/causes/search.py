@@ -68,20 +68,20 @@ def explain(
     for source, alike in by_source.items():
         references = [each.verdict.reference_partition for each in alike if each.verdict.reference_partition]
         earlier = _earlier_dates(dataset, source, date, references, is_open)
-        width = _width(source, probe, earlier)
+        width = _width(source, probe, date, earlier)
         earlier = earlier[: width.dates + 2]
         _find_segments(alike, Columns(dataset, probe, width.columns), probe, date, earlier, width)
         for failure in alike[:_MOST_WITH_VALUES]:
             _find_values(failure, dataset, probe, date, failure.compared_with or earlier[: width.dates])
 
 
-def _width(source: Source, probe: Probe, earlier: list[Partition]) -> Width:
+def _width(source: Source, probe: Probe, date: Partition, earlier: list[Partition]) -> Width:
     if probe.session.dialect(source).bills_by_scan:
         return _BILLED
     nearest, rows = earlier[: _USUAL.dates + 2], Count(source)
     if nearest == earlier:
         return _USUAL
-    for dates in (nearest[:1], nearest):  # one date is enough to tell a large table
+    for dates in ([date], nearest):  # one date is enough to tell a large table
         probe.measure_on(dates, [rows])
         counts = [probe.value(each, rows) for each in dates]
         if None in counts or max(counts) > _MOST_ROWS_OF_SMALL:
