@@ -25,9 +25,10 @@ class Columns:
         self.private, self._named = dataset.private, [*dataset.sample_columns]
         self._by = [name for check in dataset.checks for name in getattr(check, "by", ())]
 
-    def to_try(self, scope: Scope) -> list[str]:
+    def to_try(self, scope: Scope) -> dict[str, int | None]:
+        """Each with its number of values, where that was counted."""
         if self._dataset.explain_by:
-            return self._as_declared(scope, self._dataset.explain_by)
+            return dict.fromkeys(self._as_declared(scope, self._dataset.explain_by))
         dates = [name for name in (scope.source.column, scope.source.hour_column) if name]
         columns = [
             column
@@ -45,7 +46,7 @@ class Columns:
         # One value is all that is left of two if the other is missing, but more often there never was another.
         few.sort(key=lambda column: found[column][0] <= 1 and not is_listed(column.name, self._by))
         few.sort(key=hidden.__contains__)
-        return [column.name for column in few[: self._most]]
+        return {column.name: found[column][0] for column in few[: self._most]}
 
     def _count_values(self, scope: Scope, columns: list[Column]) -> dict[Column, Any]:
         """(distinct values, rows with a value). A sample settles most columns, and keys cost most to count."""

@@ -2,14 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from streamcheck.engines.errors import MeasureError, Unavailable
 from streamcheck.metrics.base import Metric
-from streamcheck.metrics.planner import Wanted, make_plan
+from streamcheck.metrics.planner import make_plan
 from streamcheck.readers.session import Session
 from streamcheck.values.calendar import Partition
 
@@ -25,7 +25,7 @@ class Probe:
         self.gaps: list[str] = []
         """Why something was left out."""
         self._values: dict[Partition, dict[str, Any]] = defaultdict(dict)
-        self._asked: set[tuple[Partition, Metric]] = set()
+        self._asked: set[tuple[Partition, str]] = set()
         self._is_down = False
 
     @property
@@ -36,18 +36,27 @@ class Probe:
         """None if it was not measured."""
         return self._values[date].get(metric.key)
 
-    def measure(self, wanted: Wanted) -> None:
-        new = {
-            date: [metric for metric in dict.fromkeys(metrics) if (date, metric) not in self._asked]
-            for date, metrics in wanted.items()
-        }
-        self._asked.update((date, metric) for date, metrics in new.items() for metric in metrics)
-        if not any(new.values()) or self._gives_up():
-            return
-        plan = make_plan(self.session, new, {})
+    def know(self, date: Partition, readings: Mapping[str, Any]) -> None:
+        """Takes what the run has measured, by metric key."""
+        values = {key: value for key, value in readings.items() if not isinstance(value, MeasureError)}
+        self._values[date] |= values
+        self._asked.update((date, key) for key in values)
+
+    def measure_on(self, dates: Sequence[Partition], metrics: Sequence[Metric], *, is_optional: bool = False) -> bool:
+        """Returns whether nothing went wrong. An error in what `is_optional` is no gap."""
+        # The dates that lack anything get the same metrics, and so can share a statement.
+        lacking = [(date, metric) for date in dates for metric in metrics if (date, metric.key) not in self._asked]
+        if not lacking:
+            return True
+        new = list(dict.fromkeys(metric for _, metric in lacking))
+        self._asked.update((date, metric.key) for date, metric in lacking)
+        if self._gives_up():
+            return False
+        plan = make_plan(self.session, {date: new for date, _ in lacking}, {})
+        is_whole = not plan.refused
         for scan in plan.scans:
             if self._gives_up():
-                return
+                return False
             # Files are read by this process, at no charge, and may take a statement for each date.
             self._statements_left -= not scan.scope.source.is_embedded
             try:
@@ -55,11 +64,10 @@ class Probe:
                 for date, metric, value in list(scan.read(answer)):
                     self._values[date][metric.key] = value
             except MeasureError as error:
-                self._is_down = isinstance(error, Unavailable)
-                self._note(str(error))
-
-    def measure_on(self, dates: Sequence[Partition], metrics: Sequence[Metric]) -> None:
-        self.measure(dict.fromkeys(dates, metrics))
+                is_whole, self._is_down = False, isinstance(error, Unavailable)
+                if self.is_spent or not is_optional:
+                    self._note(str(error))
+        return is_whole
 
     def _gives_up(self) -> bool:
         if self.is_spent and not self._is_down:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from streamcheck.causes.chance import exact_evidence, g_evidence, spread
 from streamcheck.causes.subjects import Kind
 
-LEAST_SHARE, SOME_SHARE = 0.7, 0.5
+LEAST_SHARE, SOME_SHARE, LEAST_SHARE_RANKED = 0.7, 0.5, 0.1
 _LEAST_SHARE_OF_ALL = 0.9  # where no bad rows are usual, no noise accounts for those outside the segment
 LEAST_SHARE_OF_PARENT = 0.85
 """For a second column to narrow a segment down."""

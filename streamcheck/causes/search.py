@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from streamcheck.causes import screening
+from streamcheck.causes.breakdowns import Breakdowns
 from streamcheck.causes.columns import Columns
 from streamcheck.causes.probe import Probe
 from streamcheck.causes.ranking import Series
@@ -55,9 +57,18 @@ class Failure:
 
 
 def explain(
-    failures: Sequence[Failure], dataset: Dataset, date: Partition, probe: Probe, is_open: Callable[[Partition], bool]
+    failures: Sequence[Failure],
+    dataset: Dataset,
+    date: Partition,
+    probe: Probe,
+    is_open: Callable[[Partition], bool],
+    *,
+    ranks_all: bool,
 ) -> None:
-    """Fills in the failures. `is_open` tells the dates that may still get rows."""
+    """Fills in the failures. `is_open` tells the dates that may still get rows.
+
+    With `ranks_all`, segments are ranked even in columns that can hold no cause.
+    """
     by_source: dict[Source, list[Failure]] = {}
     if dataset.explain_by == ():
         probe.gaps.append("the dataset has `explain_by: none`")
@@ -70,7 +81,7 @@ def explain(
         earlier = _earlier_dates(dataset, source, date, references, is_open)
         width = _width(source, probe, date, earlier)
         earlier = earlier[: width.dates + 2]
-        _find_segments(alike, Columns(dataset, probe, width.columns), probe, date, earlier, width)
+        _find_segments(alike, Columns(dataset, probe, width.columns), probe, date, earlier, width, ranks_all)
         for failure in alike[:_MOST_WITH_VALUES]:
             _find_values(failure, dataset, probe, date, failure.compared_with or earlier[: width.dates])
 
@@ -112,27 +123,46 @@ def _earlier_dates(
 
 
 def _find_segments(
-    failures: Sequence[Failure], columns: Columns, probe: Probe, date: Partition, earlier: list[Partition], width: Width
+    failures: Sequence[Failure],
+    columns: Columns,
+    probe: Probe,
+    date: Partition,
+    earlier: list[Partition],
+    width: Width,
+    ranks_all: bool,
 ) -> None:
     subjects = [
         (each, one) for each in failures for one in subjects_of(each.item, each.verdict, probe, columns, date, earlier)
     ]
-    # A rule that reads other rows, as one on keys does, would take a statement for each date.
-    dates_of = {one: [date] if isinstance(one.value, CountOnOneDate) else [date, *earlier] for _, one in subjects}
-    for dates in ([date, *earlier], [date]):
-        probe.measure_on(dates, [metric for one, own in dates_of.items() if own == dates for metric in one.metrics])
-    inquiries = [
-        (failure, inquiry)
-        for failure, subject in subjects
-        if (inquiry := inquiry_into(subject, probe, dates_of[subject], _judged(failure), width.dates))
-    ]
-    if not inquiries:
+    if not (subjects := [(each, one) for each, one in subjects if earlier or one.kind == "rate"]):
         return
-    scope = probe.session.scope(inquiries[0][1].subject.source, date)
+    source = subjects[0][1].source
+    scope = probe.session.scope(source, date)
     to_try, names = columns.to_try(scope), [column.name for column in scope.relation.columns or ()]
-    for _, inquiry in inquiries:
-        inquiry.columns = [column for column in to_try if inquiry.subject.may_be_explained_by(column, names)]
-    find_segments([inquiry for _, inquiry in inquiries], probe, columns)
+    candidates = [
+        screening.Candidate(
+            subject,
+            # A rule that reads other rows, as one on keys does, would take a statement for each date.
+            [date] if isinstance(subject.value, CountOnOneDate) else [date, *earlier],
+            [column for column in to_try if subject.may_be_explained_by(column, names)],
+            _judged(failure)[1],
+        )
+        for failure, subject in subjects
+    ]
+    rows = probe.value(date, Count(source)) or 0
+    breakdowns = Breakdowns(probe, to_try, rows)
+    screens = not ranks_all and rows >= screening.FEWEST_ROWS and width is not _BILLED
+    likely = screening.likely_columns(candidates, breakdowns) if screens else [each.columns for each in candidates]
+    if screens and not any(likely):
+        return
+    for dates in ([date, *earlier], [date]):
+        probe.measure_on(dates, [one for each in candidates if each.dates == dates for one in each.subject.metrics])
+    inquiries = []
+    for (failure, subject), candidate, own in zip(subjects, candidates, likely, strict=True):
+        if inquiry := inquiry_into(subject, probe, candidate.dates, _judged(failure), width.dates):
+            inquiry.columns, inquiry.likely = candidate.columns, own
+            inquiries.append((failure, inquiry))
+    find_segments([inquiry for _, inquiry in inquiries], breakdowns, columns)
     for failure in failures:
         for inquiry in (inquiry for each, inquiry in inquiries if each is failure):
             if inquiry.cause or inquiry.hidden or not failure.segments:

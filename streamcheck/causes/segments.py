@@ -1,13 +1,13 @@
 """Breaking subjects down by one column, and then by two."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from statistics import fmean, median
 from typing import Any
 
+from streamcheck.causes.breakdowns import Breakdowns, By, cell_of, whole_of
 from streamcheck.causes.chance import exact_evidence
 from streamcheck.causes.columns import Columns
 from streamcheck.causes.probe import Probe
@@ -15,6 +15,7 @@ from streamcheck.causes.ranking import (
     LEAST_EVIDENCE,
     LEAST_SHARE,
     LEAST_SHARE_OF_PARENT,
+    LEAST_SHARE_RANKED,
     MOST_USUAL,
     SOME_SHARE,
     Cell,
@@ -27,8 +28,6 @@ from streamcheck.causes.ranking import (
     split,
 )
 from streamcheck.causes.subjects import Subject
-from streamcheck.metrics.base import Metric
-from streamcheck.metrics.breakdown import Breakdown
 from streamcheck.metrics.counts import Count
 from streamcheck.values.calendar import Partition
 from streamcheck.values.numbers import is_finite
@@ -36,7 +35,6 @@ from streamcheck.values.privacy import FEWEST_ROWS_SHOWN, is_listed
 
 _LEAST_EXCESS = 0.08  # of a share of the change over the share of the rows
 _SECOND_COLUMNS = 3  # that are tried with the best first one
-_LEAST_SHARE_RANKED = 0.1
 _MOST_MOVED = 0.4
 _BY_CHANCE = 0.1  # a bound on how often any of the segments tried passes the exact test by luck
 _FEWEST_BAD = 3
@@ -67,6 +65,8 @@ class Inquiry:
     is_rare: bool = False
     """It counts bad rows, and few of them are usual."""
     columns: Sequence[str] = ()
+    likely: Sequence[str] = ()
+    """Those of them that are not ruled out."""
     ranked: list[Segment] = field(default_factory=list)
     cause: Segment | None = None
     hidden: Segment | None = None
@@ -95,7 +95,7 @@ def inquiry_into(
     subject: Subject, probe: Probe, dates: Sequence[Partition], judged: tuple[Any, Any], most_dates: int
 ) -> Inquiry | None:
     """`dates` are the failed one and those that may be good, as measured. `judged` is a value and what was expected."""
-    whole = [_cell(subject, *(probe.value(date, metric) for metric in subject.metrics)) or Cell() for date in dates]
+    whole = [cell_of(subject, *(probe.value(date, metric) for metric in subject.metrics)) or Cell() for date in dates]
     if not whole[0].rows:
         return None
     now, (value, expected) = level(subject.kind, whole[0]) or 0, judged
@@ -113,33 +113,35 @@ def inquiry_into(
     return Inquiry(subject, [dates[at] for at in (0, *good)], [whole[at] for at in (0, *good)], scale, is_rare)
 
 
-def find_segments(inquiries: Sequence[Inquiry], probe: Probe, columns: Columns) -> None:
+def find_segments(inquiries: Sequence[Inquiry], breakdowns: Breakdowns, columns: Columns) -> None:
     """Sets each one's `ranked` and `cause`. They share their statements."""
-    _measure(probe, [(each, (column,)) for each in inquiries for column in each.columns])
+    _measure(breakdowns, [(each, (column,)) for each in inquiries for column in each.likely])
     pairs = []
     for each in inquiries:
-        each.least_evidence = _least_evidence(each, probe)
-        found = [one for name in each.columns for one in _segments(each, (name,), probe, columns)]
+        each.least_evidence = _least_evidence(each, breakdowns)
+        found = [one for name in each.likely for one in _segments(each, (name,), breakdowns, columns)]
         each.ranked = _ranked(found)
         each.opposite = sorted((one for one in found if one.split.share < 0), key=lambda one: one.split.share)
         causes = [one for one in _eligible(each, each.ranked) if one.split.explains]
         each.cause = next((one for one in causes if one.may_show), None)
         each.hidden = next((one for one in causes if _column_tells(each.subject, one)), None)
         pairs += [(each, by) for by in _pairs_to_try(each)]
-    _measure(probe, pairs)
+    _measure(breakdowns, pairs)
     for inquiry in inquiries:
-        found = _ranked([one for each, by in pairs if each is inquiry for one in _segments(each, by, probe, columns)])
+        found = _ranked(
+            [one for each, by in pairs if each is inquiry for one in _segments(each, by, breakdowns, columns)]
+        )
         parent = inquiry.cause
         shown = (each for each in found if each.may_show and each.split.explains)
         inquiry.cause = next((each for each in shown if not parent or _narrows(inquiry, each, parent)), parent)
         inquiry.ranked = _ranked([*inquiry.ranked, *found])
-    _reconcile(inquiries, probe, columns)
+    _reconcile(inquiries, breakdowns, columns)
     for inquiry in inquiries:
         cause = [inquiry.cause] if inquiry.cause else []
         inquiry.ranked = cause + [each for each in inquiry.ranked if not cause or each.values != cause[0].values]
 
 
-def _reconcile(inquiries: Sequence[Inquiry], probe: Probe, columns: Columns) -> None:
+def _reconcile(inquiries: Sequence[Inquiry], breakdowns: Breakdowns, columns: Columns) -> None:
     """One fault often fails several items. Each takes its answer from another that shows the fault's rows better."""
     witnesses = sorted(inquiries, key=lambda each: each.subject.kind == "total")
     offered = []
@@ -149,9 +151,9 @@ def _reconcile(inquiries: Sequence[Inquiry], probe: Probe, columns: Columns) -> 
             offered.append((each, cause))
         elif each.subject.is_of_amounts and any(other.is_spread for other in better):
             each.cause = each.hidden = None
-    _measure(probe, [(each, tuple(cause.values)) for each, cause in offered])
+    _measure(breakdowns, [(each, tuple(cause.values)) for each, cause in offered])
     for each, cause in offered:
-        own = (one for one in _segments(each, tuple(cause.values), probe, columns) if one.values == cause.values)
+        own = (one for one in _segments(each, tuple(cause.values), breakdowns, columns) if one.values == cause.values)
         each.cause = next((one for one in own if one.may_show and one.split.share >= LEAST_SHARE), each.cause)
 
 
@@ -167,12 +169,12 @@ def _shows_better(witness: Inquiry, inquiry: Inquiry) -> bool:
     return is_alike
 
 
-def _least_evidence(inquiry: Inquiry, probe: Probe) -> float:
+def _least_evidence(inquiry: Inquiry, breakdowns: Breakdowns) -> float:
     """The fewer segments there are to name, the less the exact test asks of each: Bonferroni's correction."""
     if not inquiry.is_rare:
         return LEAST_EVIDENCE  # dates differ by more than chance, which no count of segments allows for
-    counts = (probe.value(inquiry.dates[0], _breakdowns(inquiry.subject, (name,))[1]) or () for name in inquiry.columns)
-    tried = sorted(rows for each in counts for _, rows in each if (rows or 0) >= FEWEST_ROWS_SHOWN)
+    columns = (breakdowns.series(inquiry.subject, (name,), inquiry.dates[:1]) for name in inquiry.columns)
+    tried = sorted(cell.rows for each in columns for [cell] in each.values() if cell.rows >= FEWEST_ROWS_SHOWN)
     least = min(LEAST_EVIDENCE, math.log(max(len(tried), 5) / _BY_CHANCE))
     bad, rows = int(inquiry.whole[0].amount) // (1 + inquiry.subject.counts_repeats), int(inquiry.whole[0].rows)
     if inquiry.dates[1:] or not _FEWEST_BAD <= bad < FEWEST_ROWS_SHOWN or bad >= rows:
@@ -194,7 +196,7 @@ def _eligible(inquiry: Inquiry, segments: list[Segment]) -> list[Segment]:
     return [segment for segment in segments if not through or is_listed(through, segment.values)]
 
 
-def _pairs_to_try(inquiry: Inquiry) -> list[tuple[str, ...]]:
+def _pairs_to_try(inquiry: Inquiry) -> list[By]:
     """If two columns explain a change together, then a value of each holds nearly all of it."""
     shown = (each for each in inquiry.ranked if each.may_show)
     holding = [each for each in shown if each.split.share >= max(SOME_SHARE, each.split.size + _LEAST_EXCESS)]
@@ -218,37 +220,15 @@ def _ranked(segments: list[Segment]) -> list[Segment]:
     return sorted((each for each in segments if each.split.fit), key=lambda segment: -round(segment.split.fit, 6))
 
 
-def _breakdowns(subject: Subject, by: tuple[str, ...]) -> list[Breakdown]:
-    return [Breakdown(subject.source, metric, by) for metric in subject.metrics]
+def _measure(breakdowns: Breakdowns, asked: Sequence[tuple[Inquiry, By]]) -> None:
+    breakdowns.measure([(inquiry.subject, by, inquiry.dates) for inquiry, by in asked])
 
 
-def _measure(probe: Probe, asked: Sequence[tuple[Inquiry, tuple[str, ...]]]) -> None:
-    """Each column is measured for all the dates that any inquiry wants, so that one statement serves them all."""
-    metrics: dict[Any, list[Metric]] = defaultdict(list)
-    dates: dict[Any, set[Partition]] = defaultdict(set)
-    for inquiry, by in asked:
-        key = inquiry.subject.source, by, inquiry.subject.value.dated
-        metrics[key] += _breakdowns(inquiry.subject, by)
-        dates[key].update(inquiry.dates)
-    for key, wanted in metrics.items():
-        probe.measure_on(sorted(dates[key]), wanted)
-
-
-def _segments(inquiry: Inquiry, by: tuple[str, ...], probe: Probe, columns: Columns) -> Iterator[Segment]:
-    by_date = []
-    for date in inquiry.dates:
-        values, rows = (probe.value(date, metric) for metric in _breakdowns(inquiry.subject, by))
-        if values is None or rows is None:
-            return
-        pairs = zip(values, rows, strict=True)
-        by_date.append({tuple(key): _cell(inquiry.subject, value, count) for (key, value), (_, count) in pairs})
-    cells = [{key: cell for key, cell in each.items() if cell} for each in by_date]
-    if cells != by_date:
-        return  # NaN or infinity
-    whole = [Cell(*map(sum, zip(*each.values(), strict=True))) for each in cells]
-    keys = list(dict.fromkeys(key for each in cells for key in each))
-    are_categories = all(columns.may_show(name, {key[place] for key in keys}) for place, name in enumerate(by))
-    all_series = {key: [each.get(key, Cell()) for each in cells] for key in keys if whole[0].rows}
+def _segments(inquiry: Inquiry, by: By, breakdowns: Breakdowns, columns: Columns) -> Iterator[Segment]:
+    all_series = breakdowns.series(inquiry.subject, by, inquiry.dates)
+    if not (whole := whole_of(all_series)) or not whole[0].rows:
+        return
+    are_categories = all(columns.may_show(name, {key[place] for key in all_series}) for place, name in enumerate(by))
     least = min(LEAST_EVIDENCE, inquiry.least_evidence + _MORE_OF_A_PAIR * (len(by) - 1))
     splits = {key: found for key, series in all_series.items() if (found := _split(inquiry, series, whole, least))}
     if inquiry.subject.has_lost_a_value and by == (inquiry.subject.through,) and (lost := gone(all_series)):
@@ -257,7 +237,7 @@ def _segments(inquiry: Inquiry, by: tuple[str, ...], probe: Probe, columns: Colu
         return
     for key, found in splits.items():
         named, series = dict(zip(by, key, strict=True)), all_series[key]
-        if abs(found.share) >= _LEAST_SHARE_RANKED and (found.fit or (found.share < 0 and found.is_unusual)):
+        if abs(found.share) >= LEAST_SHARE_RANKED and (found.fit or (found.share < 0 and found.is_unusual)):
             if any(inquiry.subject.is_about(*each) for each in named.items()):
                 continue
             most = max(cell.rows for cell in series)
@@ -278,15 +258,3 @@ def _split(inquiry: Inquiry, segment: Series, whole: Series, least_evidence: flo
     if subject.counts_repeats:
         least_evidence *= 2  # one repeat makes two bad rows
     return split(subject.kind, segment, whole, inquiry.scale, least_evidence if isinstance(subject.value, Count) else 0)
-
-
-def _cell(subject: Subject, value: Any, rows: Any) -> Cell | None:
-    """None for what is no finite number."""
-    value, *more = value if isinstance(value, tuple) else (value,)  # distinct values come with their rows
-    is_mean = subject.kind in ("mean", "logarithm")
-    if value is None:
-        return Cell(0, 0 if is_mean else rows or 0)
-    if not (is_finite(value) and is_finite(rows)):
-        return None
-    squares = float(more[0]) * float(rows) if subject.kind == "logarithm" else 0
-    return Cell(float(value) * (float(rows) if is_mean else 1), float(rows), squares)

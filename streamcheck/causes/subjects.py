@@ -75,6 +75,13 @@ class Subject:
         return self.kind != "logarithm" and not isinstance(self.value, Count)
 
     @cached_property
+    def adds_up(self) -> bool:
+        """Whether a segment's figure follows from those of its parts."""
+        if isinstance(self.value, Expression | PlainAggregate):
+            return self.kind == "total" and not _has_word(self.value.sql.text, "distinct")
+        return isinstance(self.value, Count | Sum | MeanFigure)
+
+    @cached_property
     def columns(self) -> set[str]:
         """Those that it names outside of SQL."""
         ignored = set(self.source.parts())
@@ -235,26 +242,31 @@ def _beyond_the_usual(
     metric: Extreme | LeastAndGreatest, verdict: Verdict, probe: Probe, date: Partition, earlier: Sequence[Partition]
 ) -> list[Subject]:
     """An extreme is one row's, which proves nothing about a segment. So the rows beyond its limit are counted."""
+    if isinstance(metric, Extreme) and is_finite(verdict.bound):
+        probe.measure_on([date], [metric])
+        if not is_finite(extreme := probe.value(date, metric)):
+            return []
+        is_at_bound = exact(extreme) == exact(verdict.bound)
+        return _beyond(metric, ("<", ">")[metric.function == "MAX"] + "=" * is_at_bound, verdict.bound)
     ends = LeastAndGreatest(metric.source, metric.column, metric.where)
     probe.measure_on([date, *earlier], [ends])
     pairs: list[Any] = [probe.value(each, ends) or (None, None) for each in (date, *earlier)]
     now, *before = pairs
     before = [pair for pair in before if all(map(is_finite, pair))]
-    if not all(map(is_finite, now)):
+    if not (before and all(map(is_finite, now))):
         return []
-    usual = [median(float(pair[end]) for pair in before) for end in (0, 1)] if before else None
+    usual = [median(float(pair[end]) for pair in before) for end in (0, 1)]
     if isinstance(metric, Extreme):
         end = int(metric.function == "MAX")
-    elif usual:
-        end = int(float(now[1]) - usual[1] >= usual[0] - float(now[0]))
     else:
+        end = int(float(now[1]) - usual[1] >= usual[0] - float(now[0]))
+    return _beyond(metric, ("<", ">")[end], usual[end])
+
+
+def _beyond(metric: Extreme | LeastAndGreatest, sign: Any, limit: Any) -> list[Subject]:
+    if (number := exact(limit)) is None:
         return []
-    has_bound = isinstance(metric, Extreme) and is_finite(verdict.bound)
-    limit = exact(verdict.bound if has_bound else usual[end] if usual else None)
-    if limit is None:
-        return []
-    beyond = NumberIs(metric.column, ("<", ">")[end] + "=" * (limit == exact(now[end]) and has_bound), (limit,))
-    return [_rate(metric.source, all_of(metric.where, beyond), metric.where)]
+    return [_rate(metric.source, all_of(metric.where, NumberIs(metric.column, sign, (number,))), metric.where)]
 
 
 def _gainers(metric: Commonest, probe: Probe, date: Partition, earlier: Sequence[Partition]) -> list[Subject]:

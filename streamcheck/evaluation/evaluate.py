@@ -11,7 +11,7 @@ from streamcheck.config.dataset import Dataset
 from streamcheck.config.model import Config
 from streamcheck.engines.errors import MeasureError, TimedOut, Unavailable
 from streamcheck.evaluation.compile import Suite, suite_of
-from streamcheck.evaluation.failures import ON_A_RUN, ON_REQUEST, BackfillAllowance, Budget, reasons_for, sql_and_sample
+from streamcheck.evaluation.failures import ON_A_RUN, BackfillAllowance, Budget, reasons_for, sql_and_sample
 from streamcheck.evaluation.history import History, Repository
 from streamcheck.evaluation.horizon import horizon_of
 from streamcheck.evaluation.judge import EvaluationContext, judge, result_of
@@ -116,7 +116,7 @@ class Evaluator:
 
             # 3. Report, with a sample of the rows behind each failure.
             evaluations = {
-                context.partition: _report(context, session, history, own, explains_all=budget is ON_REQUEST)
+                context.partition: _report(context, session, history, own, explains_all=budget.explains_all)
                 for context, own in zip(contexts, verdicts, strict=True)
             }
 
@@ -125,7 +125,7 @@ class Evaluator:
         if backfill:
             del failed[self._allowance.take(dataset.name, len(failed), clock) :]
         if failed:
-            self._explain(dataset, failed, settling, clock, time_limit, budget)
+            self._explain(dataset, failed, history, clock, time_limit, budget)
         own = {date.name for date in dates}
         evaluations[dates[0]].past_values = {
             name: settling.stamped(name, values)
@@ -138,7 +138,7 @@ class Evaluator:
         self,
         dataset: Dataset,
         evaluations: Sequence[Evaluation],
-        settling: Settling,
+        history: History,
         clock: datetime,
         time_limit: TimeLimit,
         budget: Budget,
@@ -155,7 +155,8 @@ class Evaluator:
             for evaluation in evaluations:
                 places = list(evaluation.failures)[: budget.failures]
                 failed = [(*evaluation.failures[place], evaluation.items[place]) for place in places]
-                evaluation.reasons = reasons_for(failed, dataset, evaluation.partition, probe, settling.is_open)
+                probe.know(date := evaluation.partition, history.readings[date])
+                evaluation.reasons = reasons_for(failed, dataset, date, probe, history.settling.is_open, budget)
                 evaluation.gaps = [redact(gap) for gap in dict.fromkeys(probe.gaps)]
                 for place, reason in zip(places, evaluation.reasons, strict=True):
                     evaluation.items[place] = reason.item

@@ -42,10 +42,12 @@ class Budget:
     """On each of them."""
     statements: int
     time: timedelta
+    explains_all: bool = False
+    """Even failures that are expected, and with a ranking where there is no cause."""
 
 
 ON_A_RUN = Budget(dates=3, failures=20, statements=40, time=timedelta(seconds=30))
-ON_REQUEST = Budget(dates=1, failures=100, statements=200, time=timedelta(minutes=5))
+ON_REQUEST = Budget(dates=1, failures=100, statements=200, time=timedelta(minutes=5), explains_all=True)
 
 
 class BackfillAllowance:
@@ -146,13 +148,14 @@ def reasons_for(
     date: Partition,
     probe: "Probe",
     is_open: Callable[[Partition], bool],
+    budget: Budget,
 ) -> list[Reason]:
     """Each has its result, with the cause added. Raises only Cancelled."""
     from streamcheck.causes.search import Failure, explain
 
     failures = [Failure(*(verdict.operand or (item, verdict))) for item, verdict, _ in failed]
     try:
-        explain(failures, dataset, date, probe, is_open)
+        explain(failures, dataset, date, probe, is_open, ranks_all=budget.explains_all)
     except Cancelled:
         raise
     except Exception as error:  # noqa: BLE001 - no fault in explaining a verdict may cost the verdict

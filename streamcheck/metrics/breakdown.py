@@ -52,7 +52,7 @@ class DistinctInSample(OwnStatement):
         names = [f"sc_{number}" for number in range(len(self.columns))]
         values = (f"{scope.comparable(column)} AS {name}" for column, name in zip(self.columns, names, strict=True))
         sample = scope.dialect.limited(f"SELECT {', '.join(values)} {rows_kept(None, scope)}", self.ROWS)
-        counts = ", ".join(f"COUNT(DISTINCT {name}), COUNT({name})" for name in names)
+        counts = ", ".join(f"{scope.dialect.distinct_of_few.format(name)}, COUNT({name})" for name in names)
         return Statement(f"SELECT COUNT(*), {counts} FROM ({sample}) sc_sample", 1)
 
     def read(self, answer: Answer) -> Any:

@@ -6,11 +6,13 @@ query gives `sc_date`, a column's place as `sc_n`, a value as text as `sc_value`
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from streamcheck.engines.catalogue import Column
 from streamcheck.engines.column_types import as_text
 from streamcheck.engines.dialects import Dialect
 
+T = TypeVar("T")
 _MOST_COMBINATIONS = 1000  # the sums of more would not stay in the processor's cache
 MANY_ROWS = 10_000
 """A date. With fewer, planning GROUPING SETS takes longer than they save."""
@@ -30,18 +32,23 @@ def by_few_values(
     rows: str, values: Mapping[Column, int], sums: Mapping[str, str], dialect: Dialect, rows_a_date: int
 ) -> str:
     """For columns that have so many `values`. Where rows are many, each is added up once for several columns."""
-    bundles: list[list[Column]] = []
+    if dialect.grouping_sets and rows_a_date >= MANY_ROWS:
+        rows = _by_sets(rows, bundled(values), {f"{name}_part": sql for name, sql in sums.items()})
+        sums = {name: f"SUM({name}_part)" for name in sums}
+    return _by_a_join(rows, list(values), sums, dialect)
+
+
+def bundled(values: Mapping[T, int], most: int = _MOST_COMBINATIONS) -> list[list[T]]:
+    """Columns that have so many `values`, in sets with at `most` that many combinations, or else alone."""
+    bundles: list[list[T]] = []
     room = 0
     for column in sorted(values, key=values.__getitem__):
         if room <= values[column]:
             bundles.append([])
-            room = _MOST_COMBINATIONS
+            room = min(most, _MOST_COMBINATIONS)
         bundles[-1].append(column)
         room //= values[column] + 1  # and NULL
-    if dialect.grouping_sets and rows_a_date >= MANY_ROWS:
-        rows = _by_sets(rows, bundles, {f"{name}_part": sql for name, sql in sums.items()})
-        sums = {name: f"SUM({name}_part)" for name in sums}
-    return _by_a_join(rows, list(values), sums, dialect)
+    return bundles
 
 
 def _by_a_join(rows: str, columns: Sequence[Column], sums: Mapping[str, str], dialect: Dialect) -> str:

@@ -211,6 +211,8 @@ class Dialect:
     """Whether each statement is charged for the bytes that it reads."""
     splits_distinct: bool = False
     """Whether COUNT(DISTINCT) is better off in a statement of its own."""
+    distinct_of_few: str = "COUNT(DISTINCT {})"
+    """The same among a few thousand rows."""
     by_bytes: str | None = None
     """Text for grouping by its bytes, where grouping rows costs less than matching each with a regex."""
     slow_grouping: bool = False

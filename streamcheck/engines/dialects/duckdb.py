@@ -196,6 +196,7 @@ class DuckDB(WritableDialect):
     splits_distinct = True
     by_bytes = "{} COLLATE C"
     key_bit = "1::UBIGINT << ({} & 63)::UBIGINT"
+    distinct_of_few = "COALESCE(list_unique(list({})), 0)"  # each DISTINCT takes 1.5 ms to set up
     grouping_sets = True
     most_first = "row(-{count}, {value})"  # with one key it keeps a heap, and sorts nothing
     is_padded = (  # its TRIM also takes the spaces that ASCII lacks
