@@ -53,6 +53,17 @@ def test_one_message_at_first_one_for_a_further_check_and_one_at_the_end(rig, in
     assert [post["type"] for post in inbox.posts] == ["failure", "failure", "success"]
 
 
+def test_a_failed_step_is_not_told_as_a_date_that_could_not_be_checked(sqlite_rig, inbox):
+    datasets = {
+        "orders": {"on_pass": [{"merge": "absent", "into": "published", "keys": ["ds"]}]},
+        "report": {"checks": [{"type": "sql", "sql": "SELECT nothing"}]},
+    }
+    start(sqlite_rig, {"url": inbox.hook}, datasets=datasets)
+    good(sqlite_rig, "orders", 13), good(sqlite_rig, "report", 13)
+    delivered(sqlite_rig)
+    assert inbox.titles == ["orders 2026-03-13 has a step that failed", "report 2026-03-13 could not be checked"]
+
+
 def test_owners_and_statuses_choose_and_only_those_told_get_the_closing(sqlite_rig, new_inbox):
     rig, (finance, other, errors, twice) = sqlite_rig, (new_inbox() for _ in range(4))
     start(

@@ -28,7 +28,7 @@ class Wording:
     def first(self, date: IncidentDate) -> Message:
         """For a destination that this date concerns."""
         incident, run = self._incident, self._run(date)
-        title, cause = _headline(date), _main_cause(run)
+        title, cause = _headline(date, run), _main_cause(run)
         lines = [*_told(cause), *_faults(run, cause)]
         roots = [each for each in incident.bad_dates if each.is_root]
         if incident.connection and date.is_root:
@@ -41,7 +41,7 @@ class Wording:
             root = next((each for each in roots if each.partition == date.partition), roots[-1])
             title, root_run = f"{title}, downstream of {root.dataset}", self._run(root)
             cause = _main_cause(root_run)
-            upstream = [f"Upstream, {_headline(root)}:", *_faults(root_run, cause, 2)]
+            upstream = [f"Upstream, {_headline(root, root_run)}:", *_faults(root_run, cause, 2)]
             lines = [*_told(cause), *_faults(run, cause, 2), *upstream]
         others = [each.partition for each in incident.bad_dates if each.dataset == date.dataset and each is not date]
         lines += [f"Also bad: {_some(others)}"] if others else []
@@ -49,6 +49,7 @@ class Wording:
 
     def worse(self, date: IncidentDate, faults: Collection[str]) -> Message:
         run = self._run(date)
+        title = f"Worse: {_headline(date, run)}"
         if run:
             new = {
                 name: [each for each in getattr(run, name) if fault_of(each) in faults] for name in ("checks", "steps")
@@ -56,7 +57,7 @@ class Wording:
             run = run.model_copy(update=new)
         cause = _main_cause(run)
         lines = [*_told(cause), *_faults(run, cause), *self._downstream(date)]
-        return self._alarm(f"Worse: {_headline(date)}", lines, date)
+        return self._alarm(title, lines, date)
 
     def closing(self) -> Message:
         incident, ends = self._incident, defaultdict(list)
@@ -116,8 +117,9 @@ class Wording:
         return {"Details": f"{url.rstrip('/')}/runs/{run_id}"} if url else {}
 
 
-def _headline(date: IncidentDate) -> str:
-    return f"{date.dataset} {date.partition} {_HAS[date.status]}"
+def _headline(date: IncidentDate, run: Run | None) -> str:
+    is_of_a_step = date.status == "error" and run and any(step.status == "error" for step in run.steps)
+    return f"{date.dataset} {date.partition} {'has a step that failed' if is_of_a_step else _HAS[date.status]}"
 
 
 def _main_cause(run: Run | None) -> ItemResult | None:
