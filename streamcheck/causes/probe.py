@@ -58,7 +58,8 @@ class Probe:
             if self._gives_up():
                 return False
             # Files are read by this process, at no charge, and may take a statement for each date.
-            self._statements_left -= not scan.scope.source.is_embedded
+            if not scan.scope.source.is_embedded:
+                self._statements_left -= 1 + scan.scope.dialect.bills_by_scan
             try:
                 answer = scan.scope.query(replace(scan.statement(), timeout=self._timeout))
                 for date, metric, value in list(scan.read(answer)):

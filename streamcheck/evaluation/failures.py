@@ -41,13 +41,14 @@ class Budget:
     failures: int
     """On each of them."""
     statements: int
+    """One that is billed by the scan counts twice."""
     time: timedelta
     explains_all: bool = False
     """Even failures that are expected, and with a ranking where there is no cause."""
 
 
-ON_A_RUN = Budget(dates=3, failures=20, statements=40, time=timedelta(seconds=30))
-ON_REQUEST = Budget(dates=1, failures=100, statements=200, time=timedelta(minutes=5), explains_all=True)
+ON_A_RUN = Budget(dates=3, failures=20, statements=80, time=timedelta(seconds=30))
+ON_REQUEST = Budget(dates=1, failures=100, statements=400, time=timedelta(minutes=5), explains_all=True)
 
 
 class BackfillAllowance:

@@ -103,3 +103,12 @@ def test_why_still_ranks_a_change_that_is_spread_evenly(sqlite):
         [failure] = project.why("t", DAY).failures
     assert failure.segments
     assert failure.item.cause is None
+
+
+def test_ruling_out_a_wide_table_leaves_statements_for_its_cause(sqlite, monkeypatch):
+    monkeypatch.setattr(screening, "FEWEST_ROWS", 1)
+    more = {f"kind_{number}": "text" for number in range(13)}
+    rows = shop(lambda row: cents(row) * 2, days=DAYS[:22:7])
+    sqlite.create("t", more | COLUMNS, [(*[str(row[1] // 12 % 2)] * len(more), *row) for row in rows])
+    items = failed(sqlite, interval("SUM(amount)"), dqdl('IsUnique "id"'))
+    assert [segment_of(item) for item in items] == [STORY] * 2
