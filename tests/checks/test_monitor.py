@@ -417,7 +417,9 @@ def test_a_table_of_one_row_a_day_has_its_sizes_watched(sqlite):
 def verdicts_from(warehouse, rows, columns, first, days):
     create(warehouse, rows, columns)
     with load(warehouse, explain_by="none") as project:
-        return [list(failures(run)) for run in project.backfill("t", first, first + timedelta(days - 1))]
+        runs = project.backfill("t", first, first + timedelta(days - 1))
+    assert not [run for run in runs if run.status == "error"]
+    return [list(failures(run)) for run in runs]
 
 
 def test_columns_that_restate_the_date_may_change_with_it_and_no_others(duckdb):
@@ -439,6 +441,27 @@ def test_columns_that_restate_the_date_may_change_with_it_and_no_others(duckdb):
     kinds = {"ds": "date", "code": "text", "weekend": "boolean", "mon": "text", "rate": "double", "unit": "text"}
     found = verdicts_from(duckdb, rows, kinds | dict.fromkeys(["week", "dom", "yr"], "bigint"), first, 25)
     expected = {16: ["column rate"], 19: ["column mon"]} | {at: ["column unit"] for at in range(21, 25)}
+    assert {at: items for at, items in enumerate(found) if items} == expected
+
+
+@pytest.mark.parametrize("history", [20, 60])
+def test_figures_that_start_again_each_month_fail_only_for_faults(duckdb, history):
+    first = date(2026, 1, 26)
+
+    def more(row, at):
+        day = row["ds"]
+        return {
+            "month_start": day if at == 12 else day.replace(day=1),
+            "month_end": (day.replace(day=28) + timedelta(4)).replace(day=1) - timedelta(1),
+            "so_far": row["amount"] * day.day * (100 if at == 15 else 1),
+            "until_yesterday": round(row["amount"] * (day.day - 1)),
+            "growing": row["amount"] * (at + 100) * 1.0123 / (100 if at == 34 else 1),  # on the 1st of March
+        }
+
+    rows = [row | more(row, at) for at in range(-history, 40) for row in orders(first + timedelta(at), 60)]
+    kinds = dict.fromkeys(["ds", "month_start", "month_end"], "date") | {"region": "text", "until_yesterday": "bigint"}
+    found = verdicts_from(duckdb, rows, kinds | {"so_far": "double", "growing": "double"}, first, 40)
+    expected = {12: ["column month_start"], 15: ["column so_far"], 34: ["column growing"]}
     assert {at: items for at, items in enumerate(found) if items} == expected
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Past, Tolerance
 from streamcheck.checks.item import Verdict
 from streamcheck.checks.monitor import findings as watched
-from streamcheck.checks.monitor.calendar_columns import calendar_columns
+from streamcheck.checks.monitor.calendar_figures import calendar_figures
 from streamcheck.checks.monitor.figures import figures
 from streamcheck.checks.monitor.findings import Finding, Kind, findings
 from streamcheck.checks.monitor.leads import leads
@@ -30,13 +30,13 @@ def all_findings(
     profiles: Profiles, previous: str | None, past: Past, date: Partition, tolerance: Tolerance
 ) -> list[Finding]:
     """Each sort of series has an equal part of the false alarms, so that many small ones do not blunt the few."""
-    sorts, of_calendar = defaultdict(list), calendar_columns(profiles, [*past.dates, date])
+    sorts, is_of_calendar = defaultdict(list), calendar_figures(profiles, [*past.dates, date])
     for watch in (
         *watched.copies(profiles, previous),
         *figures(profiles),
         *mixes(profiles),
     ):
-        if watch.column not in of_calendar or watch.figure == "values":
+        if not is_of_calendar(watch.column, watch.figure):
             sorts[watch.in_segment, watch.figure if watch.figure in ("mix", "gone") else ""].append(watch)
     found = [each for sort in sorts.values() for each in findings(sort, past, tolerance.shared_by(len(sorts)))]
     return [*found, *watched.repeated_keys(profiles)]
