@@ -45,23 +45,6 @@ def level(kind: Kind, cell: Cell) -> float | None:
     return cell.amount if kind == "total" else cell.amount / cell.rows if cell.rows else None
 
 
-def good_dates(kind: Kind, whole: Series, expected: float | None) -> list[int]:
-    """The places of the earlier dates that are unlike the failed one, and like each other.
-
-    A fault may have lasted for days, and another may lie among them.
-    """
-    now = level(kind, whole[0]) or 0
-    gaps = {place: (level(kind, cell) or 0) - now for place, cell in enumerate(whole) if place and cell.rows}
-    if not gaps:
-        return []
-    lower = {place: gap for place, gap in gaps.items() if gap < 0}
-    if kind == "rate" and expected is None and 2 * len(lower) > len(gaps):  # the others had more bad rows still
-        gaps = lower
-    by_size = sorted(gaps.values(), key=abs, reverse=True)
-    typical = by_size[min(2, (len(by_size) - 1) // 2)] if expected is None else expected - now
-    return [place for place, gap in gaps.items() if typical and 0.5 <= gap / typical <= 3]
-
-
 @dataclass(frozen=True)
 class Split:
     """A segment beside the rest of the rows."""
@@ -77,6 +60,8 @@ class Split:
     is_unusual: bool
     """It is far from its own earlier dates, whichever way."""
     is_rest_unusual: bool
+    is_even: bool = False
+    """The rest has moved by about the same factor, so that its share only shows how large its amounts are."""
 
     @property
     def fit(self) -> float:
@@ -136,7 +121,8 @@ def split(kind: Kind, segment: Series, whole: Series, scale: float = 1, least_ev
         else:  # in a small partition the rest's own noise may be much of the change
             is_usual = abs(of_rest) <= min(2 * outside.noise, abs(overall.by)) and not _has_followed(rest, overall)
             explains = is_usual and by_rows >= _CLEAR_SHIFT and _is_large_enough(rest, size, _FEWEST_OTHERS_TESTED)
-    return Split(share, size, inside.now, inside.usual, explains, inside.is_unusual, outside.is_unusual)
+    is_even = outside.is_unusual and inside.growth != 0 and 0.5 <= outside.growth / inside.growth <= 2
+    return Split(share, size, inside.now, inside.usual, explains, inside.is_unusual, outside.is_unusual, is_even)
 
 
 def gone(values: Mapping[Key, Series]) -> dict[Key, Split]:
@@ -167,6 +153,10 @@ def follows_its_rows(total: Series) -> bool:
         return False
     by_amount, by_rows = total[0].amount / amount, total[0].rows / rows
     return (by_amount - 1) * (by_rows - 1) > 0 and by_rows / 2 < by_amount < 2 * by_rows
+
+
+def relative_change(kind: Kind, series: Series) -> float:
+    return abs(_Change.of(kind, series, 1).growth)
 
 
 def _error(*cells: Cell) -> float:
@@ -215,6 +205,10 @@ class _Change(NamedTuple):
     @property
     def by(self) -> float:
         return 0 if self.now is None or self.usual is None else self.now - self.usual
+
+    @property
+    def growth(self) -> float:
+        return self.by / self.usual if self.usual else 0
 
     @property
     def is_unusual(self) -> bool:

@@ -1,13 +1,13 @@
 """Ruling columns out by one earlier date, before a large table is read on several."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamcheck.causes.breakdowns import Breakdowns, whole_of
+from streamcheck.causes.good_dates import Judged
 from streamcheck.causes.ranking import LEAST_SHARE_RANKED, Key, Series, level, split
 from streamcheck.causes.subjects import Subject
 from streamcheck.values.calendar import Partition
-from streamcheck.values.numbers import is_finite
 
 FEWEST_ROWS = 10_000  # a date. With fewer, more statements cost more than more dates do
 _CLEAR_CHANGE = 0.2
@@ -19,8 +19,7 @@ class Candidate(NamedTuple):
     dates: Sequence[Partition]
     """The one that failed, and then those that may be good, the most alike first."""
     columns: Sequence[str]
-    expected: Any
-    """What the verdict compared it with, if anything."""
+    judged: Judged
 
 
 def likely_columns(candidates: Sequence[Candidate], breakdowns: Breakdowns) -> list[list[str]]:
@@ -51,11 +50,13 @@ def _is_even(candidate: Candidate, segments: Mapping[Key, Series]) -> bool:
 
 
 def _shows_the_fault(candidate: Candidate, whole: Series) -> bool:
-    """The earlier date may have had the same fault, and then all that has changed since is noise."""
-    kind, expected = candidate.subject.kind, candidate.expected
+    """The earlier date may have had a fault too. If it is the same one, all that has changed since is noise."""
+    kind = candidate.subject.kind
     now, *earlier = (level(kind, cell) or 0 for cell in whole)
     if not earlier:
         return kind == "rate"
-    [before] = earlier
-    is_as_expected = is_finite(expected) and abs(before - float(expected)) <= _CLEAR_CHANGE * abs(now - before)
+    [before], judged = earlier, candidate.judged.of(now)
+    if not judged.allows(now, before) or (kind == "rate" and before > now):
+        return False
+    is_as_expected = judged.expected is not None and abs(before - judged.expected) <= _CLEAR_CHANGE * abs(now - before)
     return is_as_expected or abs(now - before) >= _CLEAR_CHANGE * (1 if kind == "logarithm" else abs(before))

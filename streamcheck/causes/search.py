@@ -9,19 +9,21 @@ from typing import NamedTuple
 from streamcheck.causes import screening
 from streamcheck.causes.breakdowns import Breakdowns
 from streamcheck.causes.columns import Columns
+from streamcheck.causes.good_dates import Judged
 from streamcheck.causes.probe import Probe
 from streamcheck.causes.ranking import Series
-from streamcheck.causes.segments import Inquiry, Segment, find_segments, inquiry_into
+from streamcheck.causes.segments import Inquiry, Segment, find_segments, inquiry_into, lies_in
 from streamcheck.causes.subjects import failed_metric, subjects_of
 from streamcheck.causes.values import changed_values, offending_values
 from streamcheck.checks.item import Item, Verdict
 from streamcheck.config.dataset import Dataset
+from streamcheck.metrics.base import PerSegment
 from streamcheck.metrics.breakdown import CountOnOneDate
 from streamcheck.metrics.counts import Count
 from streamcheck.readers.definitions import Source
 from streamcheck.values.calendar import Partition
 from streamcheck.values.messages import Cause, RankedSegment, Value
-from streamcheck.values.numbers import count_of, show, to_json
+from streamcheck.values.numbers import count_of, is_finite, show, to_json
 from streamcheck.values.privacy import FEWEST_ROWS_SHOWN
 
 MOST_RANKED = 10
@@ -145,7 +147,7 @@ def _find_segments(
             # A rule that reads other rows, as one on keys does, would take a statement for each date.
             [date] if isinstance(subject.value, CountOnOneDate) else [date, *earlier],
             [column for column in to_try if subject.may_be_explained_by(column, names)],
-            _judged(failure)[1],
+            _judged(failure),
         )
         for failure, subject in subjects
     ]
@@ -159,7 +161,8 @@ def _find_segments(
         probe.measure_on(dates, [one for each in candidates if each.dates == dates for one in each.subject.metrics])
     inquiries = []
     for (failure, subject), candidate, own in zip(subjects, candidates, likely, strict=True):
-        if inquiry := inquiry_into(subject, probe, candidate.dates, _judged(failure), width.dates):
+        inquiry = inquiry_into(subject, probe, candidate.dates, candidate.judged, width.dates)
+        if inquiry and _is_about_the_whole(failure, inquiry, breakdowns):
             inquiry.columns, inquiry.likely = candidate.columns, own
             inquiries.append((failure, inquiry))
     find_segments([inquiry for _, inquiry in inquiries], breakdowns, columns)
@@ -174,10 +177,18 @@ def _find_segments(
             failure.remarks.append(failure.hidden_cause)
 
 
-def _judged(failure: Failure) -> tuple[object, object]:
+def _judged(failure: Failure) -> Judged:
     """With `last(k)`, the reference is a limit and not what was expected."""
     verdict = failure.verdict
-    return verdict.value, None if verdict.bound is not None else verdict.reference
+    reference, bound = (float(each) if is_finite(each) else None for each in (verdict.reference, verdict.bound))
+    return Judged(reference if verdict.bound is None else None, bound, verdict.value)
+
+
+def _is_about_the_whole(failure: Failure, inquiry: Inquiry, breakdowns: Breakdowns) -> bool:
+    """The segments that fail a `by` check may be a small part of what has changed."""
+    metric = failure.verdict.metric or failure.item.metrics[0]
+    failed = [name for name, _ in failure.verdict.findings]
+    return not isinstance(metric, PerSegment) or lies_in(inquiry, metric.by, failed, breakdowns)
 
 
 def _report(failure: Failure, inquiry: Inquiry, columns: Columns) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from streamcheck.causes.breakdowns import Breakdowns, By, cell_of, whole_of
 from streamcheck.causes.chance import exact_evidence
 from streamcheck.causes.columns import Columns
+from streamcheck.causes.good_dates import Judged, good_dates
 from streamcheck.causes.probe import Probe
 from streamcheck.causes.ranking import (
     LEAST_EVIDENCE,
@@ -23,14 +24,14 @@ from streamcheck.causes.ranking import (
     Split,
     follows_its_rows,
     gone,
-    good_dates,
     level,
+    relative_change,
     split,
 )
 from streamcheck.causes.subjects import Subject
+from streamcheck.checks.segments import by_segment
 from streamcheck.metrics.counts import Count
 from streamcheck.values.calendar import Partition
-from streamcheck.values.numbers import is_finite
 from streamcheck.values.privacy import FEWEST_ROWS_SHOWN, is_listed
 
 _LEAST_EXCESS = 0.08  # of a share of the change over the share of the rows
@@ -39,6 +40,7 @@ _MOST_MOVED = 0.4
 _BY_CHANCE = 0.1  # a bound on how often any of the segments tried passes the exact test by luck
 _FEWEST_BAD = 3
 _FAR_MORE = 3  # times as many bad rows, beside which the others are a side effect
+_MOST_PER_NULL = 10
 _MORE_OF_A_PAIR = 2  # evidence, since pairs are picked from many more
 _EVIDENCE_TO_NARROW = 3  # few are tried
 _NARROWER = 0.9  # a second column has to leave out some of the rows
@@ -92,15 +94,14 @@ class Inquiry:
 
 
 def inquiry_into(
-    subject: Subject, probe: Probe, dates: Sequence[Partition], judged: tuple[Any, Any], most_dates: int
+    subject: Subject, probe: Probe, dates: Sequence[Partition], judged: Judged, most_dates: int
 ) -> Inquiry | None:
-    """`dates` are the failed one and those that may be good, as measured. `judged` is a value and what was expected."""
+    """`dates` are the failed one and those that may be good, as measured."""
     whole = [cell_of(subject, *(probe.value(date, metric) for metric in subject.metrics)) or Cell() for date in dates]
     if not whole[0].rows:
         return None
-    now, (value, expected) = level(subject.kind, whole[0]) or 0, judged
-    is_judged = is_finite(value) and is_finite(expected) and abs(float(value) - now) <= 1e-6 * abs(now)
-    good = good_dates(subject.kind, whole, float(expected) if is_judged else None)[:most_dates]
+    judged = judged.of(now := level(subject.kind, whole[0]) or 0)
+    good = good_dates(subject.kind, whole, dates, judged)[:most_dates]
     if subject.through:  # it is not the number of rows that failed, so that tells no good date
         good = [place for place, cell in enumerate(whole) if place and cell.rows][:most_dates]
     if subject.kind == "rate" and not median([whole[place].amount for place in good] or [0]):
@@ -108,9 +109,19 @@ def inquiry_into(
     if not good:
         return None
     usual = median(whole[place].amount for place in good)
-    scale = float(expected) / usual if is_judged and subject.kind == "total" and usual * float(expected) > 0 else 1
+    expected = judged.expected or 0
+    scale = expected / usual if subject.kind == "total" and usual * expected > 0 else 1
     is_rare = subject.kind == "rate" and fmean(level("rate", whole[place]) or 0 for place in good) <= MOST_USUAL * now
     return Inquiry(subject, [dates[at] for at in (0, *good)], [whole[at] for at in (0, *good)], scale, is_rare)
+
+
+def lies_in(inquiry: Inquiry, by: By, failed: Collection[str], breakdowns: Breakdowns) -> bool:
+    """Whether the change of the whole is about that of these segments of a `by` check, which are given by name."""
+    _measure(breakdowns, [(inquiry, by)])
+    all_series = breakdowns.series(inquiry.subject, by, inquiry.dates)
+    own = {(name,): series for name, series in by_segment(by, list(all_series.items())).items() if name in failed}
+    found = own and split(inquiry.subject.kind, whole_of(own), whole_of(all_series), inquiry.scale)
+    return bool(found and SOME_SHARE <= found.share <= 1 / SOME_SHARE)
 
 
 def find_segments(inquiries: Sequence[Inquiry], breakdowns: Breakdowns, columns: Columns) -> None:
@@ -154,7 +165,8 @@ def _reconcile(inquiries: Sequence[Inquiry], breakdowns: Breakdowns, columns: Co
     _measure(breakdowns, [(each, tuple(cause.values)) for each, cause in offered])
     for each, cause in offered:
         own = (one for one in _segments(each, tuple(cause.values), breakdowns, columns) if one.values == cause.values)
-        each.cause = next((one for one in own if one.may_show and one.split.share >= LEAST_SHARE), each.cause)
+        holding = (one for one in own if one.split.share >= LEAST_SHARE and not one.split.is_even)
+        each.cause = next((one for one in holding if one.may_show), each.cause)
 
 
 def _shows_better(witness: Inquiry, inquiry: Inquiry) -> bool:
@@ -166,6 +178,8 @@ def _shows_better(witness: Inquiry, inquiry: Inquiry) -> bool:
         return is_alike and theirs.kind == own.kind == "rate" and witness.bad_rows > _FAR_MORE * inquiry.bad_rows
     if theirs.kind == "total" or theirs.counts_repeats:
         return own.kind == "total" and follows_its_rows(inquiry.whole)
+    if is_alike and theirs.counts_nulls:  # unlike a bad value, a NULL can move it only by about one row's worth
+        return relative_change(own.kind, inquiry.whole) <= _MOST_PER_NULL * witness.bad_rows / witness.whole[0].rows
     return is_alike
 
 

@@ -69,6 +69,12 @@ class Subject:
     def counts_repeats(self) -> bool:
         return any(isinstance(part, Repeated) for part in self.value.parts())
 
+    @cached_property
+    def counts_nulls(self) -> bool:
+        among = set(self.rows.parts())
+        tests = [part for part in self.value.parts() if isinstance(part, OnColumn) and part not in among]
+        return bool(tests) and all(each in (IsNull(each.column), HasFigure(each.column, "values")) for each in tests)
+
     @property
     def is_of_amounts(self) -> bool:
         """A few large rows sway it, so it tells less of where a fault is than one that counts rows."""

@@ -100,6 +100,10 @@ class PerSegment(Metric):
     metric: Aggregate
     by: tuple[str, ...]
 
+    def grouped_by(self, scope: Scope) -> list[str]:
+        """It starts with the columns themselves, whose values are equal as their collation has it."""
+        return [scope.read_as(name, "identity").sql for name in self.by]
+
 
 @definition("Unworkable(source, reason)")
 class Unworkable(Aggregate):

@@ -20,6 +20,11 @@ class Breakdown(PerSegment):
 
     MOST_SEGMENTS = 2000
 
+    def grouped_by(self, scope: Scope) -> list[str]:
+        """'us' is not 'US', whatever the collation."""
+        texts = [scope.comparable(name) for name in self.by if scope.read_as(name, "identity").kind == "text"]
+        return [*super().grouped_by(scope), *texts]
+
 
 @definition("TopValues(source, column)")
 class TopValues(OwnStatement):

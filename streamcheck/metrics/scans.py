@@ -134,8 +134,8 @@ class SegmentScan(Scan):
 
     def statement(self) -> Statement:
         most = self.metrics[0].MOST_SEGMENTS * len(self.partitions) + 1
-        columns = [self.scope.read_as(name, "identity").sql for name in self.metrics[0].by]
-        query = self._select([*self._selected, aliased(columns)], columns)
+        groups = self.metrics[0].grouped_by(self.scope)
+        query = self._select([*self._selected, aliased(groups[: len(self.metrics[0].by)])], groups)
         return Statement(self.scope.dialect.limited(query, most), most, timeout=self.timeout)
 
     def read(self, answer: Answer) -> Iterator[Measurement]:

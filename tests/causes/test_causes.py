@@ -157,6 +157,82 @@ def test_a_fault_that_has_lasted_keeps_its_cause(sqlite):
     assert [segment_of(item) for item in items] == [STORY] * 2
 
 
+WITH_NO_REFERENCE = [
+    dqdl('Mean "amount" < 25, Sum "amount" < 30000'),
+    {"type": "table", "checks": {"mean": {"check_statement": "AVG(amount) < 25"}}},
+]
+
+
+@pytest.mark.parametrize("within", [STORY, {}], ids=["in a segment", "everywhere"])
+@pytest.mark.parametrize(("lasted", "days"), [(4, 16), (9, 23), (16, 29)])
+def test_a_fault_that_most_earlier_dates_share_is_compared_with_those_before_it(sqlite, within, lasted, days):
+    sqlite.create("t", COLUMNS, shop(cents, within, on=DAYS[:lasted], days=DAYS[:days]) * 5)
+    assert [segment_of(item) for item in failed(sqlite, *WITH_NO_REFERENCE)] == [within or None] * 3
+
+
+def test_noise_is_no_cause_of_a_failure_that_has_always_been(sqlite):
+    sqlite.create("t", COLUMNS, shop(cents, on=()) * 5)
+    checks = [
+        dqdl('Mean "amount" < 10') | {"name": "rule"},
+        {"type": "table", "checks": {"mean": {"check_statement": "AVG(amount) < 10"}}},
+    ]
+    with sqlite.load({"t": {"table": "t", "checks": checks}}) as project:
+        items = [item for day in DAYS[:14] for item in own_items(project.check("t", day))]
+    assert [(item.status, item.cause) for item in items] == [("fail", None)] * 28
+
+
+def test_another_fault_among_the_earlier_dates_hides_no_cause(sqlite):
+    rows = shop(lambda row: [row | {"amount": row["amount"] * 3}], {"country": "DE"})
+    sqlite.create("t", COLUMNS, [(*row[:5], row[5] * (0.3 if row[0] == DAYS[14] else 1)) for row in rows] * 5)
+    items = failed(sqlite, interval("AVG(amount)"), dqdl('Mean "amount" < 25'))
+    assert [segment_of(item) for item in items] == [{"country": "DE"}] * 2
+
+
+def test_a_check_by_segment_gets_only_a_cause_of_the_segments_that_failed(sqlite):
+    check = interval("SUM(amount)", 2.5, by=["country"])
+    rows = shop(lambda row: [row] * 4, {"app": "web"})
+    sqlite.create("t", COLUMNS, rows + [(day, 999, "LU", "ios", "new", 20) for day in DAYS[1:]])
+    [item] = failed(sqlite, check)
+    assert (item.value, item.cause) == (1, None)
+    sqlite.create("t", COLUMNS, shop(cents, {"app": "web"}))
+    assert segment_of(*failed(sqlite, check)) == {"app": "web"}
+
+
+def test_an_even_change_of_a_sum_is_not_put_down_to_its_largest_amounts(sqlite):
+    rows = shop(cents, {"country": "JP"}, on=DAYS)
+    sqlite.create("t", COLUMNS, [(*row[:5], row[5] * (10 if row[0] == DAY else 1)) for row in rows])
+    items = failed(sqlite, interval("SUM(amount)"), interval("AVG(amount)"), dqdl('ColumnValues "amount" < 5000'))
+    assert [segment_of(item) for item in items] == [None, None, {"country": "JP"}]
+
+
+def test_a_few_nulls_all_over_do_not_hide_where_a_sum_has_leapt(sqlite):
+    rows = [(*row[:5], None if row[0] == DAY and row[1] % 17 == 1 else row[5]) for row in shop(cents)]
+    sqlite.create("t", COLUMNS, rows)
+    items = failed(sqlite, interval("SUM(amount)"), dqdl('IsComplete "amount"'))
+    assert [segment_of(item) for item in items] == [STORY, None]
+
+
+def test_segments_tell_letter_case_apart_whatever_the_collation(new_warehouse):
+    duckdb = new_warehouse("duckdb")
+    rows = [(*row[:2], "us" if row[2] == "JP" else row[2], *row[3:]) for row in shop(cents, {"country": "JP"})]
+    duckdb.create("t", COLUMNS, rows)
+    duckdb.execute("ALTER TABLE t ALTER country TYPE VARCHAR COLLATE NOCASE")
+    assert segment_of(*failed(duckdb, interval("SUM(amount)"))) == {"country": "us"}
+
+
+def test_a_monitor_finds_the_segment_with_nan(new_warehouse):
+    duckdb = new_warehouse("duckdb")
+    rows = [
+        (*row[:2], "LU" if row[1] < 5 else row[2], *row[3:5], row[5] + n)
+        for n in range(9)
+        for row in shop(cents, on=())
+    ]
+    duckdb.create("t", COLUMNS, rows)
+    duckdb.execute(f"UPDATE t SET amount = 'nan' WHERE ds = '{DAY}' AND country = 'LU'")
+    items = own_items(duckdb.check({"type": "monitor"}))
+    assert [segment_of(item) for item in items if item.status == "fail"] == [{"country": "LU"}]
+
+
 def test_nulls_that_a_segment_always_has_are_not_the_cause(sqlite):
     rows = shop(setting(status=None), {"app": "ios", "country": "FR"})
     sqlite.create("t", COLUMNS, [(*row[:4], None if row[2] == "JP" else row[4], row[5]) for row in rows])

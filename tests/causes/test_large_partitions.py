@@ -81,6 +81,13 @@ def test_an_earlier_date_with_the_same_fault_rules_nothing_out(sqlite):
 
 
 @pytest.mark.usefixtures("as_if_large")
+def test_nor_does_one_with_a_larger_fault_of_its_own(sqlite):
+    rows = shop(lambda row: [], {"country": "DE"})
+    sqlite.create("t", COLUMNS, [row for row in rows if row[0] != DAYS[7] or row[1] < 12] * 5)
+    assert segment_of(*failed(sqlite, dqdl("RowCount > 1100"))) == {"country": "DE"}
+
+
+@pytest.mark.usefixtures("as_if_large")
 def test_a_small_segment_that_has_gone_is_not_ruled_out_by_a_quiet_day(sqlite):
     rows = shop(setting(country="LU"), {"country": "JP", "app": "web"}, on=DAYS)
     sqlite.create("t", COLUMNS, [row for row in rows * 2 if row[0] != DAY or (row[2] != "LU" and row[1] < 120)])

@@ -39,7 +39,7 @@ def _lead(finding: Finding, profile: Profile, compared: tuple[str, ...]) -> Metr
     if figure in ("repeats", "key"):
         return share(Repeated(profile.unique_key if figure == "key" else compared))
     if figure == "values":
-        return share(IsNull(column))
+        return share(Fails(HasFigure(column, figure)))  # NaN counts too
     if figure in COUNTED:
         return share(HasFigure(column, figure), Fails(IsNull(column)))
     if figure in LOGARITHMS:
