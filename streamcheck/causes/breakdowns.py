@@ -65,19 +65,21 @@ class Breakdowns:
 
     def _cells(self, subject: Subject, by: By, date: Partition) -> Cells | None:
         if (subject, by, date) not in self._read:
-            values, rows = (self._probe.value(date, metric) for metric in _metrics(subject, by))
+            values, rows, *squares = (self._probe.value(date, metric) for metric in _metrics(subject, by))
             if values is None or rows is None:
                 return None
             pairs = zip(values, rows, strict=True)
             cells = {tuple(key): cell for (key, value), (_, count) in pairs if (cell := cell_of(subject, value, count))}
             if len(cells) < len(values):
                 return None
+            for key, total in next(filter(None, squares), ()):
+                cells[tuple(key)] = Cell(*cells[tuple(key)][:2], float(total or 0))
             self._read[subject, by, date] = cells
         return self._read[subject, by, date]
 
 
 def _metrics(subject: Subject, by: By) -> list[Breakdown]:
-    return [Breakdown(subject.source, metric, by) for metric in subject.metrics]
+    return [Breakdown(subject.source, metric, by) for metric in (*subject.metrics, subject.squares) if metric]
 
 
 def cell_of(subject: Subject, value: Any, rows: Any) -> Cell | None:

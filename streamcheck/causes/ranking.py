@@ -22,7 +22,7 @@ _FEWEST_OTHERS_TESTED = 5  # where a test of the counts allows for luck
 MOST_USUAL = 0.25  # of the bad rows, for the rest of them to be put to the exact test
 _DATES_FOR_NOISE = 4
 _LEAST_SHIFT, _LEAST_SHIFT_BY_ROWS, _CLEAR_SHIFT = 4.0, 3.5, 4.25  # standard deviations, as `_shift` gives them
-_LEAST_T = 3.0  # standard errors
+_LEAST_T, _LEAST_T_OF_REST = 3.0, 2.5  # standard errors
 _STEADY = 8  # standard deviations
 LEAST_EVIDENCE = 8.0  # a log-likelihood ratio: among some hundred segments, chance seldom gives one this
 
@@ -105,6 +105,7 @@ def split(kind: Kind, segment: Series, whole: Series, scale: float = 1, least_ev
             min(odds) >= _LEAST_ODDS * odds[0]
             and abs(of_rest) <= _MOST_SPILL * if_even
             and if_even >= _LEAST_SIGNAL * outside.noise * weight
+            and if_even >= _LEAST_T_OF_REST * _sampling_error(kind, rest) * weight
             and abs(overall.by) >= 2 * overall.noise
             and not (kind == "total" and _has_followed(rest, overall))
             and (kind != "logarithm" or abs(inside.by - outside.by) >= _LEAST_T * _error(segment[0], rest[0]))
@@ -121,6 +122,9 @@ def split(kind: Kind, segment: Series, whole: Series, scale: float = 1, least_ev
         else:  # in a small partition the rest's own noise may be much of the change
             is_usual = abs(of_rest) <= min(2 * outside.noise, abs(overall.by)) and not _has_followed(rest, overall)
             explains = is_usual and by_rows >= _CLEAR_SHIFT and _is_large_enough(rest, size, _FEWEST_OTHERS_TESTED)
+    if explains and segment[0].rows:
+        weight = 1 if kind == "total" else segment[0].rows / whole[0].rows
+        explains = abs(of_segment) >= _LEAST_T * _sampling_error(kind, segment) * weight
     is_even = outside.is_unusual and inside.growth != 0 and 0.5 <= outside.growth / inside.growth <= 2
     return Split(share, size, inside.now, inside.usual, explains, inside.is_unusual, outside.is_unusual, is_even)
 
@@ -164,6 +168,24 @@ def _error(*cells: Cell) -> float:
     if min(cell.rows for cell in cells) < 2:
         return math.inf
     return math.sqrt(sum(max(squares - amount**2 / rows, 0) / rows / (rows - 1) for amount, rows, squares in cells))
+
+
+def _sampling_error(kind: Kind, series: Series) -> float:
+    """The standard error of the change of a sum or a mean, given its rows. It is 0 without their squares."""
+    if kind == "logarithm" or not any(cell.squares for cell in series):
+        return 0
+    now, *earlier = (
+        max(squares - amount**2 / rows, 0) / (1 if kind == "total" else rows**2) if rows else 0
+        for amount, rows, squares in series
+    )
+    return math.sqrt(now + sum(earlier) / max(len(earlier), 1) ** 2)
+
+
+def has_traded_rows(segment: Series, whole: Series) -> bool:
+    """Whether rows have moved between it and the rest, as when they get a new label."""
+    own, overall = (series[0].rows - median(cell.rows for cell in series[1:]) for series in (segment, whole))
+    rest = [each.rows - cell.rows for cell, each in zip(segment[1:], whole[1:], strict=True)]
+    return abs(overall) <= abs(own) / 3 and abs(own) >= max(_LEAST_SIGNAL * spread(rest), median(rest) / 10)
 
 
 def _is_large_enough(rest: Series, size: float, fewest: int) -> bool:

@@ -56,7 +56,7 @@ def _shows_the_fault(candidate: Candidate, whole: Series) -> bool:
     if not earlier:
         return kind == "rate"
     [before], judged = earlier, candidate.judged.of(now)
-    if not judged.allows(now, before) or (kind == "rate" and before > now):
+    if (judged.bound is not None and not judged.passes(now, before)) or (kind == "rate" and before > now):
         return False
     is_as_expected = judged.expected is not None and abs(before - judged.expected) <= _CLEAR_CHANGE * abs(now - before)
     return is_as_expected or abs(now - before) >= _CLEAR_CHANGE * (1 if kind == "logarithm" else abs(before))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from statistics import fmean, median
 from typing import Any
@@ -24,6 +24,7 @@ from streamcheck.causes.ranking import (
     Split,
     follows_its_rows,
     gone,
+    has_traded_rows,
     level,
     relative_change,
     split,
@@ -271,4 +272,11 @@ def _split(inquiry: Inquiry, segment: Series, whole: Series, least_evidence: flo
     subject = inquiry.subject
     if subject.counts_repeats:
         least_evidence *= 2  # one repeat makes two bad rows
-    return split(subject.kind, segment, whole, inquiry.scale, least_evidence if isinstance(subject.value, Count) else 0)
+    found = split(
+        subject.kind, segment, whole, inquiry.scale, least_evidence if isinstance(subject.value, Count) else 0
+    )
+    if found and subject.kind == "total" and subject.is_of_amounts and has_traded_rows(segment, whole):
+        # Their amounts have moved with them, so only the amount a row can tell what has changed.
+        a_row = split("mean", segment, whole)
+        return a_row and replace(a_row, now=found.now, usual=found.usual)
+    return found

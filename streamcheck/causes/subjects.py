@@ -13,7 +13,7 @@ from streamcheck.checks.item import Item, Verdict
 from streamcheck.checks.volume import select_list
 from streamcheck.engines.catalogue import unquoted
 from streamcheck.metrics.base import Aggregate, Metric, PerSegment
-from streamcheck.metrics.breakdown import CountOnOneDate, TopValues
+from streamcheck.metrics.breakdown import CountOnOneDate, SumOfSquares, TopValues
 from streamcheck.metrics.comparisons import NumberIs
 from streamcheck.metrics.counts import Count, Distinct, Frequencies, Present, Share
 from streamcheck.metrics.custom_sql import PlainAggregate, SparkCondition
@@ -56,6 +56,8 @@ class Subject:
     """A column that its cause must have, since the failure is in the mix of that column's values."""
     has_lost_a_value: bool = False
     """That column has, as the check has found."""
+    squares: SumOfSquares | None = None
+    """Of a column's sum or mean. They show how far a few large rows may have swayed it."""
 
     @property
     def source(self) -> Source:
@@ -174,14 +176,16 @@ def _subjects(
             return [_rate(source, all_of(where, IsNull(metric.column)), where)]
         case Share():
             return [_rate(source, all_of(where, Fails(metric.predicate)), where)]
-        case Mean() | PopulationVariance() | Pearson():
+        case Mean():
+            return [_mean(metric)]
+        case PopulationVariance() | Pearson():
             return [Subject("mean", metric, Count(source, where, metric.column))]
         case MeanFigure():
             return [Subject("logarithm", metric, Count(source, HasFigure(metric.column, metric.figure)))]
         case Sum():
-            return [Subject("total", metric, Count(source, where))]
+            return [Subject("total", metric, Count(source, where), squares=SumOfSquares(source, metric.column, where))]
         case Quartiles(column=column) | CentralMoments(columns=(column,)):  # what moves these moves the mean
-            return [Subject("mean", Mean(source, column, where), Count(source, where, column))]
+            return [_mean(Mean(source, column, where))]
         case Extreme() | LeastAndGreatest() if not isinstance(metric, ShortestAndLongest):
             return _beyond_the_usual(metric, verdict, probe, date, earlier)
         case Commonest():
@@ -193,8 +197,15 @@ def _subjects(
             adds_up = (
                 re.fullmatch(r"(?is)\W*(sum|count\w*)\s*\(.*", metric.sql.text) and len(_aggregates(metric, probe)) == 1
             )
-            return [Subject("total" if adds_up else "mean", metric, Count(source))]
+            summed = re.fullmatch(r'(?i)\s*sum\s*\(\s*"?([^\W\d]\w*)"?\s*\)\s*', metric.sql.text)
+            squares = SumOfSquares(source, summed[1]) if summed else None
+            return [Subject("total" if adds_up else "mean", metric, Count(source), squares=squares)]
     return []
+
+
+def _mean(mean: Mean) -> Subject:
+    source, column, where = mean.source, mean.column, mean.where
+    return Subject("mean", mean, Count(source, where, column), squares=SumOfSquares(source, column, where))
 
 
 def _has_fallen(verdict: Verdict) -> bool:

@@ -1,13 +1,15 @@
 """Metrics that only the search for a cause asks for. They are never stored."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 from streamcheck.engines.column_types import as_text
 from streamcheck.engines.statement import Answer, Statement
-from streamcheck.metrics.base import OwnStatement, PerSegment
+from streamcheck.metrics.base import OfColumn, OwnStatement, PerSegment
 from streamcheck.metrics.counts import Count
-from streamcheck.metrics.predicates import rows_kept
+from streamcheck.metrics.predicates import kept, rows_kept
+from streamcheck.metrics.statistics import as_double
 from streamcheck.readers.definitions import definition
 from streamcheck.readers.session import Scope
 
@@ -24,6 +26,15 @@ class Breakdown(PerSegment):
         """'us' is not 'US', whatever the collation."""
         texts = [scope.comparable(name) for name in self.by if scope.read_as(name, "identity").kind == "text"]
         return [*super().grouped_by(scope), *texts]
+
+
+@definition("SumOfSquares(source, column, where)")
+class SumOfSquares(OfColumn):
+    def expressions(self, scope: Scope) -> Sequence[str]:
+        value = as_double(self.column, scope)
+        # Some engines refuse a product that is too large or too small for a float.
+        square = f"CASE WHEN ABS({value}) BETWEEN 1e-100 AND 1e100 THEN {value} * {value} END"
+        return [f"SUM({kept(square, self.where, scope)})"]
 
 
 @definition("TopValues(source, column)")

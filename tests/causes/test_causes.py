@@ -181,6 +181,28 @@ def test_noise_is_no_cause_of_a_failure_that_has_always_been(sqlite):
     assert [(item.status, item.cause) for item in items] == [("fail", None)] * 28
 
 
+@pytest.mark.parametrize("cheap", [[DAYS[1], DAYS[8], DAYS[2]], [DAYS[7]]], ids=["other weekdays", "one fault"])
+def test_the_few_dates_within_a_bound_are_not_taken_for_the_usual_ones(sqlite, cheap):
+    rows = shop(lambda row: [row | {"amount": 1}], {"country": "US"}, on=cheap)
+    sqlite.create("t", COLUMNS, rows * 5)
+    assert segment_of(*failed(sqlite, dqdl('Mean "amount" < 17'))) is None
+
+
+def test_one_large_row_does_not_make_its_segment_a_cause(sqlite):
+    sqlite.create("t", COLUMNS, shop(setting(amount=9000), {"id": 0}))
+    assert [segment_of(item) for item in failed(sqlite, interval("SUM(amount)"), interval("AVG(amount)"))] == [None] * 2
+
+
+@pytest.mark.parametrize(("old", "new", "cause"), [(1.5, 1.5, None), (1, 100, {"app": "v2"})])
+def test_a_new_label_is_a_sum_s_cause_only_if_its_amounts_differ(sqlite, old, new, cause):
+    def relabelled(row):
+        is_new = row["id"] // 12 % 3 == 0
+        return [row | {"app": "v2" if is_new else row["app"], "amount": row["amount"] * (new if is_new else old)}]
+
+    sqlite.create("t", COLUMNS, shop(relabelled, {}))
+    assert segment_of(*failed(sqlite, interval("SUM(amount)"))) == cause
+
+
 def test_another_fault_among_the_earlier_dates_hides_no_cause(sqlite):
     rows = shop(lambda row: [row | {"amount": row["amount"] * 3}], {"country": "DE"})
     sqlite.create("t", COLUMNS, [(*row[:5], row[5] * (0.3 if row[0] == DAYS[14] else 1)) for row in rows] * 5)
