@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
+from statistics import median
 from typing import Any
 
 from streamcheck.config.dataset import Dataset, Partitioning
@@ -29,6 +30,7 @@ _PARTITION_NAMES = (*_LOAD_NAMES, "date", "day")
 _NEARLY_EVERY_DAY = 0.9
 _MOST_UNDATED = 0.1
 _MOST_STAND_INS = 20
+_FAR_MORE = 5  # times the rows a day
 _LOADED_WITHIN = timedelta(days=3)
 _AS_A_WHOLE = "checked as a whole, since no column holds dates, with rows on most days before its newest"
 
@@ -54,6 +56,8 @@ class TableSetup:
     """Whether a table that is checked by date needs rules for all of its rows too."""
     whole_clause: str = ""
     """Their `partition_clause`."""
+    rows_a_day: float = 0
+    """Of late. It is 0 unless rows come most days."""
 
     @property
     def summary(self) -> str:
@@ -68,15 +72,20 @@ def setup_of(session: Session, whole: Dataset) -> TableSetup:
     scope = session.scope(Source.of(whole), whole.calendar.containing(datetime.now(UTC)))
     declared = map(scope.relation.column, scope.relation.partitioned_by[:1])
     likely = sorted(filter(_may_hold_dates, scope.relation.columns or ()), key=_unlikeliness)
+    best = None
     for column in dict.fromkeys([*declared, *likely]):
         try:
-            if setup := _by_date(scope, whole, column):
-                return setup
+            setup = _by_date(scope, whole, column)
         except (Unavailable, TimedOut):
             raise
         except MeasureError:
             continue  # it holds no dates after all
-    return TableSetup({"partition": "none"}, scope.partition, [f"{_AS_A_WHOLE.capitalize()}."])
+        if setup and not best and (column.name in scope.relation.partitioned_by or column.name.lower() in _LOAD_NAMES):
+            return setup
+        # Each day of a snapshot has all the old rows again, of which `created_at` would show only the few new ones.
+        if setup and (not best or setup.rows_a_day > _FAR_MORE * best.rows_a_day > 0):
+            best = setup
+    return best or TableSetup({"partition": "none"}, scope.partition, [f"{_AS_A_WHOLE.capitalize()}."])
 
 
 def _by_date(scope: Scope, whole: Dataset, column: Column) -> TableSetup | None:
@@ -86,7 +95,7 @@ def _by_date(scope: Scope, whole: Dataset, column: Column) -> TableSetup | None:
     dataset = Dataset.model_validate({"connection": whole.connection, "table": whole.table, **settings})
     by_date = scope.session.scope(Source.of(dataset), scope.partition)
     last = _newest_day(by_date, column, dated)
-    days = list(count_rows(scope.session, by_date.source, window(dataset, last, DAYS)))
+    days = list(counts := count_rows(scope.session, by_date.source, window(dataset, last, DAYS)))
     is_daily = len(days) > 2 and 2 * len(days) > (last.start - days[0].start).days
     is_declared = column.name in scope.relation.partitioned_by
     period = {} if is_daily or not days else _period_of(by_date, dataset, days, column)
@@ -98,7 +107,8 @@ def _by_date(scope: Scope, whole: Dataset, column: Column) -> TableSetup | None:
     if period:
         settings["partition"] |= period
         last = Partitioning.model_validate(settings["partition"]).calendar.containing(last.start)
-    setup = TableSetup(settings, last, also_whole=also_whole, whole_clause=_there_by_then(by_date, column, dated))
+    rows, clause = median([*counts.values()][-7:]) if is_daily else 0, _there_by_then(by_date, column, dated)
+    setup = TableSetup(settings, last, also_whole=also_whole, whole_clause=clause, rows_a_day=rows)
     if also_whole:
         setup.reasons.append(
             f"Checked by {column.name}, and also as a whole, since nothing proves that its old rows never change. "

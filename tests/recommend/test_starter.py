@@ -70,6 +70,14 @@ def test_prefers_the_time_of_arrival_and_finds_its_database_from_another_folder(
     assert invoke("check", "web_orders", "--date", shop.day(8), "-c", config).exit_code == 0
 
 
+def test_a_snapshot_is_checked_by_its_own_date_and_not_by_when_its_rows_were_created(sqlite, invoke, tmp_path):
+    rows = [(f"{shop.day(born)} 10:00:00", shop.day(day), born) for day in range(20) for born in range(-90, day + 1)]
+    sqlite.create("accounts", {"created_at": "timestamp", "as_of": "date", "id": "bigint"}, rows)
+    assert invoke("init", "--from", sqlite.url).exit_code == 0
+    dataset = yaml.safe_load((tmp_path / "streamcheck.yaml").read_text())["datasets"]["accounts"]
+    assert dataset["partition"] == {"column": "as_of"}
+
+
 def test_takes_a_stand_in_date_and_a_name_like_a_variable(sqlite, invoke, tmp_path):
     yesterday = datetime.now(UTC).date() - timedelta(1)
     sqlite.execute('CREATE TABLE "${HOME}" (ds DATE)')
