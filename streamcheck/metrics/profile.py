@@ -152,7 +152,7 @@ def figures_of(column: Column, value: str, dialect: Dialect, dates: Sequence[Par
         yield "upper", count(f"{exact(value)} <> {exact(f'LOWER({value})')}")
         yield from logarithm("length", f"CAST({length(value)} AS {dialect.double})")
     elif column.kind in TEMPORAL:
-        for name in ("old", "before", "until the end", *(WITHIN if column.kind != "date" else ())):
+        for name in ("old", "before", "until the end", "near", *(WITHIN if column.kind != "date" else ())):
             edges = " ".join(
                 f"WHEN {place} THEN {_edge(name, column, dialect, date)}" for place, date in enumerate(dates)
             )
@@ -164,7 +164,7 @@ WITHIN = {"first quarter": 0.25, "first half": 0.5, "three quarters": 0.75}
 
 def _edge(name: str, column: Column, dialect: Dialect, date: Partition) -> str:
     length = date.end - date.start
-    after = {"old": -timedelta(days=366), "before": timedelta(), "until the end": length}
+    after = {"old": -timedelta(days=366), "before": timedelta(), "until the end": length, "near": timedelta(days=1826)}
     offset = after[name] if name in after else length * WITHIN[name]
     if column.kind == "timestamptz" and not dialect.dates_are_text:
         return dialect.literal(date.start + offset)

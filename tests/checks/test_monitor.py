@@ -444,25 +444,79 @@ def test_columns_that_restate_the_date_may_change_with_it_and_no_others(duckdb):
     assert {at: items for at, items in enumerate(found) if items} == expected
 
 
-@pytest.mark.parametrize("history", [20, 60])
-def test_figures_that_start_again_each_month_fail_only_for_faults(duckdb, history):
+def failing_days(warehouse, more, kinds, days=40, history=60):
+    """From the 26th of January. `more` gives a row's further columns, from its date's place and its amount."""
     first = date(2026, 1, 26)
+    rows = [
+        row | more(row["ds"], at, row["amount"], number)
+        for at in range(-history, days)
+        for number, row in enumerate(orders(first + timedelta(at), 100))
+    ]
+    found = verdicts_from(warehouse, rows, {"ds": "date", "region": "text", "amount": "double"} | kinds, first, days)
+    return {at: items for at, items in enumerate(found) if items}
 
-    def more(row, at):
-        day = row["ds"]
+
+def test_figures_that_start_again_each_month_fail_only_for_faults(duckdb):
+    def more(day, at, amount, number):
         return {
             "month_start": day if at == 12 else day.replace(day=1),
             "month_end": (day.replace(day=28) + timedelta(4)).replace(day=1) - timedelta(1),
-            "so_far": row["amount"] * day.day * (100 if at == 15 else 1),
-            "until_yesterday": round(row["amount"] * (day.day - 1)),
-            "growing": row["amount"] * (at + 100) * 1.0123 / (100 if at == 34 else 1),  # on the 1st of March
+            "so_far": amount * day.day * (2.5 if at == 15 else 1),
+            "never_reset": amount * (day.day + 28 * (at == 35)),
+            "until_yesterday": round(amount * (day.day - 1)),
+            "orders_so_far": (day.day + number % 10) // 10,
+            "budget_left": (100 - 3 * day.day + amount / 10) * (-1 if at == 20 else 1),
+            "growing": amount * (at + 100) * 1.0123 / (100 if at == 34 else 1),  # on the 1st of March
         }
 
-    rows = [row | more(row, at) for at in range(-history, 40) for row in orders(first + timedelta(at), 60)]
-    kinds = dict.fromkeys(["ds", "month_start", "month_end"], "date") | {"region": "text", "until_yesterday": "bigint"}
-    found = verdicts_from(duckdb, rows, kinds | {"so_far": "double", "growing": "double"}, first, 40)
-    expected = {12: ["column month_start"], 15: ["column so_far"], 34: ["column growing"]}
-    assert {at: items for at, items in enumerate(found) if items} == expected
+    kinds = dict.fromkeys(["month_start", "month_end"], "date")
+    kinds |= dict.fromkeys(["until_yesterday", "orders_so_far"], "bigint")
+    kinds |= dict.fromkeys(["so_far", "never_reset", "budget_left", "growing"], "double")
+    faults = {12: "month_start", 15: "so_far", 20: "budget_left", 34: "growing", 35: "never_reset"}
+    assert failing_days(duckdb, more, kinds) == {at: [f"column {name}"] for at, name in faults.items()}
+
+
+@pytest.mark.parametrize("wrong", [0, -1, 20260200])
+def test_a_period_key_that_breaks_as_it_turns_fails_until_it_is_repaired(duckdb, wrong):
+    def more(day, at, *_):
+        return {"period": wrong if at in (6, 7) else int(f"{day:%Y%m}"), "is_last": (day + timedelta(1)).day == 1}
+
+    found = failing_days(duckdb, more, {"period": "bigint", "is_last": "boolean"}, days=12)
+    assert found == {6: ["column period"], 7: ["column period"]}
+
+
+def test_a_period_key_may_turn_late_but_not_change_in_mid_period(duckdb):
+    def more(day, at, *_):
+        return {"period": "2026-01" if at in (6, 7) else "1970-01" if at == 20 else f"{day:%Y-%m}"}
+
+    assert failing_days(duckdb, more, {"period": "text"}, days=30) == {20: ["column period"]}
+
+
+def test_versions_and_counters_may_follow_each_other(duckdb):
+    def more(day, at, _, number):
+        return {
+            "app": None if at == 10 else f"4.{(at + 100 - number % 10) // 14}",
+            "pay_period": (at + 64) // 14 % 7 + 1,
+            "run": f"run_{at + 85}",
+        }
+
+    found = failing_days(duckdb, more, {"app": "text", "pay_period": "bigint", "run": "text"}, days=30)
+    assert found == {10: ["column app"]}
+
+
+def test_values_that_come_in_bursts_are_not_taken_for_versions(duckdb):
+    def more(day, at, _, number):
+        job = "abcde"[at % 5] if at < -45 else "fgh"[at % 3] if at < -25 else "ijk"[at % 3]
+        return {"job": (f"job {job}" if number % 10 < 5 else f"job {number + 7 * at + 500}") * (3 if at == 3 else 1)}
+
+    assert 3 in failing_days(duckdb, more, {"job": "text"}, days=4, history=56)
+
+
+def test_a_stand_in_for_a_date_that_lies_ahead_fails(duckdb):
+    def more(day, at, *_):
+        return {"due": date(9999, 12, 31) if at == 2 else day + timedelta(30)}
+
+    assert failing_days(duckdb, more, {"due": "date"}, days=4, history=14) == {2: ["column due"]}
 
 
 def test_a_segment_that_came_during_a_fault_does_not_fail_its_repair(duckdb):

@@ -32,6 +32,7 @@ _SHARES = {
     "old": "are over a year old",
     "before": "are before the partition's start",
     "until the end": "are before the partition's end",
+    "near": "are less than five years ahead",
     "first quarter": "are before a quarter of the partition has passed",
     "first half": "are before half of the partition has passed",
     "three quarters": "are before three quarters of the partition have passed",
@@ -82,9 +83,8 @@ def figures(profiles: Profiles) -> Iterator[Watch]:
             can_fail[~can_fail] = _tells_of_a_key(profiles, column, figure, others[~can_fail])
         can_fail &= ~_is_new_and_follows(series.values[others], series.values[0])
         name = of_rows(partial(_name_of_segment, profiles), others)
-        yield Watch(
-            kind, column, figure, series.only(others), of_rows(tell, others), True, can_fail, name, is_few[others]
-        )
+        own, told = series.only(others), of_rows(tell, others)
+        yield Watch(kind, column, figure, own, told, True, can_fail, name, is_few[others], by[others])
 
 
 def _all_null(nulls: Floats, sample: Sample) -> Series:

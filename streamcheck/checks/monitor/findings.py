@@ -12,6 +12,7 @@ import numpy as np
 from streamcheck.checks.anomaly.bands import Floats, Series, bands, medians, quantiles
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Past, Tolerance
 from streamcheck.checks.monitor.counts import OFTEN
+from streamcheck.checks.monitor.months import Months
 from streamcheck.checks.monitor.profiles import Profiles, parsed
 from streamcheck.metrics.profile import WHOLE
 from streamcheck.values.numbers import count_of
@@ -70,9 +71,13 @@ class Watch:
     name: Callable[[int], str] = lambda row: ""
     hides_size: Any = False
     """For each series, or for all."""
+    by: Any = ""
+    """For each series in a segment, that segment's column."""
 
 
-def findings(watches: Sequence[Watch], past: Past, tolerance: Tolerance) -> Iterator[Finding]:
+def findings(
+    watches: Sequence[Watch], past: Past, tolerance: Tolerance, months: Months | None = None
+) -> Iterator[Finding]:
     """The watches share `tolerance`."""
     if not (total := sum(len(each.series.values) for each in watches)):
         return
@@ -90,6 +95,8 @@ def findings(watches: Sequence[Watch], past: Past, tolerance: Tolerance) -> Iter
     owners = [(watch, row) for watch, own in zip(watches, rows, strict=True) for row in own.tolist()]
     series, owners = series.only(kept), [owners[at] for at in kept]
     found, today = bands(series, past, tolerance), series.values[:, -1]
+    if months:
+        found = months.bands(found, series, [watch.column for watch, _ in owners], tolerance)
     for at in np.flatnonzero((today < found.low) | (today > found.high)):
         (watch, row), expected = owners[at], float(found.expected[at])
         is_fall = bool(today[at] < expected)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from streamcheck.checks.anomaly.settings import FEWEST_POINTS, Past, Tolerance
 from streamcheck.checks.item import Verdict
 from streamcheck.checks.monitor import findings as watched
@@ -12,6 +14,7 @@ from streamcheck.checks.monitor.figures import figures
 from streamcheck.checks.monitor.findings import Finding, Kind, findings
 from streamcheck.checks.monitor.leads import leads
 from streamcheck.checks.monitor.mixes import mixes
+from streamcheck.checks.monitor.months import Months
 from streamcheck.checks.monitor.profiles import Profiles
 from streamcheck.metrics.base import Metric
 from streamcheck.metrics.counts import Present
@@ -31,14 +34,16 @@ def all_findings(
 ) -> list[Finding]:
     """Each sort of series has an equal part of the false alarms, so that many small ones do not blunt the few."""
     sorts, is_of_calendar = defaultdict(list), calendar_figures(profiles, [*past.dates, date])
-    for watch in (
-        *watched.copies(profiles, previous),
-        *figures(profiles),
-        *mixes(profiles),
-    ):
-        if not is_of_calendar(watch.column, watch.figure):
-            sorts[watch.in_segment, watch.figure if watch.figure in ("mix", "gone") else ""].append(watch)
-    found = [each for sort in sorts.values() for each in findings(sort, past, tolerance.shared_by(len(sorts)))]
+    of_figures = list(figures(profiles))
+    months = Months(past, date, [(each.column, each.series) for each in of_figures if not each.in_segment])
+    totals = [column for column in months.columns if (column, "size") in profiles.today.figures]
+    for watch in (*watched.copies(profiles, previous), *of_figures, *mixes(profiles)):
+        # The values of a running total are no categories: which rows have one changes through the month.
+        is_of_values = watch.figure in ("mix", "gone")
+        if not (is_of_calendar(watch.column, watch.figure) or (is_of_values and watch.column in totals)):
+            can_fail = watch.can_fail & ~np.isin(watch.by, totals) if totals else watch.can_fail
+            sorts[watch.in_segment, watch.figure if is_of_values else ""].append(replace(watch, can_fail=can_fail))
+    found = [each for sort in sorts.values() for each in findings(sort, past, tolerance.shared_by(len(sorts)), months)]
     return [*found, *watched.repeated_keys(profiles)]
 
 
