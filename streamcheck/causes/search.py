@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from streamcheck.causes import screening
@@ -139,29 +140,33 @@ def _find_segments(
     if not (subjects := [(each, one) for each, one in subjects if earlier or one.kind == "rate"]):
         return
     source = subjects[0][1].source
+    # A rule that reads other rows, as one on keys does, would take a statement for each date.
+    dates_of = {one: [date] if isinstance(one.value, CountOnOneDate) else [date, *earlier] for _, one in subjects}
+
+    @cache
+    def inquire() -> list[Inquiry | None]:
+        for dates in ([date, *earlier], [date]):
+            probe.measure_on(dates, [metric for one, own in dates_of.items() if own == dates for metric in one.metrics])
+        return [inquiry_into(one, probe, dates_of[one], _judged(each), width.dates) for each, one in subjects]
+
+    rows = probe.value(date, Count(source)) or 0
+    screens = not ranks_all and rows >= screening.FEWEST_ROWS and width is not _BILLED
+    if not (screens or any(inquire())):
+        return
     scope = probe.session.scope(source, date)
     to_try, names = columns.to_try(scope), [column.name for column in scope.relation.columns or ()]
     candidates = [
         screening.Candidate(
-            subject,
-            # A rule that reads other rows, as one on keys does, would take a statement for each date.
-            [date] if isinstance(subject.value, CountOnOneDate) else [date, *earlier],
-            [column for column in to_try if subject.may_be_explained_by(column, names)],
-            _judged(failure),
+            one, dates_of[one], [name for name in to_try if one.may_be_explained_by(name, names)], _judged(each)
         )
-        for failure, subject in subjects
+        for each, one in subjects
     ]
-    rows = probe.value(date, Count(source)) or 0
     breakdowns = Breakdowns(probe, to_try, rows)
-    screens = not ranks_all and rows >= screening.FEWEST_ROWS and width is not _BILLED
     likely = screening.likely_columns(candidates, breakdowns) if screens else [each.columns for each in candidates]
     if screens and not any(likely):
         return
-    for dates in ([date, *earlier], [date]):
-        probe.measure_on(dates, [one for each in candidates if each.dates == dates for one in each.subject.metrics])
     inquiries = []
-    for (failure, subject), candidate, own in zip(subjects, candidates, likely, strict=True):
-        inquiry = inquiry_into(subject, probe, candidate.dates, candidate.judged, width.dates)
+    for (failure, _), inquiry, candidate, own in zip(subjects, inquire(), candidates, likely, strict=True):
         if inquiry and _is_about_the_whole(failure, inquiry, breakdowns):
             inquiry.columns, inquiry.likely = candidate.columns, own
             inquiries.append((failure, inquiry))
