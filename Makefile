@@ -9,9 +9,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 demo: $(VENV)/.installed  ## the whole loop on real data; ARGS=--serve keeps the status page up
 	$(BIN)/streamcheck demo $(ARGS)
 
-# In order of their number of tests, the slowest files would come last and leave one process idle.
 test: $(VENV)/.installed-dev  ## tests that need an absent server skip, and say why
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
