@@ -167,7 +167,11 @@ def _error(*cells: Cell) -> float:
     """The standard error of the difference of two means, as in Welch's test."""
     if min(cell.rows for cell in cells) < 2:
         return math.inf
-    return math.sqrt(sum(max(squares - amount**2 / rows, 0) / rows / (rows - 1) for amount, rows, squares in cells))
+    return math.sqrt(sum(_squared_deviations(cell) / cell.rows / (cell.rows - 1) for cell in cells))
+
+
+def _squared_deviations(cell: Cell) -> float:
+    return max(cell.squares - cell.amount**2 / cell.rows, 0)
 
 
 def _sampling_error(kind: Kind, series: Series) -> float:
@@ -175,8 +179,7 @@ def _sampling_error(kind: Kind, series: Series) -> float:
     if kind == "logarithm" or not any(cell.squares for cell in series):
         return 0
     now, *earlier = (
-        max(squares - amount**2 / rows, 0) / (1 if kind == "total" else rows**2) if rows else 0
-        for amount, rows, squares in series
+        _squared_deviations(cell) / (1 if kind == "total" else cell.rows**2) if cell.rows else 0 for cell in series
     )
     return math.sqrt(now + sum(earlier) / max(len(earlier), 1) ** 2)
 

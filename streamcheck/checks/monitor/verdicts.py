@@ -41,8 +41,8 @@ def all_findings(
         # The values of a running total are no categories: which rows have one changes through the month.
         is_of_values = watch.figure in ("mix", "gone")
         if not (is_of_calendar(watch.column, watch.figure) or (is_of_values and watch.column in totals)):
-            can_fail = watch.can_fail & ~np.isin(watch.by, totals) if totals else watch.can_fail
-            sorts[watch.in_segment, watch.figure if is_of_values else ""].append(replace(watch, can_fail=can_fail))
+            own = replace(watch, can_fail=watch.can_fail & ~np.isin(watch.by, totals)) if totals else watch
+            sorts[watch.in_segment, watch.figure if is_of_values else ""].append(own)
     found = [each for sort in sorts.values() for each in findings(sort, past, tolerance.shared_by(len(sorts)), months)]
     return [*found, *watched.repeated_keys(profiles)]
 
